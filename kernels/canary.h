@@ -1,0 +1,56 @@
+/* What the host and the canary kernel share. */
+#pragma once
+
+#include <stdint.h>
+
+#define CANARY_KERNEL_NAME "gpuguard_canary"
+
+enum {
+    CANARY_THREADS = 256,
+    CANARY_TASKS = 40,      /* per launch, to keep the parameters near 1 KiB */
+    CANARY_LANES = 4096,    /* streams per context that can have a marker */
+    CANARY_DAMAGES = 1024,  /* reports that the host can fall behind by */
+    CANARY_WIDTH = 4096,    /* the longest canary on one side of a buffer */
+    CANARY_NO_LANE = 0xffff /* a launch that writes no marker */
+};
+
+/* Set in canary_task.address: write the canaries, do not check them. */
+#define CANARY_ARM (UINT64_C(1) << 63)
+
+/* The canaries are the `front` bytes before a buffer and the `back` bytes after it. */
+struct canary_task {
+    uint64_t address;
+    uint64_t size;
+    uint32_t since; /* the host's own; comes back with a damage report */
+    uint16_t front;
+    uint16_t back;
+};
+
+struct canary_damage {
+    uint64_t buffer;
+    uint64_t first; /* the lowest and highest damaged address on one side */
+    uint64_t last;
+    uint64_t tag;
+    uint32_t since;
+    uint32_t serial; /* written last: the report's position in the sequence, from 1 */
+};
+
+/* Pinned host memory, so it stays readable after the context dies. */
+struct canary_mailbox {
+    uint64_t markers[CANARY_LANES];
+    struct canary_damage damages[CANARY_DAMAGES];
+};
+
+/* The kernel's one parameter. It runs one block per task, and at least one. */
+struct canary_launch {
+    uint64_t mailbox; /* device address of the canary_mailbox */
+    uint64_t marker;  /* stored to markers[lane] once every task is done */
+    uint64_t tag;     /* the host's own; comes back with a damage report */
+    uint32_t lane;
+    uint32_t count;
+    struct canary_task tasks[CANARY_TASKS];
+};
+
+/* A canary byte depends on its address, so that a copied neighbour does not pass for it. Its values
+ * avoid 0x00, 0xff, ASCII and the top bytes of everyday floats, so damage spans the whole store. */
+#define CANARY_WORD UINT64_C(0xd9e3a597ed8bd3a9)

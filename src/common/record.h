@@ -1,0 +1,244 @@
+/* The record file: raw evidence that the library writes and the gpuguard program reads.
+ *
+ * Each process that starts CUDA writes one file, NAME.rec, little-endian:
+ *
+ *     struct record_header, padded to RECORD_HEADER_SIZE   mapped shared, so counters survive a
+ * kill struct record_frame, then `size` bytes of items      appended with one write each
+ *     ...
+ *
+ * An item is a struct record_item, its fixed part, and its tail; nothing is aligned. A frame stands
+ * alone: every stack, module and allocation that it mentions is in it. Its first item is an
+ * INCIDENT, a REPEAT or a NOTE.
+ *
+ * Compatible change: add an item type, or a field at the end of a struct whose zero means "not
+ * known". Readers skip unknown items and zero-extend short ones. Anything else needs a new version.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#define RECORD_MAGIC "gpuguard"
+#define RECORD_SUFFIX ".rec"
+
+/* `gpuguard run` sets this to the directory that its processes write to, and reports for them.
+ * Without it the library runs `gpuguard internal ...` itself. */
+#define RECORD_DIRECTORY_VARIABLE "GPUGUARD_INTERNAL_DIR"
+
+/* A FIFO in that directory. It needs no disk space, so it also carries the news of a full disk. */
+#define RECORD_FIFO_NAME "wake"
+enum {
+    RECORD_WAKE_FRAME = 'f', /* an incident was written */
+    RECORD_WAKE_LOST = 'x',  /* a file or frame could not be written, or gpuguard had to give up */
+};
+
+enum {
+    RECORD_VERSION = 1,
+    RECORD_HEADER_SIZE = 4096,
+    RECORD_FRAME_MAGIC = 0x52464747,
+    RECORD_FRAME_LIMIT = 32 << 20, /* bytes of items in a frame */
+    RECORD_LAUNCH_LIMIT = 4096,    /* launches in a frame */
+    RECORD_STACK_LIMIT = 256,      /* frames in a stack */
+};
+
+struct record_header {
+    char magic[8];
+    uint32_t version;
+    int32_t pid;
+    int32_t rank; /* -1 outside a launcher */
+    int32_t driver_version;
+    uint64_t start_ns; /* CLOCK_REALTIME */
+    char host[72];
+    char program[256];
+    uint32_t mode;     /* MODE_* */
+    uint32_t watcher;  /* WATCH_SHIM or WATCH_CUPTI, as of now */
+    uint32_t thorough; /* nonzero under --thorough */
+    uint32_t finished; /* nonzero once the checks at exit have run */
+    uint64_t guarded;  /* allocations so far, by protection */
+    uint64_t canary_only;
+    uint64_t unguarded;
+    uint64_t whole_pools; /* known pools left whole; each also has a note */
+    uint64_t launches;
+    uint64_t lost_frames; /* nonzero means that the result is incomplete */
+};
+
+struct record_frame {
+    uint32_t magic;
+    uint32_t size;
+    uint64_t checksum; /* record_checksum of the items */
+};
+
+struct record_item {
+    uint16_t type;
+    uint16_t fixed_size;
+    uint32_t tail_size;
+};
+
+enum record_type {
+    RECORD_NOTE = 1,   /* no fixed part; tail: a sentence for the coverage summary, NUL-ended */
+    RECORD_INCIDENT,   /* tail: API name, running test, evidence file name; each NUL-ended */
+    RECORD_REPEAT,     /* no tail */
+    RECORD_LAUNCH,     /* tail: the kernel's mangled name, NUL-ended */
+    RECORD_PARAMETERS, /* of the last LAUNCH; tail: `count` record_parameter, then the bytes */
+    RECORD_ALLOCATION, /* tail: the name given through gpuguard.h, NUL-ended */
+    RECORD_STACK,      /* no tail; its frames follow, innermost first, native before Python */
+    RECORD_NATIVE_FRAME,
+    RECORD_PYTHON_FRAME, /* tail: function, file; each NUL-ended */
+    RECORD_MODULE,       /* tail: path, NUL-ended */
+    RECORD_SITE,         /* tail: the device function's mangled name, NUL-ended */
+};
+
+enum incident_type {
+    /* The context died. `address` is the fault page if INCIDENT_HAS_ADDRESS. The launches are the
+     * candidates, oldest first. The allocations are those around the page and those that the
+     * candidates' parameters point into. The evidence file is the GPU core dump. */
+    INCIDENT_FAULT = 1,
+    /* The bytes [address, address + length) span the damage to a canary of `allocation`. The
+     * launches are those since it was last seen whole; there may be none. */
+    INCIDENT_CANARY,
+    /* A refused copy or memset of [address, address + length). `allocation` may be 0. */
+    INCIDENT_COPY,
+    /* A refused free of `address`. `allocation` may be 0. */
+    INCIDENT_FREE,
+    /* `count` buffers of `length` bytes in all, from the stack of `allocation`, outlived main. */
+    INCIDENT_LEAK,
+    /* --thorough saw `count` bad accesses at one instruction, the first of `length` bytes at
+     * `address`. There is a SITE and one launch. The evidence file is the kernel's cubin. */
+    INCIDENT_ACCESS,
+};
+
+enum incident_access { ACCESS_UNKNOWN, ACCESS_READ, ACCESS_WRITE };
+enum incident_space { SPACE_GLOBAL, SPACE_SHARED, SPACE_LOCAL };
+
+enum incident_flag {
+    INCIDENT_HAS_ADDRESS = 1 << 0,
+    INCIDENT_HOST_ADDRESS = 1 << 1,   /* the CPU can read the address; it is not a CUDA buffer */
+    INCIDENT_NO_FAULT_QUEUE = 1 << 2, /* the driver's fault queue could not be opened */
+    INCIDENT_DUMP_OFF = 1 << 3,       /* no dump: --gpu-dump=off, MPS, or arming failed */
+    INCIDENT_DUMP_CUPTI = 1 << 4,     /* no dump: CUPTI or the Sanitizer API was attached */
+    INCIDENT_DUMP_IS_USERS = 1 << 5,  /* the user's own dump, by absolute path: never delete it */
+    INCIDENT_DRIVER_HUNG = 1 << 6,    /* the driver never returned, so gpuguard ended the process */
+    INCIDENT_LAUNCHES_MISSING = 1 << 7, /* older candidates have left the launch history */
+    INCIDENT_WRONG_FREE_CALL = 1 << 8,  /* pinned memory given to a device free, or the reverse */
+};
+
+struct record_incident {
+    uint32_t type;
+    uint32_t number; /* from 1 within the file */
+    uint64_t time_ns;
+    uint32_t flags;
+    uint32_t access;
+    uint64_t address;
+    uint64_t length;
+    uint64_t allocation; /* an id */
+    uint64_t count;      /* occurrences; at least 1 */
+    uint32_t stack;      /* of the refused call, or of the call that noticed; 0 if none */
+    int32_t device;
+    int32_t error; /* the CUresult that the program got */
+    uint32_t space;
+    uint64_t limit; /* FAULT: stack bytes per thread. ACCESS: size of the shared or local space */
+    uint64_t failed_size;  /* of the latest allocation that failed; 0 if none has */
+    uint64_t failed_clock; /* launches made before it failed */
+    uint32_t failed_stack;
+    uint32_t reserved;
+};
+
+/* Incident `number` happened `count` more times. */
+struct record_repeat {
+    uint32_t number;
+    uint32_t reserved;
+    uint64_t count;
+};
+
+struct record_launch {
+    uint64_t id;     /* from 1 within the process; the nodes of one graph replay share it */
+    uint64_t stream; /* the driver's stream id; 0 for a default stream */
+    uint32_t grid[3];
+    uint32_t block[3];
+    uint32_t shared_bytes; /* dynamic */
+    int32_t device;
+    uint32_t stack;         /* of the launch, or of the graph replay */
+    uint32_t capture_stack; /* where the node was captured, added or last updated */
+    uint32_t node;          /* from 1 among the graph's kernel nodes; 0 outside a graph */
+    uint32_t node_count;
+    char api[40];
+};
+
+struct record_parameters {
+    uint32_t count;
+};
+
+/* Where one argument lies in the bytes, which are laid out as the kernel receives them. */
+struct record_parameter {
+    uint16_t offset;
+    uint16_t size;
+};
+
+enum allocation_kind {
+    ALLOCATION_DEVICE = 1,
+    ALLOCATION_STREAM_ORDERED,
+    ALLOCATION_GRAPH, /* made inside a graph */
+    ALLOCATION_PINNED,
+    ALLOCATION_MANAGED,
+    ALLOCATION_MAPPING,  /* the program's own cuMemMap */
+    ALLOCATION_IMPORTED, /* through IPC */
+    ALLOCATION_DECLARED, /* a sub-allocation declared through gpuguard.h; it lies inside another */
+    ALLOCATION_VARIABLE, /* a __device__ variable */
+};
+
+enum allocation_protection { PROTECTION_NONE, PROTECTION_CANARY, PROTECTION_GUARD };
+enum allocation_state { ALLOCATION_LIVE, ALLOCATION_FREED, ALLOCATION_RESET };
+
+/* Clocks count launches: a buffer was live for launch L if born < L and, once freed, L <= died.
+ * Several allocations in a frame can have had one address at different times. */
+struct record_allocation {
+    uint64_t id;
+    uint64_t address;
+    uint64_t size;
+    uint64_t territory;      /* the range, gaps and canaries included, that holds no other buffer */
+    uint64_t territory_size; /* equal to `size` for an unguarded buffer */
+    uint64_t born;
+    uint64_t died;
+    uint64_t peers; /* a bit for each other device that may access it */
+    uint32_t stack;
+    uint32_t free_stack;
+    int32_t device; /* -1 for host memory */
+    uint8_t kind;
+    uint8_t protection;
+    uint8_t state; /* RESET: freed by the end of its context, at free_stack */
+    uint8_t reserved;
+};
+
+struct record_stack {
+    uint32_t id;
+};
+
+struct record_native_frame {
+    uint64_t return_address;
+};
+
+struct record_python_frame {
+    uint32_t line;
+    uint32_t borrowed; /* nonzero for frames of the thread that waits in backward() */
+};
+
+struct record_module {
+    uint64_t start;
+    uint64_t end;
+    uint64_t bias; /* run-time address minus ELF address */
+};
+
+struct record_site {
+    uint64_t offset; /* of the instruction in its function */
+    uint32_t block[3];
+    uint32_t thread[3];
+};
+
+/* 64-bit FNV-1a. */
+static inline uint64_t record_checksum(const void *bytes, size_t size)
+{
+    uint64_t hash = 0xcbf29ce484222325;
+    for (size_t i = 0; i < size; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001b3;
+    return hash;
+}
