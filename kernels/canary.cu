@@ -48,9 +48,9 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
     unsigned position = atomicAdd(&damage_count, 1);
     volatile canary_damage *damage =
         &((canary_mailbox *)launch.mailbox)->damages[position % CANARY_DAMAGES];
-    damage->buffer = task.address;
-    damage->first = first;
-    damage->last = last;
+    damage->owner = task.owner;
+    damage->first = (int64_t)(first - task.address);
+    damage->last = (int64_t)(last - task.address);
     damage->tag = launch.tag;
     damage->since = task.since;
     __threadfence_system();
@@ -60,6 +60,8 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
 
 extern "C" __global__ void gpuguard_canary(const canary_launch launch)
 {
+    if (launch.counter && blockIdx.x == 0 && threadIdx.x == 0)
+        *(volatile uint32_t *)launch.counter = *(volatile uint32_t *)launch.counter + 1;
     if (blockIdx.x < launch.count) {
         const canary_task task = launch.tasks[blockIdx.x];
         bool arm = task.address & CANARY_ARM;

@@ -7,11 +7,12 @@
 
 enum {
     CANARY_THREADS = 256,
-    CANARY_TASKS = 40,      /* per launch, to keep the parameters near 1 KiB */
-    CANARY_LANES = 4096,    /* streams per context that can have a marker */
-    CANARY_DAMAGES = 1024,  /* reports that the host can fall behind by */
-    CANARY_WIDTH = 4096,    /* the longest canary on one side of a buffer */
-    CANARY_NO_LANE = 0xffff /* a launch that writes no marker */
+    CANARY_TASKS = 32,       /* per launch, to keep the parameters near 1 KiB */
+    CANARY_LANES = 4096,     /* streams per context that can have a marker */
+    CANARY_DAMAGES = 1024,   /* reports that the host can fall behind by */
+    CANARY_WIDTH = 4096,     /* the longest canary on one side of a buffer */
+    CANARY_COUNTERS = 65536, /* progress counters for graph nodes */
+    CANARY_NO_LANE = 0xffff  /* a launch that writes no marker */
 };
 
 /* Set in canary_task.address: write the canaries, do not check them. */
@@ -21,15 +22,16 @@ enum {
 struct canary_task {
     uint64_t address;
     uint64_t size;
-    uint32_t since; /* the host's own; comes back with a damage report */
+    uint64_t owner; /* these two are the host's own, and come back with a damage report */
+    uint32_t since;
     uint16_t front;
     uint16_t back;
 };
 
 struct canary_damage {
-    uint64_t buffer;
-    uint64_t first; /* the lowest and highest damaged address on one side */
-    uint64_t last;
+    uint64_t owner;
+    int64_t first; /* the lowest and highest damaged offset on one side of the buffer */
+    int64_t last;
     uint64_t tag;
     uint32_t since;
     uint32_t serial; /* written last: the report's position in the sequence, from 1 */
@@ -39,6 +41,7 @@ struct canary_damage {
 struct canary_mailbox {
     uint64_t markers[CANARY_LANES];
     struct canary_damage damages[CANARY_DAMAGES];
+    uint32_t counters[CANARY_COUNTERS];
 };
 
 /* The kernel's one parameter. It runs one block per task, and at least one. */
@@ -46,6 +49,7 @@ struct canary_launch {
     uint64_t mailbox; /* device address of the canary_mailbox */
     uint64_t marker;  /* stored to markers[lane] once every task is done */
     uint64_t tag;     /* the host's own; comes back with a damage report */
+    uint64_t counter; /* if not 0, the device address of a counter to raise by one */
     uint32_t lane;
     uint32_t count;
     struct canary_task tasks[CANARY_TASKS];

@@ -1,0 +1,83 @@
+/* Typed pointers to the real driver: the only way that gpuguard calls it for itself. */
+#include "driver/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct driver driver;
+
+static void *_Atomic library;
+static pthread_once_t filled = PTHREAD_ONCE_INIT;
+
+/* Sanitizer runtimes call dlsym before they are ready to run instrumented code. */
+__attribute__((no_sanitize("address", "thread", "undefined"))) void *
+driver_libc_function(const char *name)
+{
+    return dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5");
+}
+
+void *driver_dlsym(void *handle, const char *name)
+{
+    return ((__typeof__(dlsym) *)driver_libc_function("dlsym"))(handle, name);
+}
+
+static CUresult not_supported(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+static void *function_named(const char *name)
+{
+    void *function = driver_dlsym(library, name);
+    return function ? function : (void *)not_supported;
+}
+
+static void fill(void)
+{
+#define DRIVER(name) driver.name = function_named(#name);
+#include "driver/functions.def"
+#undef DRIVER
+}
+
+void *driver_open(bool load)
+{
+    if (!library) {
+        __typeof__(dlopen) *open_library = driver_libc_function("dlopen");
+        void *opened = open_library("libcuda.so.1", RTLD_NOW | (load ? 0 : RTLD_NOLOAD));
+        if (!opened)
+            return NULL;
+        library = opened;
+    }
+    pthread_once(&filled, fill);
+    return library;
+}
+
+bool driver_error_is_fatal(CUresult error)
+{
+    switch (error) {
+    case CUDA_ERROR_ILLEGAL_ADDRESS:
+    case CUDA_ERROR_ASSERT:
+    case CUDA_ERROR_HARDWARE_STACK_ERROR:
+    case CUDA_ERROR_ILLEGAL_INSTRUCTION:
+    case CUDA_ERROR_MISALIGNED_ADDRESS:
+    case CUDA_ERROR_INVALID_ADDRESS_SPACE:
+    case CUDA_ERROR_INVALID_PC:
+    case CUDA_ERROR_LAUNCH_FAILED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+CUstreamCaptureMode driver_relax_capture_mode(void)
+{
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+    return mode;
+}
+
+void driver_restore_capture_mode(CUstreamCaptureMode mode)
+{
+    driver.cuThreadExchangeStreamCaptureMode(&mode);
+}

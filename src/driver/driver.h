@@ -1,0 +1,34 @@
+/* Typed pointers to the real driver: the only way that gpuguard calls it for itself. */
+#pragma once
+
+/* Declares every symbol under its exported name (_v2, _ptsz), with no renaming macros. */
+#define __CUDA_API_VERSION_INTERNAL
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include <stdbool.h>
+
+/* A function that this driver lacks answers CUDA_ERROR_NOT_SUPPORTED. */
+struct driver {
+#define DRIVER(name) __typeof__(name) *name;
+#include "driver/functions.def"
+#undef DRIVER
+};
+extern struct driver driver;
+
+/* The handle of libcuda.so.1, with `driver` filled in; NULL if the process has not loaded it and
+ * `load` is false, or it cannot be loaded. */
+void *driver_open(bool load);
+
+/* The C library's own dlsym and dlopen, which gpuguard's exports hide. */
+void *driver_dlsym(void *handle, const char *name);
+void *driver_libc_function(const char *name);
+
+/* Whether the error is one that a dead context returns from every later call. */
+bool driver_error_is_fatal(CUresult error);
+
+/* Lets this thread make calls that another stream's capture would forbid, and be spoiled by.
+ * Returns the mode to hand to driver_restore_capture_mode. */
+CUstreamCaptureMode driver_relax_capture_mode(void);
+void driver_restore_capture_mode(CUstreamCaptureMode mode);

@@ -1,0 +1,47 @@
+/* This process's record file: its options, counters, notes and frames. Safe from any thread. */
+#pragma once
+
+#include "common/options.h"
+#include "common/record.h"
+
+#include <stdbool.h>
+
+/* Read once, when the library starts. */
+extern struct options settings;
+
+/* The file's header. Before journal_open, and if that failed, it is ordinary memory. */
+extern struct record_header *journal_header;
+
+/* Reads `settings`. Returns NULL, or what is wrong with them. */
+const char *journal_read_settings(void);
+
+/* Creates the file. If it cannot, the run is marked incomplete and goes on. */
+void journal_open(int driver_version);
+
+/* Both NULL if the file could not be created. */
+const char *journal_path(void);
+const char *journal_directory(void);
+
+/* Whether `gpuguard run` reads the file. Otherwise the library has to ask for reports itself. */
+bool journal_has_runner(void);
+
+/* Appends a frame of `size` bytes of items. Returns its offset, or 0 if it was lost. */
+uint64_t journal_append(const void *items, size_t size);
+
+/* Tells the runner to read the file now. */
+void journal_wake(void);
+
+/* Adds a sentence to the coverage summary, once. Returns whether it is new. Notes made before
+ * journal_open wait for it. */
+bool journal_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says why gpuguard cannot go on, and ends the process with EXIT_GPUGUARD_FAILED. */
+_Noreturn void journal_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Zeroed memory for bookkeeping, without which guarded pointers could not be served. */
+void *journal_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
+
+/* Ends the process at once, running none of gpuguard's exit handling. */
+_Noreturn void journal_exit(int status);
+
+#define uthash_fatal(message) journal_die("%s", message)

@@ -1,0 +1,11 @@
+/* Asks the gpuguard program, which lies beside this library, to do what the library cannot. */
+#pragma once
+
+#include <stdint.h>
+
+/* Finds the program. Call it before the process can change its directory. */
+void reporter_locate(void);
+
+/* Runs `gpuguard internal COMMAND FILE [NUMBER]` and waits for it; a negative number is left out.
+ * Returns its answer, or -1 if it gave none. */
+int reporter_ask(const char *command, const char *file, int64_t number);

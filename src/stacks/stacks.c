@@ -1,0 +1,209 @@
+/* Native and Python stacks, each stored once and named by a number. */
+#include "stacks/stacks.h"
+
+#include "driver/driver.h"
+#include "driver/platform.h"
+#include "journal/journal.h"
+#include "stacks/python_frames.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum {
+    STACK_LIMIT = 1 << 18,
+    TABLE_SIZE = 2 * STACK_LIMIT,
+    NATIVE_DEPTH = 64,
+    /* Unwinding is the largest cost of a framework's launch, and its own frames are folded. */
+    NATIVE_DEPTH_UNDER_PYTHON = 20,
+    NATIVE_DEPTH_OF_PYTHON_HEAP_CALL = 10,
+    PYTHON_DEPTH = 64,
+};
+
+struct stack {
+    uint64_t hash;
+    uint32_t lender; /* the stack whose Python frames continue this one */
+    uint32_t native_count;
+    uint32_t python_count;
+    struct python_line *python;
+    void *native[];
+};
+
+static int (*unwind)(void **addresses, int limit);
+
+/* Readers take no lock: an entry of `table` is set once, after its stack is complete. */
+static pthread_mutex_t store_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t table[TABLE_SIZE];
+static struct stack *stacks[STACK_LIMIT + 1];
+static _Atomic uint32_t stack_count;
+
+static _Atomic uint32_t lent_stack;
+static _Atomic int lenders;
+
+void stacks_start(void)
+{
+    /* Opened locally: in the global scope libunwind would take over the program's C++ exceptions.
+     */
+    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
+    unwind = library ? driver_dlsym(library, "unw_backtrace") : NULL;
+    if (!unwind)
+        journal_note("Native stacks are missing: libunwind.so.8 could not be loaded.");
+    python_frames_start();
+}
+
+/* The entry that holds the hash, or the empty one where it would go. */
+static _Atomic uint32_t *entry_for(uint64_t hash, uint32_t *id)
+{
+    for (size_t i = hash % TABLE_SIZE;; i = (i + 1) % TABLE_SIZE) {
+        *id = atomic_load_explicit(&table[i], memory_order_acquire);
+        if (*id == 0 || stacks[*id]->hash == hash)
+            return &table[i];
+    }
+}
+
+static uint32_t store(const struct stack *head, void *const *native,
+                      const struct python_frame *python)
+{
+    pthread_mutex_lock(&store_lock);
+    uint32_t id;
+    _Atomic uint32_t *entry = entry_for(head->hash, &id);
+    if (id == 0 && stack_count < STACK_LIMIT) {
+        struct stack *stack =
+            journal_calloc(1, sizeof *stack + head->native_count * sizeof *native);
+        *stack = *head;
+        memcpy(stack->native, native, head->native_count * sizeof *native);
+        stack->python = journal_calloc(head->python_count, sizeof *stack->python);
+        for (uint32_t i = 0; i < head->python_count; i++)
+            stack->python[i] = python_frames_describe(&python[i]);
+        id = stack_count + 1;
+        stacks[id] = stack;
+        stack_count = id;
+        atomic_store_explicit(entry, id, memory_order_release);
+        if (id == STACK_LIMIT)
+            journal_note("Some stacks are missing: more than %d different ones.", STACK_LIMIT);
+    }
+    pthread_mutex_unlock(&store_lock);
+    return id;
+}
+
+/* With several threads in backward() at once, there is no telling whose work this is. */
+static uint32_t stack_to_borrow(void)
+{
+    static THREAD_LOCAL enum { UNKNOWN, AUTOGRAD, OTHER } role;
+    if (lenders != 1)
+        return 0;
+    if (role == UNKNOWN) {
+        char name[16] = {0};
+        prctl(PR_GET_NAME, name);
+        role = strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0 ? AUTOGRAD : OTHER;
+    }
+    return role == AUTOGRAD ? lent_stack : 0;
+}
+
+uint32_t stacks_capture(enum stack_use use)
+{
+    struct python_frame python[PYTHON_DEPTH];
+    void *native[NATIVE_DEPTH];
+    struct stack head = {.lender = stack_to_borrow()};
+    head.hash = head.lender;
+    head.python_count = python_frames_capture(python, PYTHON_DEPTH, &head.hash);
+
+    int depth = NATIVE_DEPTH;
+    if (head.python_count || head.lender)
+        depth = use == STACK_HEAP ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL : NATIVE_DEPTH_UNDER_PYTHON;
+    int unwound = unwind ? unwind(native, depth) : 0;
+    for (int i = 0; i < unwound; i++)
+        head.hash = hash_mix(head.hash, (uintptr_t)(native[head.native_count++]));
+
+    uint32_t id;
+    entry_for(head.hash, &id);
+    return id ? id : store(&head, native, python);
+}
+
+void stacks_lend(bool on)
+{
+    if (!on) {
+        if (--lenders == 0)
+            lent_stack = 0;
+        return;
+    }
+    uint32_t stack = stacks_capture(STACK_HEAP);
+    lent_stack = ++lenders == 1 ? stack : 0;
+}
+
+uint32_t stacks_count(void)
+{
+    return stack_count;
+}
+
+bool stacks_pass_through(uint32_t stack, const char *part)
+{
+    for (uint32_t i = 0; stack && i < stacks[stack]->native_count; i++) {
+        Dl_info place;
+        if (dladdr(stacks[stack]->native[i], &place) && strstr(place.dli_fname, part))
+            return true;
+    }
+    return false;
+}
+
+struct module_search {
+    struct frame *frame;
+    const struct stack *stack;
+};
+
+static int write_module_if_used(struct dl_phdr_info *info, __attribute__((unused)) size_t size,
+                                void *data)
+{
+    const struct module_search *search = data;
+    struct record_module module = {.start = UINT64_MAX, .bias = info->dlpi_addr};
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD) {
+            module.start = least(module.start, module.bias + segment->p_vaddr);
+            module.end = most(module.end, module.bias + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    bool used = false;
+    for (uint32_t i = 0; i < search->stack->native_count; i++) {
+        uintptr_t address = (uintptr_t)search->stack->native[i];
+        used |= address >= module.start && address < module.end;
+    }
+    if (used && frame_first_mention(search->frame, RECORD_MODULE, module.start)) {
+        char path[PATH_MAX];
+        const char *name = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+        frame_add(search->frame, RECORD_MODULE, &module, sizeof module);
+        frame_add_text(search->frame, realpath(name, path) ? path : name);
+    }
+    return 0;
+}
+
+static void write_python(struct frame *frame, const struct stack *stack, bool borrowed)
+{
+    for (uint32_t i = 0; i < stack->python_count; i++) {
+        struct record_python_frame item = {stack->python[i].line, borrowed};
+        frame_add(frame, RECORD_PYTHON_FRAME, &item, sizeof item);
+        frame_add_text(frame, stack->python[i].function);
+        frame_add_text(frame, stack->python[i].file);
+    }
+}
+
+void stacks_write(struct frame *frame, uint32_t id)
+{
+    if (id == 0 || !frame_first_mention(frame, RECORD_STACK, id))
+        return;
+    const struct stack *stack = stacks[id];
+    dl_iterate_phdr(write_module_if_used, &(struct module_search){frame, stack});
+    frame_add(frame, RECORD_STACK, &(struct record_stack){id}, sizeof(struct record_stack));
+    for (uint32_t i = 0; i < stack->native_count; i++) {
+        struct record_native_frame item = {(uintptr_t)stack->native[i]};
+        frame_add(frame, RECORD_NATIVE_FRAME, &item, sizeof item);
+    }
+    write_python(frame, stack, false);
+    if (stack->lender)
+        write_python(frame, stacks[stack->lender], true);
+}
