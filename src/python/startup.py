@@ -368,7 +368,7 @@ def adapt(name: str, step: Any, *args: Any) -> None:
         return
     try:
         step(*args)
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         import contextlib
 
         with contextlib.suppress(Exception):  # there may be no ctypes

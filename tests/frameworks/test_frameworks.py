@@ -1,0 +1,190 @@
+"""Real frameworks on a real GPU: bugs are found, and their twins and correct jobs left alone."""
+
+import dataclasses
+import re
+
+import pytest
+from framework_runs import PROGRAMS, Program
+
+pytestmark = pytest.mark.gpu
+
+NEEDS = {
+    "torch": ("torch",),
+    "triton": ("torch", "triton"),
+    "cupy": ("cupy",),
+    "jax": ("jax", "jax_plugins", "cupy"),
+    "numba": ("numba_cuda",),
+    "pycuda": ("pycuda",),
+    "tvm": ("torch", "tvm_ffi", "tvm_kernels"),
+    "deepbind": (),
+}
+
+
+def cases(framework, names, needs=(), **rest):
+    return Program(f"{framework}_cases", tuple(names.split()), NEEDS[framework] + needs, **rest)
+
+
+def overrun(kernel, size, offset, access="write"):
+    return {"kind": "out-of-bounds", "access": access, "offset": offset}, kernel, size
+
+
+# Each line is one process, and the slowest come first.
+CORRECT = [
+    cases("torch", "compile_default compile_reduce_overhead", ("triton",)),
+    cases("torch", "hugging_face_generate", ("transformers",)),
+    cases("torch", "resnet50 transformer", ("torchvision",)),
+    cases("torch", "ddp", torchrun=True),
+    cases("torch", "linalg fft sparse memory_statistics out_of_memory memory_history"),
+    cases(
+        "torch",
+        "dataloader_workers side_stream cuda_graph graphs_sharing_a_pool graphed_callables "
+        "profiler",
+    ),
+    cases(
+        "triton",
+        "wrong_mask_write wrong_mask_read index_minus_one stale_data_ptr custom_backward "
+        "tensor_made_in_graph profile_then_fault",
+    ),
+    cases("jax", "jitted_training foreign_kernel"),
+    cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
+    cases("numba", "no_bounds_check"),
+    cases("pycuda", "over_index"),
+    cases("tvm", "loop_too_long"),
+    cases("deepbind", "deepbind_library"),
+]
+
+BUGS = {
+    ("triton", "wrong_mask_write"): overrun("twice", 4004, 4004),
+    ("triton", "wrong_mask_read"): overrun("twice", 4096, 4096, "read"),
+    ("triton", "index_minus_one"): overrun("scatter", 400, -4),
+    ("triton", "stale_data_ptr"): ({"kind": "use-after-free", "access": "read"}, "peek", 4000),
+    ("triton", "custom_backward"): overrun("twice", 4004, 4004),
+    ("triton", "tensor_made_in_graph"): overrun("twice", 4004, 4004),
+    ("triton", "profile_then_fault"): overrun("twice", 4096, 4096, "read"),
+    ("cupy", "raw_kernel"): overrun("fill", 4, 4),
+    ("numba", "no_bounds_check"): overrun("fill", 4004, 4004),
+    ("jax", "foreign_kernel"): overrun("fill", 4004, 4004),
+    ("pycuda", "over_index"): overrun("fill", 4004, 4004),
+    ("tvm", "loop_too_long"): overrun("fill_kernel", 4004, 4004),
+    ("deepbind", "deepbind_library"): overrun("shift", 4096, 4096, "read"),
+}
+
+
+def bug(framework, name, *arguments, label=""):
+    program = cases(framework, name, arguments=("--bug", *arguments))
+    return pytest.param(program, BUGS[framework, name], id=f"{framework}-{name}{label}")
+
+
+def check(condition, problem, outcome):
+    if not condition:
+        pytest.fail(f"{problem}\n{outcome.describe(40)}", pytrace=False)
+
+
+def result_of(outcome, case):
+    line = outcome.case(case)
+    check("error" not in line, line.get("error"), outcome)
+    return line["result"]
+
+
+def marked_lines(program):
+    """The file of a bug, and the line of each one-word comment in its function."""
+    native = program.module == "deepbind_cases"
+    path = PROGRAMS / ("deepbind.cu" if native else program.module + ".py")
+    lines = path.read_text().splitlines()
+    first = next(i for i, line in enumerate(lines) if f" {program.cases[0]}(" in line)
+    marks = {}
+    for number, line in enumerate(lines[first + 1 :], first + 2):
+        if line.startswith("def "):
+            break
+        if match := re.search(r" (?:#|//) (\w+)$", line):
+            marks[match[1]] = number
+    return path.name, marks
+
+
+def places(stack, language):
+    frames = [frame for frame in stack or [] if frame["language"] == language and frame["file"]]
+    return [(frame["file"].rpartition("/")[2], frame["line"]) for frame in frames]
+
+
+@pytest.mark.parametrize(
+    ("program", "case"),
+    [
+        pytest.param(program, case, id=f"{program.module.removesuffix('_cases')}-{case}")
+        for program in CORRECT
+        for case in program.cases
+    ],
+)
+def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
+    expected, result = result_of(plain, case), result_of(guarded, case)
+    check(result == pytest.approx(expected, rel=1e-4), f"{result} should be {expected}", guarded)
+    # The last case also answers for the process as a whole.
+    last = case == program.cases[-1]
+    findings = [f for f in guarded.findings if f["test"] == case or (last and not f["test"])]
+    check(not findings, f"false finding: {[f['summary'] for f in findings]}", guarded)
+    if last:
+        check(guarded.status == (86 if guarded.findings else 0), "wrong exit status", guarded)
+        coverage = [report["coverage"] for report in guarded.reports]
+        check(any(c["guarded"] and c["launches"] for c in coverage), "saw nothing", guarded)
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        *(bug(*key) for key in BUGS),
+        bug(
+            "triton",
+            "wrong_mask_write",
+            "--setenv=PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True",
+            label="-expandable_segments",
+        ),
+    ],
+)
+def test_bug_is_reported(program, expected, setup, guarded):
+    fields, kernel, size = expected
+    check(len(guarded.findings) == 1, f"{len(guarded.findings)} findings, not 1", guarded)
+    [finding] = guarded.findings
+    allocation, launch = finding["allocation"] or {}, finding["kernel"] or {}
+    found = {name: finding[name] for name in fields}
+    check(found == fields, f"{found} should be {fields}", guarded)
+    check(kernel in launch.get("name", ""), f"the kernel should be {kernel}", guarded)
+    check(allocation.get("size") == size, f"the size should be {size}", guarded)
+
+    stacks = {
+        "made": allocation["stack"],
+        "freed": allocation["free_stack"],
+        "launched": finding["stack"],
+        "waiting": finding["stack"],
+        "captured": (launch["graph"] or {}).get("capture_stack"),
+    }
+    file, marks = marked_lines(program)
+    assert {"made", "launched"} <= marks.keys()
+    language = "python" if file.endswith(".py") else "native"
+    for mark, line in marks.items():
+        frames = places(stacks[mark], language)
+        # The user's own line comes first.
+        eligible = frames[:1] if language == "python" and mark != "waiting" else frames
+        check((file, line) in eligible, f"{mark} at {file}:{line}, not {frames[:4]}", guarded)
+        check(f"{file}:{line}" in guarded.stderr, f"the text lacks {file}:{line}", guarded)
+
+    check(guarded.status == 86, "wrong exit status", guarded)
+    if started := re.search(r"faulting at (\S+)", guarded.stdout):
+        check(guarded.ended - float(started[1]) < 10, "the exit was slow", guarded)
+
+
+SHARING = cases("torch", "refusals share_through_queue")
+SHARING_KEPT = dataclasses.replace(SHARING, cases=SHARING.cases[1:], options=("--pools=keep",))
+
+
+@pytest.mark.parametrize("program", [SHARING], ids=["split"])
+def test_pool_features_fail_with_one_line(program, setup, guarded):
+    messages = [*result_of(guarded, "refusals"), result_of(guarded, "share_through_queue")]
+    pointing = [m for m in messages if re.fullmatch(r"gpuguard: .*--pools=keep", str(m))]
+    check(len(pointing) == 3, f"unexpected answers: {messages}", guarded)
+    check(guarded.status == 0, "wrong exit status", guarded)
+
+
+@pytest.mark.parametrize("program", [SHARING_KEPT], ids=["keep"])
+def test_tensors_are_shared_when_pools_are_kept(program, setup, guarded):
+    check(result_of(guarded, "share_through_queue") == 1001, "wrong sum", guarded)
+    check(guarded.status == 0, "wrong exit status", guarded)
+    check(any("PyTorch" in note for note in guarded.notes), "no note on the pool", guarded)
