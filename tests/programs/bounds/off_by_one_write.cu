@@ -1,0 +1,18 @@
+// 64 threads write a 63-int buffer.
+// expect: kind=out-of-bounds access=write kernel=number size=252 offset=252 argument=0
+// expect: hint=threads no_hint=wrap,index
+#include "program.h"
+
+__global__ void number(int *values)
+{
+    values[threadIdx.x] = threadIdx.x;
+}
+
+static void run(bool bug)
+{
+    int *values;
+    CHECK(cudaMalloc(&values, 63 * sizeof(int))); // @alloc
+    LAUNCH(number, 1, bug ? 64 : 63, 0, values);  // @launch
+    EXPECT(fetch(values + 62) == 62);
+    CHECK(cudaFree(values));
+}

@@ -1,0 +1,170 @@
+"""Compares what a run gave with what its program expects. Each check yields the differences."""
+
+import re
+from pathlib import Path
+
+PAGE = 4096
+HINTS = {
+    "threads": r"threads.*elements",
+    "wrap": r"32-bit",
+    "index": r"index (of )?-1",
+    "failed": r"allocation.*failed",
+}
+FIELDS = {
+    "kind": "kind",
+    "access": "access",
+    "count": "count",
+    "precision": "precision",
+    "node": "kernel.graph.node",
+    "size": "allocation.size",
+    "argument": "allocation.argument",
+    "device": "allocation.device",
+}
+SITE_FIELDS = {"block": "site.block", "thread": "site.thread"}
+STACKS = {
+    "launch": "stack",
+    "call": "stack",
+    "alloc": "allocation.stack",
+    "free": "allocation.free_stack",
+    "capture": "kernel.graph.capture_stack",
+}
+# Where --thorough and the hardware both see a bug, either may describe it.
+THOROUGH_KEYS = ("kind", "kernel", "size")
+
+
+def field(document, path):
+    for key in path.split("."):
+        document = document and document.get(key)
+    return document
+
+
+def as_text(value):
+    if isinstance(value, list):
+        return ",".join(map(str, value))
+    return "null" if value is None else str(value)
+
+
+def bounds(text):
+    low, dots, high = text.partition("..")
+    return int(low), float(high or "inf") if dots else int(low)
+
+
+def seen_error(outcome):
+    """The code and line of the first call that failed, as CHECK printed them."""
+    found = re.search(r"^error (\d+) at line (\d+)", outcome.stdout, re.MULTILINE)
+    return (found[1], int(found[2])) if found else (None, None)
+
+
+def check_offset(finding, expected):
+    low, high = bounds(expected)
+    if finding["precision"] == "page":
+        low -= PAGE - 1
+    if finding["offset"] is None or not low <= finding["offset"] <= high:
+        yield f"offset: expected {expected}, got {finding['offset']} ({finding['precision']})"
+
+
+def check_kernel(finding, expected):
+    name = as_text(field(finding, "kernel.name"))
+    if not (name != "null" if expected == "." else name.split("(")[0] == expected):
+        yield f"kernel: expected {expected}, got {name}"
+
+
+def check_hints(finding, keys):
+    for key, wanted in (("hint", True), ("no_hint", False)):
+        for name in filter(None, keys.get(key, "").split(",")):
+            if any(re.search(HINTS[name], hint) for hint in finding["hints"]) != wanted:
+                yield f"{key}={name}: got {finding['hints']}"
+
+
+def check_line(case, mark, frames):
+    """The innermost frame in the program's own file must be at the marked line."""
+    own = [f["line"] for f in frames or [] if f and Path(f["file"] or "").name == case.source.name]
+    if case.line(mark) and own[:1] != [case.line(mark)]:
+        yield f"@{mark}: expected line {case.line(mark)}, got {own}"
+
+
+def check_finding(case, finding, keys, has_site, suffix):
+    for key, path in (FIELDS | SITE_FIELDS if has_site else FIELDS).items():
+        if key in keys and as_text(field(finding, path)) not in keys[key].split("|"):
+            yield f"{key}: expected {keys[key]}, got {as_text(field(finding, path))}"
+    if "kernel" in keys:
+        yield from check_kernel(finding, keys["kernel"])
+    if "offset" in keys:
+        yield from check_offset(finding, keys["offset"])
+    yield from check_hints(finding, keys)
+    for mark, path in STACKS.items():
+        if "size" in keys or not path.startswith("allocation"):
+            yield from check_line(case, mark + suffix, field(finding, path))
+    if has_site:
+        yield from check_line(case, "site" + suffix, [finding["site"]])
+
+
+def check_found_again(case, outcome, wanted):
+    """Under --thorough, a bug of the other modes must be among the findings."""
+    for keys, suffix in wanted:
+        core = {key: keys[key] for key in THOROUGH_KEYS if key in keys}
+        results = [list(check_finding(case, f, core, False, suffix)) for f in outcome.findings]
+        yield from min(results, key=len, default=["no finding"])
+
+
+def check_error(case, setup, outcome, keys):
+    expected, (error, line) = keys.get("error"), seen_error(outcome)
+    if expected == "any":
+        return
+    if error != expected:
+        yield f"error: expected {expected}, the program saw {error}"
+    elif error is None and "done" not in outcome.stdout:
+        yield "the program did not finish"
+    elif error and keys.get("error_at") != "any":
+        due = case.line("call") or (setup.mode == "sync" and case.line("launch"))
+        if due and line != due:
+            yield f"error: expected at line {due}, the program saw it at line {line}"
+
+
+def check_coverage(outcome, keys):
+    if not outcome.reports:
+        yield "no JSON report"
+    for key, default in (("guarded", "1.."), ("canary_only", "0.."), ("unguarded", "0..")):
+        low, high = bounds(keys.get(key, default))
+        total = sum(report["coverage"][key] for report in outcome.reports)
+        if not low <= total <= high:
+            yield f"{key}: expected {keys.get(key, default)}, got {total}"
+    notes = [note for report in outcome.reports for note in report["coverage"]["notes"]]
+    if not re.search(keys.get("note", ""), " ".join(notes)):
+        yield f"note: expected {keys['note']}, got {notes}"
+
+
+def check_status(outcome, expected):
+    if outcome.status != expected:
+        got = "a time-out" if outcome.status is None else outcome.status
+        yield f"exit status: expected {expected}, got {got}"
+    if re.search(r"(WARNING|ERROR): \w+Sanitizer|runtime error:", outcome.stderr):
+        yield "a host sanitizer complained"
+
+
+def check_twin(setup, outcome, keys):
+    yield from check_status(outcome, 0)
+    if outcome.stdout != "done\n":
+        yield f"output: expected done, got {outcome.stdout!r}"
+    if outcome.findings:
+        yield f"findings: expected none, got {len(outcome.findings)}"
+    if setup.start != "plain":
+        yield from check_coverage(outcome, keys)
+
+
+def check_bug(case, setup, outcome, keys):
+    yield from check_status(outcome, 86)
+    yield from check_coverage(outcome, keys)
+    wanted = [(keys, "")] + ([(case.also, "2")] if case.also else [])
+    if setup.mode == "thorough" and keys.get("modes") != "thorough":
+        yield from check_found_again(case, outcome, wanted)
+        return
+    if len(outcome.findings) != len(wanted):
+        yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"
+    has_site = bool({"dump", "thorough"} & set(setup.scopes(case)))
+    for finding, (expected, suffix) in zip(outcome.findings, wanted, strict=False):
+        yield from check_finding(case, finding, expected, has_site, suffix)
+    if setup.mode != "thorough":
+        yield from check_error(case, setup, outcome, keys)
+    if not re.search(keys.get("text", "gpuguard: "), outcome.stderr):
+        yield f"text: expected {keys.get('text', 'a report')}"

@@ -1,0 +1,47 @@
+# Builds each program twice: `sim_programs` for the simulated driver, and `gpu_programs` with nvcc.
+# The second is not part of the default build, because nvcc is slow.
+set(GPUGUARD_TEST_ARCH sm_90 CACHE STRING "The GPU architecture of the test programs, or native")
+
+set(programs_source "${CMAKE_CURRENT_LIST_DIR}")
+set(programs_output "${PROJECT_BINARY_DIR}/programs")
+file(GLOB programs CONFIGURE_DEPENDS "${programs_source}/*/*.cu")
+file(MAKE_DIRECTORY "${programs_output}/gpu")
+file(WRITE "${programs_output}/sanitizers" "${GPUGUARD_SANITIZE}")
+find_file(GPUGUARD_CUBLAS_HEADER cublas_v2.h HINTS "${GPUGUARD_CUDA_INCLUDE}")
+
+# NVIDIA's Python packages have no unversioned names for their libraries, hence -l:FILE.
+function(add_gpu_program source file)
+  set(output "${programs_output}/gpu/${file}")
+  set(folders lib64 lib lib64/stubs extras/CUPTI/lib64)
+  list(TRANSFORM folders PREPEND "-L${GPUGUARD_CUDA_ROOT}/")
+  add_custom_command(OUTPUT "${output}"
+    COMMAND "${GPUGUARD_NVCC}" -arch=${GPUGUARD_TEST_ARCH} -std=c++17 -lineinfo -Xcompiler=-g1
+      "-I${programs_source}" "-I${PROJECT_SOURCE_DIR}/include" "-I${GPUGUARD_CUPTI_INCLUDE}"
+      -MD -MF "${CMAKE_CURRENT_BINARY_DIR}/${file}.d" -o "${output}" "${source}"
+      ${folders} -Xlinker=--as-needed ${ARGN} -lcuda
+    DEPENDS "${source}"
+    DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${file}.d" VERBATIM)
+  set(gpu_programs ${gpu_programs} "${output}" PARENT_SCOPE)
+endfunction()
+
+set(shared_runtime -cudart=none -l:libcudart.so.13)
+set(gpu_flags_static_runtime -cudart=static)
+set(gpu_flags_per_thread_stream ${shared_runtime} -default-stream=per-thread)
+set(gpu_flags_profile_then_fault ${shared_runtime} -l:libcupti.so.13)
+set(gpu_flags_cublas_leading_dimension ${shared_runtime} -l:libcublas.so.13)
+set(gpu_flags_stack_overflow ${shared_runtime} -Xptxas=-suppress-stack-size-warning)
+
+foreach(source IN LISTS programs)
+  get_filename_component(name "${source}" NAME_WE)
+  if(NOT DEFINED gpu_flags_${name})
+    set(gpu_flags_${name} ${shared_runtime})
+  endif()
+  file(STRINGS "${source}" only_sim REGEX "^// expect:.* on=sim")
+  if(NOT only_sim AND (GPUGUARD_CUBLAS_HEADER OR NOT name MATCHES "^cublas"))
+    add_gpu_program("${source}" ${name} ${gpu_flags_${name}})
+  endif()
+endforeach()
+
+add_gpu_program("${programs_source}/linking/deepbind_library.cu" deepbind_library.so
+  ${shared_runtime} -shared -Xcompiler=-fPIC)
+add_custom_target(gpu_programs DEPENDS ${gpu_programs})

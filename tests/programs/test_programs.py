@@ -1,0 +1,118 @@
+"""Every program's bug gives the report in its comments, and every twin stays silent."""
+
+import dataclasses
+import itertools
+import json
+import shlex
+
+import pytest
+from program_catalog import CASES
+from program_checks import check_bug, check_twin, seen_error
+from program_runner import Setup, executable, is_sanitized, run_case, run_command
+
+USUAL, OPPOSITE = ("shim", "run", "sync"), ("cupti", "preload", "fast")
+THOROUGH = ("auto", "run", "thorough")
+MATRICES = {
+    "one": [USUAL],
+    "two": [USUAL, OPPOSITE],
+    # Any two choices meet in one of these.
+    "pairs": [
+        USUAL,
+        ("shim", "preload", "fast"),
+        ("cupti", "run", "fast"),
+        ("cupti", "preload", "sync"),
+        THOROUGH,
+    ],
+    "full": [*itertools.product(*zip(USUAL, OPPOSITE, strict=True)), THOROUGH],
+}
+
+
+def setups(case, target, matrix):
+    """A program that suits one mode only is moved to that mode, in every matrix."""
+    modes = case.keys.get("modes", "sync,fast,thorough").split(",")
+    if modes == ["thorough"]:
+        return [Setup(target, *THOROUGH)]
+    every = [Setup(target, *row) for row in MATRICES[matrix]]
+    usable = [s for s in every if s.mode != "thorough" or (target == "gpu" and s.mode in modes)]
+    moved = [s if s.mode in modes else dataclasses.replace(s, mode=modes[0]) for s in usable]
+    return list(dict.fromkeys(moved))
+
+
+def pytest_generate_tests(metafunc):
+    if "case" not in metafunc.fixturenames:
+        return
+    runs = []
+    for target, case in itertools.product(("sim", "gpu"), CASES):
+        if case.keys.get("on", target) != target:
+            continue
+        if metafunc.function is test_bug and not case.has_bug:
+            continue
+        chosen = setups(case, target, metafunc.config.getoption("matrix"))
+        for setup in [Setup(target)] if metafunc.function is test_plain else chosen:
+            marks = [pytest.mark.gpu] if target == "gpu" else []
+            runs.append(pytest.param(case, setup, id=f"{case.name}-{setup.name}", marks=marks))
+    metafunc.parametrize(("case", "setup"), runs)
+
+
+@pytest.fixture
+def keys(build, case, setup):
+    expected = case.expected(setup.scopes(case))
+    if expected.get("sanitizers") == "no" and is_sanitized(build):
+        pytest.skip("host sanitizers refuse RTLD_DEEPBIND")
+    if "optional" in expected and not executable(build, case, setup.target).exists():
+        pytest.skip(f"built without {expected['optional']}")
+    return expected
+
+
+@pytest.fixture
+def verdict(request):
+    """Fails with the differences, the command that repeats the run, and what it printed."""
+
+    def judge(outcome, differences):
+        differences = list(differences)
+        if not differences:
+            return
+        variables = [f"{name}={value}" for name, value in outcome.variables.items()]
+        command = shlex.join(["env", *variables, *outcome.command])
+        head = ["; ".join(differences), command, outcome.stdout.rstrip()]
+        if folder := request.config.getoption("failures"):
+            folder.mkdir(parents=True, exist_ok=True)
+            whole = [*head, outcome.stderr, json.dumps(outcome.reports, indent=1)]
+            (folder / f"{request.node.name}.txt".translate(FILE_NAME)).write_text("\n".join(whole))
+        pytest.fail("\n".join([*head, outcome.stderr[:3000]]), pytrace=False)
+
+    return judge
+
+
+FILE_NAME = str.maketrans("[", "-", "]")
+
+
+def test_bug(build, case, setup, keys, verdict):
+    if keys.get("error") == "native" and setup.mode != "thorough":
+        keys["error"], _ = seen_error(run_case(build, case, Setup(setup.target), "bug"))
+    outcome = run_case(build, case, setup, "bug")
+    verdict(outcome, check_bug(case, setup, outcome, keys))
+
+
+def test_twin(build, case, setup, keys, verdict):
+    outcome = run_case(build, case, setup, "twin")
+    verdict(outcome, check_twin(setup, outcome, keys))
+
+
+def test_plain(build, case, setup, keys, verdict):
+    """Without gpuguard: checks the twin itself, and that the simulated driver acts as the real."""
+    outcome = run_case(build, case, setup, "twin")
+    verdict(outcome, check_twin(setup, outcome, keys))
+
+
+def test_preload_leaves_other_processes_alone(build):
+    script = "echo out; echo err >&2; ls -A $TMPDIR; ls /proc/$$/task | wc -l; exit 3"
+    outcome = run_command(build, Setup("sim", start="preload"), ["sh", "-c", script])
+    assert (outcome.status, outcome.stderr, outcome.reports) == (3, "err\n", [])
+    assert outcome.stdout.split() == ["out", "stderr", "stdout", "1"]
+
+
+def test_run_fails_when_cuda_never_starts(build):
+    outcome = run_command(build, Setup("sim", start="run"), ["true"])
+    assert outcome.status == 125
+    assert "CUDA" in outcome.stderr
