@@ -1,0 +1,66 @@
+// gpuguard's own device code, compiled for the host. It runs with one thread to a block.
+#include "kernel.h"
+
+#include <string.h>
+
+struct triple {
+    unsigned x;
+};
+
+static thread_local const sim_thread *thread;
+
+// A module has its own copy of the __device__ variables. The canary kernel reaches its variables
+// only through atomics, so those move the address from this library's data to the module's copy.
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
+
+static unsigned *in_module(unsigned *variable)
+{
+    return (unsigned *)(thread->variables + ((char *)variable - __bss_start));
+}
+
+static unsigned atomicAdd(unsigned *variable, unsigned amount)
+{
+    return __atomic_fetch_add(in_module(variable), amount, __ATOMIC_SEQ_CST);
+}
+
+static unsigned atomicInc(unsigned *variable, unsigned limit)
+{
+    unsigned *own = in_module(variable), old = __atomic_load_n(own, __ATOMIC_SEQ_CST);
+    while (!__atomic_compare_exchange_n(own, &old, old >= limit ? 0 : old + 1, false,
+                                        __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST)) {
+    }
+    return old;
+}
+
+#define __device__
+#define __global__
+#define __syncthreads_or(value) (value)
+#define __threadfence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
+#define __threadfence_system __threadfence
+#define threadIdx (triple{0})
+#define blockDim (triple{1})
+#define blockIdx (triple{thread->block[0]})
+#define gridDim (triple{thread->grid_size[0]})
+
+#include "canary.cu"
+
+static void run_canary(const sim_thread *position, const unsigned char *arguments)
+{
+    thread = position;
+    gpuguard_canary(*(const canary_launch *)arguments);
+}
+
+extern "C" const sim_kernel *builtin_find(const char *name)
+{
+    static const sim_kernel canary = {
+        SIM_KERNEL_MAGIC,
+        CANARY_KERNEL_NAME,
+        run_canary,
+        1,
+        {{0, sizeof(canary_launch)}},
+        (size_t)(_end - __bss_start),
+        true,
+        nullptr,
+    };
+    return strcmp(name, canary.name) == 0 ? &canary : nullptr;
+}

@@ -1,0 +1,173 @@
+/* What a fault leaves behind: the sticky error, a record in the fault queue, and perhaps a dump.
+ *
+ * The queue belongs to the kernel driver, so this file stands in for open() and ioctl(). That takes
+ * effect when the library is linked or preloaded; opened with dlopen, it has no fault queue. */
+#undef _FORTIFY_SOURCE
+#include "sim.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    CREATE_QUEUE = 56,
+    ENABLE_EVENTS = 58,
+    FATAL_FAULT = 6,
+    STATUS_INVALID = 0x1f,
+    DUMP_GRACE_NS = 100000000,
+};
+
+struct queue_request {
+    uint64_t records, count, control;
+    uint8_t uuid[16];
+    uint32_t all_processors, memory_file, status;
+};
+
+struct events_request {
+    uint64_t mask;
+    uint32_t status;
+};
+
+struct queue_record {
+    uint8_t event, fault, access, unused[5];
+    uint64_t page;
+    uint8_t rest[48];
+};
+
+static int memory_file = -1;
+static atomic_int tools_file = -1;
+static struct queue_request queue;
+static uint64_t events;
+
+static observer *tool;
+static bool dumps_armed, dumps_spoiled;
+static char dump_path[PATH_MAX];
+
+/* The process finds the driver's descriptor by its name, so a file of that name lies beside us. */
+void fault_init(void)
+{
+    Dl_info self;
+    char path[PATH_MAX];
+    dladdr(&settings, &self);
+    int folder = (int)(strrchr(self.dli_fname, '/') - self.dli_fname);
+    snprintf(path, sizeof path, "%.*s/nvidia-uvm", folder, self.dli_fname);
+    memory_file = open(path, O_RDONLY | O_CLOEXEC);
+}
+
+EXPORT int open(const char *path, int flags, ...)
+{
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, mode_t) : 0;
+    va_end(rest);
+    if (strcmp(path, "/dev/nvidia-uvm-tools") != 0)
+        return openat(AT_FDCWD, path, flags, mode);
+    if (!settings.fault_queue) {
+        errno = ENOENT;
+        return -1;
+    }
+    return tools_file = openat(AT_FDCWD, "/dev/null", flags);
+}
+
+static void create_queue(struct queue_request *request)
+{
+    bool valid = request->records % PAGE == 0 && request->control % PAGE == 0 &&
+                 __builtin_popcountl(request->count) == 1 &&
+                 (int)request->memory_file == memory_file;
+    request->status = valid ? 0 : STATUS_INVALID;
+    if (valid)
+        queue = *request;
+}
+
+static void enable_events(struct events_request *request)
+{
+    request->status = queue.count ? 0 : STATUS_INVALID;
+    if (queue.count)
+        events |= request->mask;
+}
+
+EXPORT int ioctl(int file, unsigned long request, ...)
+{
+    va_list rest;
+    va_start(rest, request);
+    void *argument = va_arg(rest, void *);
+    va_end(rest);
+    if (file < 0 || file != tools_file || (request != CREATE_QUEUE && request != ENABLE_EVENTS))
+        return (int)syscall(SYS_ioctl, file, request, argument);
+    sim_lock();
+    if (request == CREATE_QUEUE)
+        create_queue(argument);
+    else
+        enable_events(argument);
+    sim_unlock();
+    return 0;
+}
+
+static void enqueue(uintptr_t address, bool write)
+{
+    uint32_t *written = (uint32_t *)queue.control + 3;
+    uint32_t position = __atomic_load_n(written, __ATOMIC_RELAXED);
+    ((struct queue_record *)queue.records)[position % queue.count] = (struct queue_record){
+        .event = FATAL_FAULT, .access = write ? 2 : 1, .page = address / PAGE * PAGE};
+    __atomic_store_n(written, position + 1, __ATOMIC_RELEASE);
+}
+
+static void write_junk_dump(void)
+{
+    FILE *file = fopen(dump_path, "w");
+    if (file) {
+        fputs("\177ELF, but the simulated driver cannot write a real dump\n", file);
+        fclose(file);
+    }
+}
+
+void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool write)
+{
+    if (context->error)
+        return;
+    if (page && events & 1U << FATAL_FAULT)
+        enqueue(*page, write);
+    /* A tool that attached after dumps were armed hangs the faulting work for good. */
+    while (dumps_armed && tool)
+        sim_wait();
+    context->error = error;
+    context->error_due = 0;
+    if (dumps_armed && !dumps_spoiled) {
+        write_junk_dump();
+        context->error = error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
+        context->error_due = sim_nanoseconds() + DUMP_GRACE_NS;
+    }
+    sim_announce();
+}
+
+void simcuda_attach(observer *attached)
+{
+    sim_lock();
+    tool = attached;
+    dumps_spoiled = true;
+    sim_unlock();
+}
+
+observer *fault_observer(void)
+{
+    return tool;
+}
+
+static CUresult set_dump_attribute(CUcoredumpSettings attribute, const void *value)
+{
+    if (attribute == CU_COREDUMP_ENABLE_ON_EXCEPTION)
+        dumps_armed = *(const bool *)value && !tool;
+    if (attribute == CU_COREDUMP_FILE)
+        snprintf(dump_path, sizeof dump_path, "%s", (const char *)value);
+    return CUDA_SUCCESS;
+}
+
+API(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, IGNORE size_t *size),
+    REQUIRE(settings.dumps, NOT_SUPPORTED) ?: set_dump_attribute(attribute, value))

@@ -1,0 +1,38 @@
+/* How a host function becomes a kernel of the simulated driver. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SIM_KERNEL_MAGIC "simulated kernel"
+
+enum { SIM_ARGUMENTS = 32 };
+
+/* One GPU thread. The threads of a launch run one after another, so they cannot meet at a barrier.
+ */
+struct sim_thread {
+    unsigned index[3], block[3], block_size[3], grid_size[3];
+    /* Applies the GPU's rules to an access, and does not return if they forbid it. Without this
+     * call only memory that the CPU cannot reach either will fault. */
+    void (*access)(uintptr_t address, size_t size, bool write);
+    /* Ends the launch and the context with this CUresult. */
+    void (*trap)(int error);
+    /* Zeroed memory that belongs to the loaded module; `variables_size` bytes. */
+    char *variables;
+};
+
+/* A pointer to one of these is an image for cuModuleLoadData and cuLibraryLoadData. Any other image
+ * stands for gpuguard's own device code. */
+struct sim_kernel {
+    char magic[sizeof SIM_KERNEL_MAGIC];
+    const char *name;
+    void (*run)(const struct sim_thread *thread, const unsigned char *arguments);
+    unsigned argument_count;
+    struct {
+        size_t offset, size;
+    } arguments[SIM_ARGUMENTS];
+    size_t variables_size;
+    bool one_thread_per_block;
+    void *handle; /* for the runtime's use */
+};

@@ -1,0 +1,115 @@
+/* Modules, libraries and their kernels. */
+#include "sim.h"
+
+struct CUmod_st {
+    const struct sim_kernel *kernel; /* NULL for gpuguard's own device code */
+    CUfunction functions;
+    bool unloaded;
+    struct CUmod_st *next;
+};
+
+/* Kept after an unload, because graphs and queued work may still point into them. */
+static CUmodule modules;
+
+static CUmodule load(const void *image)
+{
+    CUmodule module = sim_new(sizeof *module);
+    if (strncmp(image, SIM_KERNEL_MAGIC, sizeof SIM_KERNEL_MAGIC) == 0)
+        module->kernel = image;
+    LL_PREPEND(modules, module);
+    return module;
+}
+
+static CUresult find(CUfunction *found, CUmodule module, const char *name, bool is_kernel_handle)
+{
+    if (!module || module->unloaded)
+        return CUDA_ERROR_INVALID_HANDLE;
+    const struct sim_kernel *code = module->kernel ?: builtin_find(name);
+    if (!code || strcmp(code->name, name) != 0)
+        return CUDA_ERROR_NOT_FOUND;
+    LL_SEARCH_SCALAR(module->functions, *found, code, code);
+    if (!*found) {
+        *found = sim_new(sizeof **found);
+        **found = (struct CUfunc_st){code, sim_new(code->variables_size), is_kernel_handle, NULL};
+        LL_PREPEND(module->functions, *found);
+    }
+    return CUDA_SUCCESS;
+}
+
+/* The calls for a CUfunction refuse a CUkernel, and the reverse. */
+static CUresult check_handle(CUfunction function, bool is_kernel_handle)
+{
+    return REQUIRE(function && function->is_kernel_handle == is_kernel_handle, INVALID_HANDLE);
+}
+
+static CUresult describe(CUfunction function, size_t index, size_t *offset, size_t *size)
+{
+    if (index >= function->code->argument_count)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (size)
+        *size = function->code->arguments[index].size;
+    return ANSWER(offset, function->code->arguments[index].offset);
+}
+
+static CUresult take_packed(struct kernel_work *kernel, void **extra)
+{
+    const void *bytes = NULL;
+    size_t size = 0;
+    for (; *extra != CU_LAUNCH_PARAM_END; extra += 2) {
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_POINTER)
+            bytes = extra[1];
+        if (*extra == CU_LAUNCH_PARAM_BUFFER_SIZE)
+            size = *(size_t *)extra[1];
+    }
+    return REQUIRE(bytes && size <= ARGUMENT_BYTES, INVALID_VALUE)
+               ?: DO(memcpy(kernel->arguments, bytes, size));
+}
+
+CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch)
+{
+    CUfunction function = launch->func ?: (CUfunction)launch->kern;
+    *work = (struct work){CU_GRAPH_NODE_TYPE_KERNEL,
+                          .kernel = {function,
+                                     {launch->gridDimX, launch->gridDimY, launch->gridDimZ},
+                                     {launch->blockDimX, launch->blockDimY, launch->blockDimZ},
+                                     launch->sharedMemBytes,
+                                     {0}}};
+    size_t threads = (size_t)launch->blockDimX * launch->blockDimY * launch->blockDimZ;
+    if (!function)
+        return CUDA_ERROR_INVALID_HANDLE;
+    if (!launch->gridDimX || !launch->gridDimY || !launch->gridDimZ || !threads || threads > 1024)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (launch->extra)
+        return REQUIRE(!launch->kernelParams, INVALID_VALUE)
+                   ?: take_packed(&work->kernel, launch->extra);
+    const struct sim_kernel *code = function->code;
+    if (code->argument_count && !launch->kernelParams)
+        return CUDA_ERROR_INVALID_VALUE;
+    for (unsigned i = 0; i < code->argument_count; i++)
+        memcpy(work->kernel.arguments + code->arguments[i].offset, launch->kernelParams[i],
+               code->arguments[i].size);
+    return CUDA_SUCCESS;
+}
+
+API(cuModuleLoadData, (CUmodule *module, const void *image),
+    context_check() ?: REQUIRE(image, INVALID_VALUE) ?: ANSWER(module, load(image)))
+API(cuModuleUnload, (CUmodule module),
+    context_check() ?: streams_drain(context_current()) ?: DO(module->unloaded = true))
+API(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name),
+    context_check() ?: find(function, module, name, false))
+API(cuLibraryLoadData,
+    (CUlibrary * library, const void *image, IGNORE CUjit_option *jit, IGNORE void **jit_values,
+     IGNORE unsigned jit_count, IGNORE CUlibraryOption *options, IGNORE void **values,
+     IGNORE unsigned count),
+    REQUIRE(image, INVALID_VALUE) ?: ANSWER(library, (CUlibrary)load(image)))
+API(cuLibraryUnload, (CUlibrary library), DO(((CUmodule)library)->unloaded = true))
+API(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
+    find((CUfunction *)kernel, (CUmodule)library, name, true))
+API(cuFuncGetName, (const char **name, CUfunction function),
+    check_handle(function, false) ?: ANSWER(name, function->code->name))
+API(cuKernelGetName, (const char **name, CUkernel kernel),
+    check_handle((CUfunction)kernel, true) ?: ANSWER(name, ((CUfunction)kernel)->code->name))
+API(cuFuncGetParamInfo, (CUfunction function, size_t index, size_t *offset, size_t *size),
+    check_handle(function, false) ?: describe(function, index, offset, size))
+API(cuKernelGetParamInfo, (CUkernel kernel, size_t index, size_t *offset, size_t *size),
+    check_handle((CUfunction)kernel, true) ?: describe((CUfunction)kernel, index, offset, size))

@@ -1,0 +1,49 @@
+/* Linked into each simulated program: tells a kernel where it is, and shows the driver its
+ * accesses.
+ *
+ * The programs are compiled with the kernel flavour of AddressSanitizer only for the call that it
+ * puts before every load and store. These definitions are hidden, so a real AddressSanitizer in the
+ * same process is not disturbed. */
+#include "../kernel.h"
+
+static _Thread_local const struct sim_thread *current;
+
+void sim_set_thread(const struct sim_thread *thread)
+{
+    current = thread;
+}
+
+const struct sim_thread *sim_get_thread(void)
+{
+    return current;
+}
+
+static void check(uintptr_t address, size_t size, bool write)
+{
+    if (current)
+        current->access(address, size, write);
+}
+
+void sim_trap(int error)
+{
+    current->trap(error);
+}
+
+#define HOOKS(name, size, ...)                                                                     \
+    void __asan_load##name##_noabort(__VA_ARGS__)                                                  \
+    {                                                                                              \
+        check(address, size, false);                                                               \
+    }                                                                                              \
+    void __asan_store##name##_noabort(__VA_ARGS__)                                                 \
+    {                                                                                              \
+        check(address, size, true);                                                                \
+    }
+
+HOOKS(1, 1, uintptr_t address)
+HOOKS(2, 2, uintptr_t address)
+HOOKS(4, 4, uintptr_t address)
+HOOKS(8, 8, uintptr_t address)
+HOOKS(16, 16, uintptr_t address)
+HOOKS(N, size, uintptr_t address, size_t size)
+
+void __asan_handle_no_return(void) {}

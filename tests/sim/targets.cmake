@@ -1,0 +1,49 @@
+# The simulated driver, CUPTI and runtime, in BUILD/sim. See docs/testing.md.
+include_guard()
+enable_language(CXX)
+set(sim_source "${CMAKE_CURRENT_LIST_DIR}")
+set(sim_output "${PROJECT_BINARY_DIR}/sim")
+
+# fault.c holds this open in place of the device file.
+file(WRITE "${sim_output}/nvidia-uvm" "")
+
+function(add_sim_library target name)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} BUILD_RPATH_USE_ORIGIN ON
+    LIBRARY_OUTPUT_DIRECTORY "${sim_output}" LINKER_LANGUAGE C)
+  target_link_libraries(${target} PUBLIC cuda_headers)
+endfunction()
+
+file(GLOB sim_sources CONFIGURE_DEPENDS "${sim_source}/*.c")
+add_sim_library(sim_driver cuda ${sim_sources} "${sim_source}/builtin.cpp")
+set_target_properties(sim_driver PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
+target_include_directories(sim_driver PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+# As in the real driver, cuGetProcAddress must give its own functions, not a preloaded library's.
+target_link_options(sim_driver PRIVATE -Wl,-Bsymbolic)
+# Device code is invisible to host sanitizers on a GPU too.
+set_source_files_properties("${sim_source}/builtin.cpp" PROPERTIES
+  COMPILE_OPTIONS "-fno-sanitize=all;-fno-exceptions;-fno-threadsafe-statics;-fno-strict-aliasing")
+
+add_sim_library(sim_cupti cupti "${sim_source}/cupti/cupti.c")
+set_target_properties(sim_cupti PROPERTIES SOVERSION 13)
+target_link_libraries(sim_cupti PUBLIC sim_driver)
+
+foreach(runtime runtime runtime_per_thread)
+  add_sim_library(sim_${runtime} cudart_sim_${runtime} "${sim_source}/runtime/runtime.c")
+  target_link_libraries(sim_${runtime} PUBLIC sim_driver)
+endforeach()
+target_compile_definitions(sim_runtime_per_thread PUBLIC CUDA_API_PER_THREAD_DEFAULT_STREAM)
+
+add_library(sim_device STATIC "${sim_source}/runtime/device.c")
+target_compile_options(sim_device PRIVATE -fno-sanitize=all)
+
+# Makes `target`, built from CUDA source, a program for the simulated driver.
+function(target_use_sim target runtime)
+  set_target_properties(${target} PROPERTIES CXX_STANDARD 17 ENABLE_EXPORTS ON
+    BUILD_RPATH_USE_ORIGIN ON)
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_compile_options(${target} PRIVATE -O0 -g1 -fno-exceptions -fno-sanitize=all
+    -fsanitize=kernel-address -fsanitize-recover=kernel-address
+    --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0)
+  target_link_libraries(${target} PRIVATE -Wl,--no-as-needed sim_device ${runtime})
+endfunction()
