@@ -33,8 +33,8 @@ enum diagnose_status diagnose_open(struct diagnoser *diagnoser, const char *path
                                    char problem[DIAGNOSE_PROBLEM_SIZE]);
 void diagnose_close(struct diagnose_reader *reader);
 
-/* Reads the header again, since its counters move. Its strings are NUL-ended, but need not be UTF-8.
- * The result is valid until the reader is closed. */
+/* Reads the header again, since its counters move. Its strings are NUL-ended, but need not be
+ * UTF-8. The result is valid until the reader is closed. */
 const struct record_header *diagnose_header(struct diagnose_reader *reader);
 
 /* The file offset of the next frame. Seeking to an offset that an event or diagnose_tell gave, or
@@ -61,12 +61,14 @@ struct diagnose_event {
     uint64_t offset; /* of the frame */
     uint32_t number;
     uint64_t count;
-    json_t *value; /* the caller's to release; NULL unless said above. All strings are valid UTF-8 */
+    json_t
+        *value; /* the caller's to release; NULL unless said above. All strings are valid UTF-8 */
     char problem[DIAGNOSE_PROBLEM_SIZE]; /* TORN and CORRUPT: what and where, without the path */
 };
 
 /* Fills `event` and returns its type. A fault's core dump is read now, so delete it only after. */
-enum diagnose_event_type diagnose_next(struct diagnose_reader *reader, struct diagnose_event *event);
+enum diagnose_event_type diagnose_next(struct diagnose_reader *reader,
+                                       struct diagnose_event *event);
 
 /* The CUresult that the fault in a GPU core dump gives when no dump is armed; 0 if unknown. */
 int diagnose_dump_error(const char *path);

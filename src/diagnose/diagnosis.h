@@ -1,0 +1,126 @@
+/* What is known of one incident so far, and the steps that add to it. finding.c runs them in order.
+ */
+#pragma once
+
+#include "diagnose/incident.h"
+#include "diagnose/sass.h"
+#include "diagnose/text.h"
+
+enum kind {
+    KIND_KERNEL_FAULT,
+    KIND_OUT_OF_BOUNDS,
+    KIND_USE_AFTER_FREE,
+    KIND_DOUBLE_FREE,
+    KIND_INVALID_FREE,
+    KIND_NULL_POINTER,
+    KIND_HOST_POINTER,
+    KIND_WRONG_DEVICE,
+    KIND_WILD_POINTER,
+    KIND_MISALIGNED,
+    KIND_SHARED_OUT_OF_BOUNDS,
+    KIND_LOCAL_OUT_OF_BOUNDS,
+    KIND_STACK_OVERFLOW,
+    KIND_DEVICE_ASSERT,
+    KIND_LEAK,
+};
+
+enum precision { PRECISION_NONE, PRECISION_PAGE, PRECISION_BYTE };
+enum side { SIDE_BEFORE, SIDE_INSIDE, SIDE_AFTER };
+
+enum {
+    FAULT_PAGE_SIZE = 4096,
+    NEAR_DISTANCE =
+        4 << 20,     /* an address this close to a buffer is its own, whatever the arguments */
+    LIST_LIMIT = 32, /* candidates and arguments in a finding */
+};
+
+/* Eight aligned bytes of a launch's parameters, which may be a pointer. */
+struct argument {
+    uint32_t index;
+    uint32_t offset; /* in the parameter bytes */
+    uint32_t within; /* the offset in this argument */
+    bool in_struct;
+    uint64_t value;
+    const struct allocation *buffer; /* that it points into or beside; may be NULL */
+};
+
+/* The faulting instruction and its thread. */
+struct site {
+    json_t *stack; /* NULL when there is no site */
+    const char *function;
+    uint64_t offset;
+    bool has_block, has_thread;
+    uint32_t block[3], thread[3];
+    size_t source_count; /* offsets in the parameter bytes that the address was computed from */
+    uint32_t sources[SASS_SOURCE_LIMIT];
+};
+
+struct diagnosis {
+    struct diagnoser *diagnoser;
+    const struct incident *incident;
+    struct dump *dump; /* may be NULL */
+
+    const struct launch *launch; /* the guilty one; may be NULL */
+    size_t alike;                /* launches that cannot be told from it, itself included */
+    const char *dump_kernel;     /* the kernel that the dump names; may be NULL */
+    struct argument *arguments;  /* of `launch` */
+    size_t argument_count;
+
+    enum kind kind;
+    enum incident_access access;
+    enum precision precision;
+    uint64_t address;
+    uint64_t size;  /* 0 if not known */
+    uint64_t limit; /* 0 if not known */
+    struct site site;
+    const struct allocation *owner; /* may be NULL */
+    bool inferred;
+    const struct argument *pointer; /* the argument that led to the address; may be NULL */
+
+    json_t *candidates, *hints, *notes;
+};
+
+/* finding.c. Returns NULL for an incident that is no finding. `directory` is empty or ends in '/'.
+ */
+json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *header,
+                     const char *directory, const struct incident *incident);
+
+/* launches.c: sets the guilty launch and its arguments, or lists the candidates. */
+void launches_choose(struct diagnosis *diagnosis);
+json_t *launches_guilty_json(const struct diagnosis *diagnosis);
+uint64_t launches_thread_count(const struct launch *launch);
+
+/* crash.c: reads the kind of fault, its site and its exact address out of the dump. */
+void crash_examine(struct diagnosis *diagnosis);
+
+/* site.c: fills in the function and the device call stack. `lane` may be NULL. */
+void site_from_dump(struct diagnosis *diagnosis, uint64_t pc, const struct dump_lane *lane);
+void site_from_cubin(struct diagnosis *diagnosis, const char *path);
+json_t *site_json(const struct site *site);
+
+/* buffers.c. `launch` may be NULL, which stands for the time of the incident. */
+const struct allocation *buffers_at(const struct incident *incident, const struct launch *launch,
+                                    uint64_t address);
+bool buffers_was_freed(const struct allocation *buffer, const struct launch *launch);
+bool buffers_in_territory(const struct allocation *buffer, uint64_t address);
+enum side buffers_side(const struct allocation *buffer, uint64_t address);
+uint64_t buffers_distance(const struct allocation *buffer, uint64_t address);
+json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation *buffer,
+                     const struct argument *argument);
+
+/* owner.c: turns an address in global memory into a buffer and a kind. */
+void owner_classify(struct diagnosis *diagnosis);
+
+/* The first argument of the guilty launch that points to `buffer`, or NULL. */
+const struct argument *owner_argument(const struct diagnosis *diagnosis,
+                                      const struct allocation *buffer);
+
+/* hints.c */
+void hints_add(struct diagnosis *diagnosis);
+
+/* The element size at which the address is where a signed 32-bit index into `buffer` wraps to, 1
+ * for a byte offset; 0 if there is none. */
+uint64_t hints_wrap_unit(const struct diagnosis *diagnosis, const struct allocation *buffer);
+
+/* summary.c */
+json_t *summary_json(const struct diagnosis *diagnosis);

@@ -1,0 +1,303 @@
+/* Weighs the evidence for one incident, and writes the finding. */
+#include "diagnose/diagnosis.h"
+#include "diagnose/stacks.h"
+#include "diagnose/symbols.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { ERROR_ADDRESS = 700, ERROR_ASSERT = 710, ERROR_STACK = 714, ERROR_MISALIGNED = 716 };
+
+static const char *const kind_names[] = {
+    [KIND_KERNEL_FAULT] = "kernel-fault",
+    [KIND_OUT_OF_BOUNDS] = "out-of-bounds",
+    [KIND_USE_AFTER_FREE] = "use-after-free",
+    [KIND_DOUBLE_FREE] = "double-free",
+    [KIND_INVALID_FREE] = "invalid-free",
+    [KIND_NULL_POINTER] = "null-pointer",
+    [KIND_HOST_POINTER] = "host-pointer",
+    [KIND_WRONG_DEVICE] = "wrong-device",
+    [KIND_WILD_POINTER] = "wild-pointer",
+    [KIND_MISALIGNED] = "misaligned",
+    [KIND_SHARED_OUT_OF_BOUNDS] = "shared-out-of-bounds",
+    [KIND_LOCAL_OUT_OF_BOUNDS] = "local-out-of-bounds",
+    [KIND_STACK_OVERFLOW] = "stack-overflow",
+    [KIND_DEVICE_ASSERT] = "device-assert",
+    [KIND_LEAK] = "leak",
+};
+
+static void open_dump(struct diagnosis *diagnosis, const char *path)
+{
+    uint32_t flags = diagnosis->incident->raw.flags;
+    char problem[DIAGNOSE_PROBLEM_SIZE];
+    if (path && (diagnosis->dump = dump_open(path, problem)))
+        return;
+    char *reason;
+    if (path)
+        reason = xasprintf("the GPU core dump could not be read (%s)", problem);
+    else if (flags & INCIDENT_DUMP_CUPTI)
+        reason =
+            xstrdup("the driver writes no GPU core dump beside CUPTI, a profiler or --thorough. "
+                    "Use --watch=shim with no profiler to get one");
+    else if (flags & INCIDENT_DUMP_OFF)
+        reason = xstrdup("GPU core dumps were off (--gpu-dump=off, MPS, or no driver support)");
+    else
+        reason = xstrdup("the driver wrote no GPU core dump");
+    text_add(diagnosis->notes, "The source line and thread are unknown: %s.", reason);
+    free(reason);
+}
+
+static enum kind kind_from_error(int error)
+{
+    return error == ERROR_ASSERT       ? KIND_DEVICE_ASSERT
+           : error == ERROR_STACK      ? KIND_STACK_OVERFLOW
+           : error == ERROR_MISALIGNED ? KIND_MISALIGNED
+                                       : KIND_KERNEL_FAULT;
+}
+
+static void note_missing_page(struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    bool page_fault = diagnosis->dump ? diagnosis->dump->exception == EXCEPTION_PAGE_FAULT
+                                      : raw->error == ERROR_ADDRESS;
+    if (page_fault && (raw->flags & INCIDENT_NO_FAULT_QUEUE))
+        text_add(diagnosis->notes, "The address is unknown: the driver's fault queue could not be "
+                                   "opened. gpuguard doctor says why.");
+    else if (page_fault && !diagnosis->dump)
+        text_add(
+            diagnosis->notes,
+            "The driver recorded no page fault. That points to shared or local memory, a stack "
+            "overflow, or an address that no memory can have.");
+}
+
+static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    diagnosis->precision = raw->flags & INCIDENT_HAS_ADDRESS ? PRECISION_PAGE : PRECISION_NONE;
+    diagnosis->address &= -(uint64_t)FAULT_PAGE_SIZE;
+    diagnosis->size = 0;
+    diagnosis->kind = kind_from_error(raw->error);
+    open_dump(diagnosis, dump_path);
+    launches_choose(diagnosis);
+    if (diagnosis->dump)
+        crash_examine(diagnosis);
+
+    if (diagnosis->kind == KIND_STACK_OVERFLOW)
+        diagnosis->limit = raw->limit;
+    if (diagnosis->kind == KIND_KERNEL_FAULT && diagnosis->precision) {
+        owner_classify(diagnosis);
+    } else if (diagnosis->kind == KIND_KERNEL_FAULT) {
+        note_missing_page(diagnosis);
+    } else if (diagnosis->kind == KIND_MISALIGNED && diagnosis->precision) {
+        diagnosis->owner = buffers_at(diagnosis->incident, diagnosis->launch, diagnosis->address);
+        diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+    }
+    if (raw->flags & INCIDENT_DRIVER_HUNG)
+        text_add(diagnosis->notes,
+                 "The driver did not return after the fault, so gpuguard ended the process.");
+}
+
+static void diagnose_access(struct diagnosis *diagnosis, const char *cubin_path)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    launches_choose(diagnosis);
+    site_from_cubin(diagnosis, cubin_path);
+    if (raw->space == SPACE_GLOBAL) {
+        owner_classify(diagnosis);
+        return;
+    }
+    diagnosis->kind =
+        raw->space == SPACE_SHARED ? KIND_SHARED_OUT_OF_BOUNDS : KIND_LOCAL_OUT_OF_BOUNDS;
+    diagnosis->limit = raw->limit;
+}
+
+static void diagnose_free(struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    const struct allocation *buffer = incident_allocation(incident, incident->raw.allocation);
+    bool again =
+        buffer && buffer->raw.state != ALLOCATION_LIVE && buffer->raw.address == diagnosis->address;
+    diagnosis->owner = buffer;
+    diagnosis->kind = again ? KIND_DOUBLE_FREE : KIND_INVALID_FREE;
+    diagnosis->access = ACCESS_UNKNOWN;
+    diagnosis->size = 0;
+}
+
+/* Returns false for a library's own cache. */
+static bool diagnose_leak(struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    diagnosis->owner = incident_allocation(incident, incident->raw.allocation);
+    diagnosis->kind = KIND_LEAK;
+    diagnosis->access = ACCESS_UNKNOWN;
+    diagnosis->precision = PRECISION_NONE;
+    return !diagnosis->owner ||
+           !stacks_caller_is_library(diagnosis->diagnoser, incident, diagnosis->owner->raw.stack);
+}
+
+static bool diagnose(struct diagnosis *diagnosis, const char *evidence_path)
+{
+    switch (diagnosis->incident->raw.type) {
+    case INCIDENT_FAULT:
+        diagnose_fault(diagnosis, evidence_path);
+        break;
+    case INCIDENT_CANARY:
+        diagnosis->access = ACCESS_WRITE;
+        launches_choose(diagnosis);
+        owner_classify(diagnosis);
+        break;
+    case INCIDENT_COPY:
+        owner_classify(diagnosis);
+        break;
+    case INCIDENT_ACCESS:
+        diagnose_access(diagnosis, evidence_path);
+        break;
+    case INCIDENT_FREE:
+        diagnose_free(diagnosis);
+        break;
+    default:
+        return diagnose_leak(diagnosis);
+    }
+    hints_add(diagnosis);
+    return true;
+}
+
+static json_t *time_json(uint64_t nanoseconds)
+{
+    time_t seconds = (time_t)(nanoseconds / 1000000000);
+    struct tm parts;
+    char text[32];
+    strftime(text, sizeof text, "%FT%T", gmtime_r(&seconds, &parts));
+    return json_sprintf("%s.%09" PRIu64 "Z", text, nanoseconds % 1000000000);
+}
+
+static void write_process(json_t *finding, const struct record_header *header,
+                          const struct incident *incident)
+{
+    json_object_set_new(finding, "pid", json_integer(header->pid));
+    json_object_set_new(finding, "host", diagnose_text(header->host));
+    json_object_set_new(finding, "program", diagnose_text(header->program));
+    json_object_set_new(finding, "rank", text_json_integer(header->rank >= 0, header->rank));
+    json_object_set_new(finding, "test", text_json_filled(incident->test));
+    json_object_set_new(finding, "time", time_json(incident->raw.time_ns));
+}
+
+static void write_what(json_t *finding, const struct diagnosis *diagnosis)
+{
+    static const char *const accesses[] = {NULL, "read", "write"};
+    static const char *const evidence[] = {NULL,   "fault", "canary",  "copy",
+                                           "free", "leak",  "thorough"};
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    bool once = raw->type == INCIDENT_LEAK || !raw->count;
+    json_object_set_new(finding, "kind", json_string(kind_names[diagnosis->kind]));
+    json_object_set_new(finding, "access", diagnose_text(accesses[diagnosis->access]));
+    json_object_set_new(finding, "evidence", json_string(evidence[raw->type]));
+    json_object_set_new(finding, "summary", summary_json(diagnosis));
+    json_object_set_new(finding, "count", json_integer(once ? 1 : (json_int_t)raw->count));
+    json_object_set_new(finding, "fatal", json_boolean(raw->type == INCIDENT_FAULT));
+    json_object_set_new(finding, "error", text_json_integer(raw->error, raw->error));
+}
+
+static void write_where(json_t *finding, const struct diagnosis *diagnosis)
+{
+    static const char *const precisions[] = {NULL, "page", "byte"};
+    static const char *const sides[] = {"before", "inside", "after"};
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    const struct allocation *owner = diagnosis->precision ? diagnosis->owner : NULL;
+    uint64_t address = diagnosis->address;
+    enum side side = owner ? buffers_side(owner, address) : SIDE_INSIDE;
+    int device = diagnosis->launch ? diagnosis->launch->raw.device : raw->device;
+
+    json_object_set_new(finding, "device", text_json_integer(device >= 0, device));
+    json_object_set_new(finding, "address", text_json_address(diagnosis->precision, address));
+    json_object_set_new(finding, "precision", diagnose_text(precisions[diagnosis->precision]));
+    json_object_set_new(finding, "size",
+                        text_json_integer(diagnosis->size, (int64_t)diagnosis->size));
+    json_object_set_new(finding, "offset",
+                        owner ? json_integer((json_int_t)(address - owner->raw.address))
+                              : json_null());
+    json_object_set_new(finding, "side", diagnose_text(owner ? sides[side] : NULL));
+    json_object_set_new(finding, "distance",
+                        side != SIDE_INSIDE
+                            ? json_integer((json_int_t)buffers_distance(owner, address))
+                            : json_null());
+    json_object_set_new(finding, "limit",
+                        text_json_integer(diagnosis->limit, (int64_t)diagnosis->limit));
+    json_object_set_new(finding, "buffers",
+                        text_json_integer(raw->type == INCIDENT_LEAK, (int64_t)raw->count));
+}
+
+static json_t *arguments_json(const struct diagnosis *diagnosis)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < diagnosis->argument_count && json_array_size(list) < LIST_LIMIT; i++) {
+        const struct argument *argument = &diagnosis->arguments[i];
+        if (argument->buffer)
+            json_array_append_new(list, buffers_json(diagnosis, argument->buffer, argument));
+    }
+    return list;
+}
+
+static void write_who(json_t *finding, const struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    const struct launch *launch = diagnosis->launch;
+    uint32_t stack = launch ? launch->raw.stack : incident->raw.stack;
+    if (diagnosis->kind == KIND_LEAK && diagnosis->owner)
+        stack = diagnosis->owner->raw.stack;
+
+    json_object_set_new(finding, "api", text_json_filled(launch ? launch->raw.api : incident->api));
+    json_object_set_new(finding, "kernel", launches_guilty_json(diagnosis));
+    json_object_set_new(
+        finding, "stack",
+        stacks_json(diagnosis->diagnoser, incident, stack, launch ? launch->name : NULL));
+    json_object_set(finding, "candidates", diagnosis->candidates);
+    json_object_set_new(finding, "site", site_json(&diagnosis->site));
+    json_object_set_new(finding, "allocation",
+                        buffers_json(diagnosis, diagnosis->owner, diagnosis->pointer));
+    json_object_set_new(finding, "arguments", arguments_json(diagnosis));
+}
+
+json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *header,
+                     const char *directory, const struct incident *incident)
+{
+    const struct record_incident *raw = &incident->raw;
+    const char *file = incident->evidence_file;
+    char *path = *file ? concat(*file == '/' ? "" : directory, file, NULL) : NULL;
+    struct diagnosis diagnosis = {
+        .diagnoser = diagnoser,
+        .incident = incident,
+        .access = raw->access <= ACCESS_WRITE ? raw->access : ACCESS_UNKNOWN,
+        .precision = PRECISION_BYTE,
+        .address = raw->address,
+        .size = raw->length,
+        .candidates = json_array(),
+        .hints = json_array(),
+        .notes = json_array(),
+    };
+    symbols_recheck_files(diagnoser);
+
+    json_t *finding = NULL;
+    if (diagnose(&diagnosis, path)) {
+        bool has_dump = raw->type == INCIDENT_FAULT && path && access(path, F_OK) == 0;
+        finding = json_object();
+        write_what(finding, &diagnosis);
+        write_process(finding, header, incident);
+        write_where(finding, &diagnosis);
+        write_who(finding, &diagnosis);
+        json_object_set(finding, "hints", diagnosis.hints);
+        json_object_set(finding, "notes", diagnosis.notes);
+        json_object_set_new(finding, "dump", diagnose_text(has_dump ? path : NULL));
+    }
+
+    json_decref(diagnosis.candidates);
+    json_decref(diagnosis.hints);
+    json_decref(diagnosis.notes);
+    json_decref(diagnosis.site.stack);
+    dump_close(diagnosis.dump);
+    free(diagnosis.arguments);
+    free(path);
+    return finding;
+}

@@ -1,0 +1,127 @@
+/* A stack frame as JSON, and the chain of inlined calls that DWARF gives for an address. */
+#include "diagnose/frames.h"
+
+#include "diagnose/text.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool frames_is_gpu_library(const char *path)
+{
+    static const char *const libraries[] = {
+        "libcublas",  "libcudnn",   "libcufft",    "libcurand", "libcusolver",   "libcusparse",
+        "libcudss",   "libcufile",  "libcutensor", "libnccl",   "libnvshmem",    "libnpp",
+        "libnvinfer", "libnvjpeg",  "libtorch",    "libc10",    "libtensorflow", "libjax",
+        "xla_cuda",   "libonnxrun", "libmpi",      "libuc",     "libjulia",      NULL};
+    static const char *const packages[] = {
+        "-packages/torch/", "-packages/triton/",     "-packages/cupy",    "-packages/jax",
+        "-packages/numba",  "-packages/tensorflow/", "-packages/nvidia/", NULL};
+    return path &&
+           (text_starts_with_any(lbasename(path), libraries) || text_holds_any(path, packages));
+}
+
+static bool is_framework(const struct frame *frame)
+{
+    static const char *const installed[] = {"/site-packages/",        "/dist-packages/",
+                                            "/lib/python3",           "/lib64/python3",
+                                            "/torchinductor_",        "/include/c++/",
+                                            "/targets/x86_64-linux/", "/bin/../include/",
+                                            "/gpuguard/python/",      NULL};
+    static const char *const system[] = {"/usr/lib/", "/usr/lib64/",     "/lib/",
+                                         "/lib64/",   "/usr/include/",   "/usr/local/cuda",
+                                         "<frozen ",  "<eval_with_key>", NULL};
+    static const char *const runtimes[] = {"libstdc++.", "libgomp.", "libffi", NULL};
+    return text_holds_any(frame->file, installed) || text_starts_with_any(frame->file, system) ||
+           text_holds_any(frame->module, installed) || text_holds_any(frame->module, runtimes) ||
+           text_starts_with_any(frame->module, system) || frames_is_gpu_library(frame->module);
+}
+
+void frames_add(json_t *frames, const struct frame *frame)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "function", text_json_name(frame->function));
+    json_object_set_new(object, "file", text_json_filled(frame->file));
+    json_object_set_new(object, "line", text_json_integer(frame->line > 0, frame->line));
+    json_object_set_new(object, "module", text_json_filled(frame->module));
+    json_object_set_new(object, "offset", text_json_address(frame->offset, frame->offset));
+    json_object_set_new(object, "language", json_string(frame->language));
+    json_object_set_new(object, "framework", json_boolean(is_framework(frame)));
+    json_object_set_new(object, "inlined", json_boolean(frame->inlined));
+    json_object_set_new(object, "borrowed", json_boolean(frame->borrowed));
+    json_array_append_new(frames, object);
+}
+
+static const char *string_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_attribute(Dwarf_Die *die, unsigned name)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word value;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) ? 0 : value;
+}
+
+static const char *function_name(Dwarf_Die *die)
+{
+    const char *name = string_attribute(die, DW_AT_linkage_name);
+    if (!name)
+        name = string_attribute(die, DW_AT_MIPS_linkage_name);
+    return name ? name : string_attribute(die, DW_AT_name);
+}
+
+/* Line tables name files relative to the directory that the compiler ran in. */
+static void add_with_full_path(json_t *frames, struct frame frame, Dwarf_Die *unit)
+{
+    const char *directory = unit ? string_attribute(unit, DW_AT_comp_dir) : NULL;
+    char *path = NULL;
+    if (frame.file && frame.file[0] != '/' && directory && directory[0] == '/')
+        frame.file = path = concat(directory, "/", frame.file, NULL);
+    frames_add(frames, &frame);
+    free(path);
+}
+
+void frames_add_inlined(json_t *frames, struct frame frame, Dwarf_Die *unit, uint64_t address)
+{
+    /* dwarf_getscopes follows an inlined call to its definition; the callers are its parents. */
+    Dwarf_Die *innermost = NULL, *scopes = NULL;
+    int count = 0;
+    if (unit && dwarf_getscopes(unit, address, &innermost) > 0)
+        count = dwarf_getscopes_die(innermost, &scopes);
+    Dwarf_Files *files = NULL;
+    if (count > 0)
+        dwarf_getsrcfiles(unit, &files, NULL);
+
+    for (int i = 0; i < count && dwarf_tag(&scopes[i]) != DW_TAG_subprogram; i++) {
+        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+            continue;
+        struct frame inlined = frame;
+        inlined.function = function_name(&scopes[i]);
+        inlined.inlined = true;
+        add_with_full_path(frames, inlined, unit);
+        frame.file =
+            dwarf_filesrc(files, number_attribute(&scopes[i], DW_AT_call_file), NULL, NULL);
+        frame.line = (int64_t)number_attribute(&scopes[i], DW_AT_call_line);
+    }
+    add_with_full_path(frames, frame, unit);
+    free(innermost);
+    free(scopes);
+}
+
+json_t *frames_best(const json_t *frames)
+{
+    json_t *fallback = NULL, *frame;
+    size_t i;
+    json_array_foreach (frames, i, frame) {
+        if (!text_member(frame, "file") || !json_is_integer(json_object_get(frame, "line")))
+            continue;
+        if (json_is_false(json_object_get(frame, "framework")))
+            return frame;
+        if (!fallback)
+            fallback = frame;
+    }
+    return fallback;
+}

@@ -1,0 +1,192 @@
+/* Likely causes and next steps. Each is given only when the evidence has its mark. */
+#include "diagnose/diagnosis.h"
+#include "diagnose/frames.h"
+#include "diagnose/signature.h"
+#include "diagnose/stacks.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { LARGEST_ACCESS = 16, RECENT_LAUNCHES = 16 };
+static const uint64_t WRAP = UINT64_C(1) << 32;
+
+/* From the type of the argument that points to the buffer; 0 if that does not say. */
+static uint64_t declared_element(const struct diagnosis *diagnosis)
+{
+    const struct argument *pointer = diagnosis->pointer;
+    return pointer ? signature_pointee(diagnosis->launch->name, pointer->index).size : 0;
+}
+
+uint64_t hints_wrap_unit(const struct diagnosis *diagnosis, const struct allocation *buffer)
+{
+    uint64_t distance = buffers_distance(buffer, diagnosis->address);
+    if (buffers_side(buffer, diagnosis->address) != SIDE_BEFORE || distance < NEAR_DISTANCE)
+        return 0;
+    uint64_t doubt = diagnosis->precision == PRECISION_PAGE ? FAULT_PAGE_SIZE : 0;
+    for (uint64_t unit = LARGEST_ACCESS; unit; unit /= 2)
+        if (distance <= unit * WRAP / 2 + doubt && unit * WRAP - distance < buffer->raw.size)
+            return unit;
+    return 0;
+}
+
+static void hint_wrap(struct diagnosis *diagnosis)
+{
+    const struct record_allocation *raw = &diagnosis->owner->raw;
+    uint64_t offset = diagnosis->address - raw->address;
+    uint64_t unit = hints_wrap_unit(diagnosis, diagnosis->owner);
+    if (unit) {
+        text_add(
+            diagnosis->hints,
+            "The distance fits a 32-bit wrap: a signed 32-bit %s overflowed on the way to offset "
+            "%s, which is inside the buffer. Compute it in 64 bits.",
+            unit == 1 ? "byte offset" : "index", NUMBER(offset + unit * WRAP));
+        return;
+    }
+    if (buffers_distance(diagnosis->owner, diagnosis->address) < NEAR_DISTANCE)
+        return;
+    for (unit = 1; unit <= LARGEST_ACCESS; unit *= 2)
+        if (unit * WRAP - offset - 1 < 16 * FAULT_PAGE_SIZE)
+            text_add(
+                diagnosis->hints,
+                "The distance fits a 32-bit wrap: a small negative %s was treated as unsigned.",
+                unit == 1 ? "byte offset" : "index");
+}
+
+/* The thread's number in a one-dimensional launch, if the site gives it. */
+static bool thread_number(const struct diagnosis *diagnosis, uint64_t *number)
+{
+    const struct record_launch *launch = &diagnosis->launch->raw;
+    const struct site *site = &diagnosis->site;
+    *number = (uint64_t)site->block[0] * launch->block[0] + site->thread[0];
+    return site->has_thread &&
+           launches_thread_count(diagnosis->launch) == (uint64_t)launch->grid[0] * launch->block[0];
+}
+
+/* With no type to go by, the element size is the one that puts a thread at its own element. */
+static uint64_t implied_element(const struct diagnosis *diagnosis, uint64_t offset,
+                                uint64_t threads)
+{
+    uint64_t number;
+    if (thread_number(diagnosis, &number))
+        return diagnosis->precision == PRECISION_BYTE && number * diagnosis->size == offset
+                   ? diagnosis->size
+                   : 0;
+    uint64_t end = offset + diagnosis->size;
+    if (diagnosis->incident->raw.type == INCIDENT_CANARY && end % threads == 0 &&
+        end / threads <= LARGEST_ACCESS)
+        return end / threads;
+    return 0;
+}
+
+static void hint_thread_count(struct diagnosis *diagnosis)
+{
+    uint64_t size = diagnosis->owner->raw.size;
+    uint64_t offset = diagnosis->address - diagnosis->owner->raw.address;
+    uint64_t threads = launches_thread_count(diagnosis->launch), number;
+    if (!threads || buffers_side(diagnosis->owner, diagnosis->address) != SIDE_AFTER)
+        return;
+    uint64_t element = declared_element(diagnosis);
+    if (!element)
+        element = implied_element(diagnosis, offset, threads);
+    if (!element || size % element != 0 || offset / element >= threads)
+        return;
+    if (thread_number(diagnosis, &number) && number < size / element)
+        return;
+    text_add(diagnosis->hints,
+             "The launch has more threads (%s) than the buffer has elements (%s of %" PRIu64
+             " byte%s). Check the thread's index against the length.",
+             NUMBER(threads), NUMBER(size / element), element, PLURAL(element));
+}
+
+static void hint_index_minus_one(struct diagnosis *diagnosis)
+{
+    uint64_t distance = buffers_distance(diagnosis->owner, diagnosis->address);
+    uint64_t element = declared_element(diagnosis);
+    bool is_one_access = distance == diagnosis->size && distance <= LARGEST_ACCESS &&
+                         (distance & (distance - 1)) == 0;
+    if (diagnosis->precision == PRECISION_BYTE &&
+        buffers_side(diagnosis->owner, diagnosis->address) == SIDE_BEFORE &&
+        (element ? distance == element : is_one_access))
+        text_add(diagnosis->hints, "The access is one element before the start, as from index -1.");
+}
+
+static void hint_failed_allocation(struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    const struct launch *launch = diagnosis->launch;
+    if (!incident->raw.failed_size ||
+        (launch && launch->raw.id - incident->raw.failed_clock - 1 >= RECENT_LAUNCHES))
+        return;
+    json_t *stack = stacks_json(diagnosis->diagnoser, incident, incident->raw.failed_stack, NULL);
+    const json_t *frame = frames_best(stack);
+    char *place = frame ? xasprintf(", at %s:%lld", text_member(frame, "file"),
+                                    json_integer_value(json_object_get(frame, "line")))
+                        : xstrdup("");
+    text_add(diagnosis->hints,
+             "An allocation failed %sbefore this (%s bytes%s). Check that call's result.",
+             launch ? "just " : "", NUMBER(incident->raw.failed_size), place);
+    free(place);
+    json_decref(stack);
+}
+
+static void hint_canary(struct diagnosis *diagnosis)
+{
+    const struct record_allocation *raw = &diagnosis->owner->raw;
+    bool guarded = raw->protection == PROTECTION_GUARD;
+    enum side side = buffers_side(diagnosis->owner, diagnosis->address);
+    /* The lowest set bit of the size is the alignment that leaves no slack. */
+    uint64_t tight = raw->size & -raw->size;
+    char other[32] = "";
+    if (guarded && side == SIDE_BEFORE)
+        snprintf(other, sizeof other, " or --guard=front");
+    else if (guarded && side == SIDE_AFTER && tight >= 4 && tight < 256)
+        snprintf(other, sizeof other, " or --align=%" PRIu64, tight);
+    text_add(
+        diagnosis->hints,
+        "A canary shows the bytes but not the instruction. For the source line and the thread, "
+        "run with --thorough%s.",
+        other);
+}
+
+static void hint_stale_pointer(struct diagnosis *diagnosis)
+{
+    const struct launch *launch = diagnosis->launch;
+    if (launch && !buffers_was_freed(diagnosis->owner, launch))
+        text_add(diagnosis->hints, "The kernel was launched before the free, but the free did not "
+                                   "wait for it. Order the free after the kernel's stream.");
+    else if (launch && launch->raw.node && diagnosis->pointer)
+        text_add(diagnosis->hints, "A graph keeps the pointers that it was captured with. Keep the "
+                                   "buffer for as long as the graph, or update the node.");
+}
+
+void hints_add(struct diagnosis *diagnosis)
+{
+    enum incident_type type = diagnosis->incident->raw.type;
+    switch (diagnosis->kind) {
+    case KIND_OUT_OF_BOUNDS:
+        if (type == INCIDENT_COPY)
+            break;
+        hint_wrap(diagnosis);
+        hint_index_minus_one(diagnosis);
+        if (diagnosis->launch)
+            hint_thread_count(diagnosis);
+        break;
+    case KIND_USE_AFTER_FREE:
+        hint_stale_pointer(diagnosis);
+        break;
+    case KIND_NULL_POINTER:
+        hint_failed_allocation(diagnosis);
+        break;
+    case KIND_WRONG_DEVICE:
+        text_add(diagnosis->hints, "Launch on the buffer's device, or enable peer access.");
+        break;
+    case KIND_STACK_OVERFLOW:
+        text_add(diagnosis->hints, "Raise the limit with cudaDeviceSetLimit(cudaLimitStackSize, "
+                                   "bytes) before the launch, or recurse less deeply.");
+        break;
+    default:
+        break;
+    }
+    if (type == INCIDENT_CANARY && diagnosis->owner)
+        hint_canary(diagnosis);
+}

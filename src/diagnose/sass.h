@@ -1,0 +1,54 @@
+/* Works out from machine code what a faulting instruction accessed.
+ *
+ * The encodings were checked on sm_90. Other recent architectures share most of them, so there a
+ * result counts only if it agrees with other evidence.
+ */
+#pragma once
+
+#include "diagnose/dump.h"
+
+enum { SASS_CHECKED_ARCHITECTURE = 90, SASS_STACK_POINTER = 1, SASS_SOURCE_LIMIT = 16 };
+
+enum sass_space { SASS_GLOBAL, SASS_GENERIC, SASS_SHARED, SASS_LOCAL };
+
+/* A memory instruction. Its address is base * scale + uniform + offset. */
+struct sass_access {
+    enum sass_space space;
+    enum incident_access direction;
+    uint32_t size;
+    unsigned base; /* a register */
+    unsigned scale;
+    unsigned uniform; /* a uniform register, or the one that reads as zero */
+    int32_t offset;
+    bool wide; /* the register after `base` holds the high half, and nothing else adds to it */
+};
+
+/* Where to look. `warp` and `lane` may be NULL for the calls that read no registers. */
+struct sass_thread {
+    struct cubin_code code;
+    uint64_t pc;
+    const struct dump_warp *warp;
+    const struct dump_lane *lane;
+};
+
+/* What a lane's registers say of its address. */
+struct sass_address {
+    bool has_low;
+    bool has_high;
+    bool intact; /* the low half came straight from registers that nothing had overwritten */
+    uint64_t value;
+};
+
+/* Returns false if the instruction is not a memory access that is known here. */
+bool sass_decode(const struct sass_thread *thread, struct sass_access *access);
+
+/* Whether the lane's predicate shows that it skipped the instruction. */
+bool sass_skipped(const struct sass_thread *thread);
+
+struct sass_address sass_address(const struct sass_thread *thread,
+                                 const struct sass_access *access);
+
+/* Lists the offsets in constant bank 0 that the address was computed from, other than through a
+ * load. A kernel's parameters lie in that bank. Returns how many there are. */
+size_t sass_sources(const struct sass_thread *thread, const struct sass_access *access,
+                    uint32_t offsets[SASS_SOURCE_LIMIT]);

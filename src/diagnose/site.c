@@ -1,0 +1,88 @@
+/* The faulting instruction's function, source line and device call stack. */
+#include "diagnose/diagnosis.h"
+#include "diagnose/frames.h"
+
+#include <string.h>
+
+static void note_missing_lines(struct diagnosis *diagnosis)
+{
+    if (!frames_best(diagnosis->site.stack))
+        text_add(diagnosis->notes, "The kernel has no line info. Compile it with -lineinfo, which "
+                                   "does not change the optimized code, to get the source line.");
+}
+
+void site_from_dump(struct diagnosis *diagnosis, uint64_t pc, const struct dump_lane *lane)
+{
+    struct site *site = &diagnosis->site;
+    site->stack = json_array();
+    struct cubin *cubin = dump_cubin_at(diagnosis->dump, pc);
+    if (!cubin) {
+        text_add(diagnosis->notes, "The GPU core dump does not hold the faulting instruction.");
+        return;
+    }
+    struct cubin_function function = cubin_function_at(cubin, pc);
+    site->function = function.name;
+    site->offset = pc - function.start;
+    cubin_add_frames(cubin, pc, site->stack);
+
+    /* The call stack is that of where the lane stopped, which may be in another function. */
+    if (lane && cubin_function_at(cubin, lane->pc).start == function.start) {
+        for (size_t level = 0; level < DUMP_CALL_LIMIT; level++) {
+            uint64_t after_call = dump_return_address(lane, level);
+            struct cubin *caller = dump_cubin_at(diagnosis->dump, after_call);
+            if (!caller)
+                break;
+            cubin_add_frames(caller, after_call - INSTRUCTION_BYTES, site->stack);
+        }
+    }
+    note_missing_lines(diagnosis);
+}
+
+void site_from_cubin(struct diagnosis *diagnosis, const char *path)
+{
+    const struct incident *incident = diagnosis->incident;
+    if (!incident->site_function)
+        return;
+    struct site *site = &diagnosis->site;
+    *site = (struct site){.stack = json_array(),
+                          .function = incident->site_function,
+                          .offset = incident->site.offset,
+                          .has_block = true,
+                          .has_thread = true};
+    memcpy(site->block, incident->site.block, sizeof site->block);
+    memcpy(site->thread, incident->site.thread, sizeof site->thread);
+
+    char problem[DIAGNOSE_PROBLEM_SIZE] = "it was not saved";
+    struct cubin *cubin = path ? cubin_read(path, problem) : NULL;
+    uint64_t start = cubin ? cubin_place(cubin, site->function) : 0;
+    if (start) {
+        cubin_add_frames(cubin, start + site->offset, site->stack);
+        note_missing_lines(diagnosis);
+    } else {
+        frames_add(site->stack, &(struct frame){.function = site->function, .language = "device"});
+        text_add(diagnosis->notes,
+                 "There is no source line, as the kernel's code was not read: %s.",
+                 cubin ? "the cubin lacks the function" : problem);
+    }
+    cubin_close(cubin);
+}
+
+json_t *site_json(const struct site *site)
+{
+    if (!site->stack)
+        return json_null();
+    const json_t *best = frames_best(site->stack);
+    const char *file = text_member(best, "file");
+    json_int_t line = json_integer_value(json_object_get(best, "line"));
+
+    json_t *object = json_object();
+    json_object_set_new(object, "function", text_json_name(site->function));
+    json_object_set_new(object, "offset", text_json_integer(site->function, (int64_t)site->offset));
+    json_object_set_new(object, "file", diagnose_text(file));
+    json_object_set_new(object, "line", text_json_integer(best, line));
+    json_object_set_new(object, "source", text_json_source_line(file, line));
+    json_object_set_new(object, "block", text_json_triple(site->has_block, site->block));
+    json_object_set_new(object, "thread", text_json_triple(site->has_thread, site->thread));
+    json_object_set(object, "stack", site->stack);
+    return object;
+}

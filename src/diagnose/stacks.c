@@ -1,0 +1,178 @@
+/* Symbolizes a recorded host stack, leaves out the plumbing, and puts the user's line first. */
+#include "diagnose/stacks.h"
+
+#include "diagnose/frames.h"
+#include "diagnose/symbols.h"
+#include "diagnose/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const driver_modules[] = {"libgpuguard.so", "libcuda.so",          "libcupti.so",
+                                             "libcudart",      "libsanitizer-public", NULL};
+static const char *const interpreters[] = {"python", "libpython", NULL};
+static const char *const launch_stubs[] = {"__device_stub_", "__wrapper__device_stub_", NULL};
+
+static bool in_module(const json_t *frame, const char *const *names)
+{
+    const char *module = text_member(frame, "module");
+    return module && text_starts_with_any(lbasename(module), names);
+}
+
+/* The CUDA runtime linked statically, its header's wrappers, and the stubs that nvcc writes. */
+static bool is_runtime(const json_t *frame)
+{
+    static const char *const internals[] = {"__cuda", "libcudart_static_", "cudart::", NULL};
+    static const char *const files[] = {".cudafe1.stub.c", "/cuda_runtime.h", NULL};
+    const char *function = text_member(frame, "function"), *file = text_member(frame, "file");
+    if (text_starts_with_any(function, internals) || text_holds_any(function, launch_stubs) ||
+        text_holds_any(file, files))
+        return true;
+    return function && !file && !strncmp(function, "cuda", 4) &&
+           isupper((unsigned char)function[4]);
+}
+
+/* nvcc gives each kernel a host function of the same name. Inlined or static, it may be known only
+ * by its bare name, which the name of the stub that it calls holds too. */
+static bool is_kernel_stub(const json_t *frame, const json_t *callee, const char *kernel)
+{
+    const char *function = text_member(frame, "function"),
+               *called = text_member(callee, "function");
+    if (!function)
+        return false;
+    if (kernel && !strcmp(function, kernel))
+        return true;
+    if (!text_holds_any(called, launch_stubs))
+        return false;
+    int length = (int)strcspn(function, "(<");
+    char *mangled = xasprintf("%d%.*s", length, length, function);
+    bool same = strstr(called, mangled);
+    free(mangled);
+    return same;
+}
+
+/* Nameless frames count as the runtime's when one of its frames called them. */
+static void drop_runtime(json_t *frames, const char *mangled_kernel)
+{
+    char *kernel = mangled_kernel ? text_demangle(mangled_kernel) : NULL;
+    size_t count = 0, i;
+    json_t *frame, *callee = NULL;
+    json_array_foreach (frames, i, frame) {
+        bool outermost = i + 1 == json_array_size(frames);
+        if (is_runtime(frame) || (i && !outermost && is_kernel_stub(frame, callee, kernel)))
+            count = i + 1;
+        else if (text_member(frame, "function"))
+            break;
+        callee = frame;
+    }
+    while (count--)
+        json_array_remove(frames, 0);
+    free(kernel);
+}
+
+static void drop_start_up(json_t *frames)
+{
+    static const char *const libc[] = {"libc.so", "libc-2.", "libpthread", NULL};
+    for (size_t count = json_array_size(frames); count--;) {
+        const json_t *frame = json_array_get(frames, count);
+        const char *function = text_member(frame, "function");
+        /* In a stripped program, _start is the nameless caller of libc. */
+        bool start = function ? !strcmp(function, "_start")
+                              : in_module(json_array_get(frames, count - 1), libc);
+        if (!start && !in_module(frame, libc))
+            break;
+        json_array_remove(frames, count);
+    }
+}
+
+static void drop_modules(json_t *frames, const char *const *names)
+{
+    for (size_t i = json_array_size(frames); i--;)
+        if (in_module(json_array_get(frames, i), names))
+            json_array_remove(frames, i);
+}
+
+static void add_native(struct diagnoser *diagnoser, const struct incident *incident,
+                       uint64_t return_address, json_t *frames)
+{
+    uint64_t call = return_address - 1;
+    for (size_t i = 0; i < incident->module_count; i++) {
+        const struct module *module = &incident->modules[i];
+        if (call < module->raw.start || call >= module->raw.end)
+            continue;
+        if (!text_starts_with_any(lbasename(module->path), driver_modules))
+            symbols_add_frames(diagnoser, module->path, call - module->raw.bias, frames);
+        return;
+    }
+    frames_add(frames, &(struct frame){.offset = call, .language = "native"});
+}
+
+/* Fills both arrays, innermost first. */
+static void collect(struct diagnoser *diagnoser, const struct incident *incident, uint32_t stack,
+                    const char *kernel, json_t *native, json_t *python)
+{
+    size_t native_count = 0;
+    for (size_t i = 0; stack && i < incident->frame_count; i++) {
+        const struct stack_frame *frame = &incident->frames[i];
+        if (frame->stack != stack)
+            continue;
+        if (!frame->function && native_count++ < RECORD_STACK_LIMIT)
+            add_native(diagnoser, incident, frame->return_address, native);
+        if (frame->function && json_array_size(python) < RECORD_STACK_LIMIT)
+            frames_add(python, &(struct frame){.function = frame->function,
+                                               .file = frame->file,
+                                               .line = frame->python.line,
+                                               .language = "python",
+                                               .borrowed = frame->python.borrowed});
+    }
+    drop_runtime(native, kernel);
+    drop_start_up(native);
+    if (json_array_size(python))
+        drop_modules(native, interpreters);
+}
+
+json_t *stacks_json(struct diagnoser *diagnoser, const struct incident *incident, uint32_t stack,
+                    const char *kernel)
+{
+    json_t *native = json_array(), *python = json_array();
+    collect(diagnoser, incident, stack, kernel, native, python);
+
+    const json_t *own = frames_best(python);
+    while (own && json_array_get(python, 0) != own) {
+        json_array_append(native, json_array_get(python, 0));
+        json_array_remove(python, 0);
+    }
+    json_array_extend(python, native);
+    json_decref(native);
+    return python;
+}
+
+bool stacks_caller_is_library(struct diagnoser *diagnoser, const struct incident *incident,
+                              uint32_t stack)
+{
+    static const char *const bindings[] = {"libffi",   "_ctypes",        "_cffi_backend",
+                                           "cydriver", "driver.cpython", NULL};
+    static const char *const linked_statically[] = {"cublas",   "cudnn",    "cufft", "curand",
+                                                    "cusolver", "cusparse", "nccl",  NULL};
+    json_t *native = json_array(), *python = json_array();
+    collect(diagnoser, incident, stack, NULL, native, python);
+
+    bool library = false;
+    const json_t *caller = json_array_get(native, 0);
+    if (!caller || in_module(caller, bindings))
+        library = frames_is_gpu_library(text_member(json_array_get(python, 0), "file"));
+    else
+        library = frames_is_gpu_library(text_member(caller, "module"));
+
+    /* Those libraries have no line info, and their inner functions have other names. */
+    size_t i;
+    json_array_foreach (native, i, caller) {
+        if (text_member(caller, "file"))
+            break;
+        library |= text_starts_with_any(text_member(caller, "function"), linked_statically);
+    }
+    json_decref(native);
+    json_decref(python);
+    return library;
+}

@@ -1,0 +1,13 @@
+/* A recorded host stack as the frames that a reader wants to see. */
+#pragma once
+
+#include "diagnose/incident.h"
+
+/* A new JSON array, empty for an unknown stack. `kernel` is the mangled name of the kernel that the
+ * stack launched, so that its host stub is left out; it may be NULL. */
+json_t *stacks_json(struct diagnoser *diagnoser, const struct incident *incident, uint32_t stack,
+                    const char *kernel);
+
+/* Whether it was a framework or one of NVIDIA's libraries that called the driver in this stack. */
+bool stacks_caller_is_library(struct diagnoser *diagnoser, const struct incident *incident,
+                              uint32_t stack);

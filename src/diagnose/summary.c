@@ -1,0 +1,233 @@
+/* Says in one line what happened. */
+#include "diagnose/diagnosis.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static void say_access(char **text, const struct diagnosis *diagnosis)
+{
+    static const char *const done[] = {"accessed", "read", "written"};
+    static const char *const deeds[] = {"an access", "a read", "a write"};
+    if (diagnosis->size)
+        text_append(text, "%s byte%s %s", NUMBER(diagnosis->size), PLURAL(diagnosis->size),
+                    done[diagnosis->access]);
+    else
+        text_append(text, "%s", deeds[diagnosis->access]);
+}
+
+/* Eight, eleven and eighteen take "an". */
+static const char *article(uint64_t number)
+{
+    while (number >= 1000)
+        number /= 1000;
+    bool vowel =
+        number == 8 || number == 11 || number == 18 || number / 10 == 8 || number / 100 == 8;
+    return vowel ? "an" : "a";
+}
+
+static void say_buffer(char **text, const struct diagnosis *diagnosis)
+{
+    const struct allocation *buffer = diagnosis->owner;
+    bool variable = buffer->raw.kind == ALLOCATION_VARIABLE;
+    const char *noun = variable                                 ? "__device__ variable"
+                       : buffer->raw.kind == ALLOCATION_PINNED  ? "pinned buffer"
+                       : buffer->raw.kind == ALLOCATION_MANAGED ? "managed buffer"
+                                                                : "buffer";
+    text_append(text, "%s %s-byte %s", article(buffer->raw.size), NUMBER(buffer->raw.size), noun);
+    if (*buffer->name) {
+        char *name = variable ? text_demangle(buffer->name) : xstrdup(buffer->name);
+        text_append(text, " \"%s\"", name);
+        free(name);
+    }
+}
+
+static void say_place(char **text, const struct diagnosis *diagnosis)
+{
+    uint64_t distance = buffers_distance(diagnosis->owner, diagnosis->address);
+    uint64_t offset = diagnosis->address - diagnosis->owner->raw.address;
+    enum side side = buffers_side(diagnosis->owner, diagnosis->address);
+    const char *direction = side == SIDE_AFTER ? "after" : "before";
+    bool exact = diagnosis->precision == PRECISION_BYTE;
+    if (side == SIDE_INSIDE)
+        text_append(text, " %s offset %s of ", exact ? "at" : "in the 4 KiB page at",
+                    NUMBER(offset));
+    else if (distance == (side == SIDE_AFTER ? 0 : exact ? diagnosis->size : FAULT_PAGE_SIZE))
+        text_append(text, " %sdirectly %s ", exact ? "" : "in the 4 KiB page ", direction);
+    else
+        text_append(text, "%s %s byte%s %s ",
+                    exact ? ", starting" : " in the 4 KiB page that starts", NUMBER(distance),
+                    PLURAL(distance), direction);
+    say_buffer(text, diagnosis);
+}
+
+static void say_address(char **text, const struct diagnosis *diagnosis)
+{
+    if (diagnosis->precision)
+        text_append(text, " %s 0x%" PRIx64,
+                    diagnosis->precision == PRECISION_BYTE ? "at" : "in the 4 KiB page at",
+                    diagnosis->address);
+}
+
+static void say_argument(char **text, const struct argument *argument)
+{
+    if (argument && argument->in_struct)
+        text_append(text, ", passed at byte %u of argument %u", argument->within, argument->index);
+    else if (argument)
+        text_append(text, ", passed as argument %u", argument->index);
+}
+
+static const char *how_freed(const struct allocation *buffer)
+{
+    return buffer->raw.state == ALLOCATION_RESET ? "freed when its context was destroyed or reset"
+                                                 : "freed";
+}
+
+static void say_copy_overrun(char **text, const struct diagnosis *diagnosis)
+{
+    const struct record_incident *copy = &diagnosis->incident->raw;
+    const struct record_allocation *buffer = &diagnosis->owner->raw;
+    uint64_t excess = copy->address + copy->length - buffer->address - buffer->size;
+    text_append(text, " at offset %s of ", NUMBER(copy->address - buffer->address));
+    say_buffer(text, diagnosis);
+    text_append(text, ", %s byte%s past its end", NUMBER(excess), PLURAL(excess));
+}
+
+static void say_bad_access(char **text, const struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    say_access(text, diagnosis);
+    if (!diagnosis->owner)
+        say_address(text, diagnosis);
+    else if (raw->type == INCIDENT_COPY && raw->address != diagnosis->address)
+        say_copy_overrun(text, diagnosis);
+    else
+        say_place(text, diagnosis);
+
+    if (diagnosis->kind == KIND_USE_AFTER_FREE && diagnosis->owner)
+        text_append(text, " that had been %s", how_freed(diagnosis->owner));
+    if (diagnosis->kind == KIND_WRONG_DEVICE && diagnosis->owner)
+        text_append(text, " on device %d, from device %d with no peer access",
+                    diagnosis->owner->raw.device,
+                    diagnosis->launch ? diagnosis->launch->raw.device : raw->device);
+    if (diagnosis->kind == KIND_NULL_POINTER)
+        text_append(text, ", through a null pointer");
+    if (diagnosis->kind == KIND_HOST_POINTER)
+        text_append(text, ", which is host memory that CUDA does not know");
+    if (diagnosis->kind == KIND_WILD_POINTER)
+        text_append(text, "%s",
+                    diagnosis->precision ? ", which belongs to no buffer"
+                                         : " at an address that no memory can have");
+    if (diagnosis->kind == KIND_MISALIGNED && diagnosis->size)
+        text_append(text, ", at an address that is not a multiple of %s", NUMBER(diagnosis->size));
+    else if (diagnosis->kind == KIND_MISALIGNED)
+        text_append(text, " at an address that is not a multiple of its size");
+    say_argument(text, diagnosis->pointer);
+}
+
+static void say_small_space(char **text, const struct diagnosis *diagnosis)
+{
+    bool shared = diagnosis->kind == KIND_SHARED_OUT_OF_BOUNDS;
+    int64_t offset = (int64_t)diagnosis->address;
+    say_access(text, diagnosis);
+    if (diagnosis->precision && shared)
+        text_append(text, " at offset %s%s,", offset < 0 ? "-" : "",
+                    NUMBER(offset < 0 ? -diagnosis->address : diagnosis->address));
+    text_append(text, " outside the %s's ", shared ? "block" : "thread");
+    if (diagnosis->limit)
+        text_append(text, "%s bytes of ", NUMBER(diagnosis->limit));
+    text_append(text, "%s memory", shared ? "shared" : "local");
+}
+
+static void say_bad_free(char **text, const struct diagnosis *diagnosis)
+{
+    const struct allocation *buffer = diagnosis->owner;
+    uint32_t flags = diagnosis->incident->raw.flags;
+    if (!buffer) {
+        text_append(text, "0x%" PRIx64 " is %s", diagnosis->address,
+                    flags & INCIDENT_HOST_ADDRESS ? "host memory that CUDA did not allocate"
+                                                  : "not the start of any buffer");
+    } else if (diagnosis->kind == KIND_DOUBLE_FREE) {
+        say_buffer(text, diagnosis);
+        text_append(text, " had already been %s", how_freed(buffer));
+    } else if (diagnosis->address != buffer->raw.address) {
+        text_append(text, "the pointer is");
+        uint64_t distance = buffers_distance(buffer, diagnosis->address);
+        enum side side = buffers_side(buffer, diagnosis->address);
+        if (side == SIDE_INSIDE)
+            distance = diagnosis->address - buffer->raw.address;
+        text_append(text, " %s byte%s %s ", NUMBER(distance), PLURAL(distance),
+                    side == SIDE_INSIDE  ? "into"
+                    : side == SIDE_AFTER ? "after"
+                                         : "before");
+        say_buffer(text, diagnosis);
+    } else {
+        say_buffer(text, diagnosis);
+        text_append(text, " was given to a call that does not free memory of its kind");
+    }
+}
+
+static void say_unexplained(char **text, const struct diagnosis *diagnosis)
+{
+    switch (diagnosis->dump ? diagnosis->dump->exception : EXCEPTION_NONE) {
+    case EXCEPTION_TRAP:
+        text_append(text, "the kernel ran a trap instruction");
+        break;
+    case EXCEPTION_INSTRUCTION:
+    case EXCEPTION_PROGRAM_COUNTER:
+        text_append(text, "the kernel ran an illegal instruction or jumped out of its code");
+        break;
+    case EXCEPTION_ADDRESS_SPACE:
+        say_access(text, diagnosis);
+        text_append(text, " in a memory space that the instruction may not use");
+        break;
+    case EXCEPTION_OUT_OF_RANGE:
+        say_access(text, diagnosis);
+        text_append(text,
+                    " outside shared or local memory, or at an address that no memory can have");
+        break;
+    default:
+        if (diagnosis->precision || diagnosis->access) {
+            say_bad_access(text, diagnosis);
+            text_append(text, ", which the GPU refused");
+        } else {
+            text_append(text, "the GPU stopped with error %d, and left no address",
+                        diagnosis->incident->raw.error);
+        }
+    }
+}
+
+json_t *summary_json(const struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    char *text = NULL;
+    switch (diagnosis->kind) {
+    case KIND_DOUBLE_FREE:
+    case KIND_INVALID_FREE:
+        say_bad_free(&text, diagnosis);
+        break;
+    case KIND_SHARED_OUT_OF_BOUNDS:
+    case KIND_LOCAL_OUT_OF_BOUNDS:
+        say_small_space(&text, diagnosis);
+        break;
+    case KIND_STACK_OVERFLOW:
+        text_append(&text, "a thread ran out of stack");
+        if (diagnosis->limit)
+            text_append(&text, "; the limit is %s bytes", NUMBER(diagnosis->limit));
+        break;
+    case KIND_DEVICE_ASSERT:
+        text_append(&text, "an assertion failed in device code");
+        break;
+    case KIND_LEAK:
+        text_append(&text, "%s byte%s in %s buffer%s, never freed", NUMBER(raw->length),
+                    PLURAL(raw->length), NUMBER(raw->count), PLURAL(raw->count));
+        break;
+    case KIND_KERNEL_FAULT:
+        say_unexplained(&text, diagnosis);
+        break;
+    default:
+        say_bad_access(&text, diagnosis);
+    }
+    json_t *summary = diagnose_text(text);
+    free(text);
+    return summary;
+}

@@ -1,0 +1,199 @@
+/* Strings and small JSON values, as findings hold them. */
+#include "diagnose/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <libiberty/demangle.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MANGLED_LIMIT = 8192, SOURCE_FILE_LIMIT = 64 << 20, SOURCE_LINE_LIMIT = 240 };
+
+static bool continues_character(char byte)
+{
+    return (byte & 0xc0) == 0x80;
+}
+
+/* Returns the length of the UTF-8 character at `text`, or 0 if there is none. */
+static size_t character_length(const char *text)
+{
+    unsigned char first = text[0];
+    if (first < 0x80)
+        return 1;
+    size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+    json_t *checked = strnlen(text, length) == length ? json_stringn(text, length) : NULL;
+    length = checked ? length : 0;
+    json_decref(checked);
+    return length;
+}
+
+json_t *diagnose_text(const char *text)
+{
+    if (!text)
+        return json_null();
+    json_t *string = json_string(text);
+    if (string)
+        return string;
+
+    char *clean = xmalloc(3 * strlen(text) + 1), *end = clean;
+    while (*text) {
+        size_t length = character_length(text);
+        end = length ? mempcpy(end, text, length) : stpcpy(end, "\xef\xbf\xbd");
+        text += length ? length : 1;
+    }
+    string = json_stringn(clean, end - clean);
+    free(clean);
+    return string;
+}
+
+struct text_number text_number(uint64_t number)
+{
+    char plain[24];
+    int length = snprintf(plain, sizeof plain, "%" PRIu64, number);
+    struct text_number grouped = {0};
+    for (int from = 0, to = 0; from < length; from++) {
+        if (from && (length - from) % 3 == 0)
+            grouped.digits[to++] = ',';
+        grouped.digits[to++] = plain[from];
+    }
+    return grouped;
+}
+
+void text_append(char **text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *tail = xvasprintf(format, arguments);
+    va_end(arguments);
+    *text = reconcat(*text, *text ? *text : "", tail, NULL);
+    free(tail);
+}
+
+void text_add(json_t *array, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = xvasprintf(format, arguments);
+    va_end(arguments);
+    json_array_append_new(array, diagnose_text(text));
+    free(text);
+}
+
+bool text_fail(char problem[DIAGNOSE_PROBLEM_SIZE], const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(problem, DIAGNOSE_PROBLEM_SIZE, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+/* The demangler's own limit refuses names of over 1 KiB, which template libraries often have. */
+char *text_demangle(const char *name)
+{
+    int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
+    char *plain = strlen(name) <= MANGLED_LIMIT ? cplus_demangle_v3(name, options) : NULL;
+    return plain ? plain : xstrdup(name);
+}
+
+bool text_starts_with_any(const char *text, const char *const *prefixes)
+{
+    for (; text && *prefixes; prefixes++)
+        if (!strncmp(text, *prefixes, strlen(*prefixes)))
+            return true;
+    return false;
+}
+
+bool text_holds_any(const char *text, const char *const *parts)
+{
+    for (; text && *parts; parts++)
+        if (strstr(text, *parts))
+            return true;
+    return false;
+}
+
+json_t *text_json_name(const char *mangled)
+{
+    if (!mangled)
+        return json_null();
+    char *plain = text_demangle(mangled);
+    json_t *name = text_json_filled(plain);
+    free(plain);
+    return name;
+}
+
+json_t *text_json_filled(const char *text)
+{
+    return diagnose_text(text && *text ? text : NULL);
+}
+
+json_t *text_json_integer(bool known, int64_t value)
+{
+    return known ? json_integer(value) : json_null();
+}
+
+json_t *text_json_address(bool known, uint64_t address)
+{
+    return known ? json_sprintf("0x%" PRIx64, address) : json_null();
+}
+
+json_t *text_json_triple(bool known, const uint32_t values[3])
+{
+    if (!known)
+        return json_null();
+    return json_pack("[III]", (json_int_t)values[0], (json_int_t)values[1], (json_int_t)values[2]);
+}
+
+const char *text_member(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+int text_open_file(const char *path, struct stat *status, char problem[DIAGNOSE_PROBLEM_SIZE])
+{
+    int file = -1;
+    if (stat(path, status) == 0 && !S_ISREG(status->st_mode))
+        text_fail(problem, "not a regular file");
+    else if ((file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) < 0)
+        text_fail(problem, "%s", strerror(errno));
+    return file;
+}
+
+static json_t *tidy_line(char *line)
+{
+    if (!strncmp(line, "\xef\xbb\xbf", 3))
+        line += 3;
+    size_t length = strnlen(line, SOURCE_LINE_LIMIT);
+    while (length && continues_character(line[length]))
+        length--;
+    while (length && isspace((unsigned char)line[length - 1]))
+        length--;
+    line[length] = '\0';
+    return diagnose_text(line);
+}
+
+json_t *text_json_source_line(const char *path, int64_t number)
+{
+    struct stat status;
+    char problem[DIAGNOSE_PROBLEM_SIZE];
+    int descriptor = path && number > 0 ? text_open_file(path, &status, problem) : -1;
+    if (descriptor < 0)
+        return json_null();
+    FILE *file = status.st_size <= SOURCE_FILE_LIMIT ? fdopen(descriptor, "r") : NULL;
+    if (!file) {
+        close(descriptor);
+        return json_null();
+    }
+
+    char *line = NULL;
+    size_t capacity = 0;
+    while (number && getline(&line, &capacity, file) >= 0)
+        number--;
+    json_t *text = number ? json_null() : tidy_line(line);
+    free(line);
+    fclose(file);
+    return text;
+}

@@ -1,0 +1,52 @@
+/* Strings and small JSON values, as findings hold them. Running out of memory ends the program. */
+#pragma once
+
+#include "diagnose/diagnose.h"
+
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/libiberty.h>
+#include <sys/stat.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, format_index + 1)))
+
+struct text_number {
+    char digits[28];
+};
+
+/* With thousands separators. The result lives until the end of the full expression. */
+struct text_number text_number(uint64_t number);
+#define NUMBER(number) (text_number(number).digits)
+#define PLURAL(number) ((number) == 1 ? "" : "s")
+
+/* Appends to a string made by this call, or to NULL. The caller frees it. */
+PRINTF_LIKE(2) void text_append(char **text, const char *format, ...);
+
+/* Adds a string to a JSON array. */
+PRINTF_LIKE(2) void text_add(json_t *array, const char *format, ...);
+
+/* Writes `problem` and returns false. */
+PRINTF_LIKE(2) bool text_fail(char problem[DIAGNOSE_PROBLEM_SIZE], const char *format, ...);
+
+/* A string to free: the demangled name without its return type, or else a copy. */
+char *text_demangle(const char *name);
+
+/* These take a NULL-ended list, and are false for a NULL `text`. */
+bool text_starts_with_any(const char *text, const char *const *prefixes);
+bool text_holds_any(const char *text, const char *const *parts);
+
+/* Each is JSON null when the value is not `known`, or is NULL or empty. */
+json_t *text_json_name(const char *mangled);
+json_t *text_json_filled(const char *text);
+json_t *text_json_integer(bool known, int64_t value);
+json_t *text_json_address(bool known, uint64_t address);
+json_t *text_json_triple(bool known, const uint32_t values[3]);
+
+/* The string under `key`, or NULL. */
+const char *text_member(const json_t *object, const char *key);
+
+/* Opens a regular file for reading, and never waits as a FIFO would. Returns -1 on failure. */
+int text_open_file(const char *path, struct stat *status, char problem[DIAGNOSE_PROBLEM_SIZE]);
+
+/* Line `number` of a source file, or JSON null. */
+json_t *text_json_source_line(const char *path, int64_t number);
