@@ -9,6 +9,10 @@ HINTS = {
     "wrap": r"32-bit",
     "index": r"index (of )?-1",
     "failed": r"allocation.*failed",
+    "race": r"before the free",
+    "graph": r"A graph keeps",
+    "peer": r"peer access",
+    "stack": r"cudaLimitStackSize",
 }
 FIELDS = {
     "kind": "kind",

@@ -105,6 +105,9 @@ def execute(command, variables, timeout, folder):
 
 def run_command(build, setup, command, options=(), variables=None, timeout=TIMEOUT):
     variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | (variables or {})
+    if is_sanitized(build):
+        # A preloaded library comes before the sanitizer's runtime, which is harmless here.
+        variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:
         mode = "--thorough" if setup.mode == "thorough" else f"--mode={setup.mode}"
         options = [f"--watch={setup.watch}", mode, f"--json={folder}/%p.json", *options]

@@ -11,6 +11,7 @@ file(WRITE "${programs_output}/sanitizers" "${GPUGUARD_SANITIZE}")
 find_file(GPUGUARD_CUBLAS_HEADER cublas_v2.h HINTS "${GPUGUARD_CUDA_INCLUDE}")
 
 # NVIDIA's Python packages have no unversioned names for their libraries, hence -l:FILE.
+# They have no stub of the driver either; the simulated one serves the linker as well.
 function(add_gpu_program source file)
   set(output "${programs_output}/gpu/${file}")
   set(folders lib64 lib lib64/stubs extras/CUPTI/lib64)
@@ -19,7 +20,7 @@ function(add_gpu_program source file)
     COMMAND "${GPUGUARD_NVCC}" -arch=${GPUGUARD_TEST_ARCH} -std=c++17 -lineinfo -Xcompiler=-g1
       "-I${programs_source}" "-I${PROJECT_SOURCE_DIR}/include" "-I${GPUGUARD_CUPTI_INCLUDE}"
       -MD -MF "${CMAKE_CURRENT_BINARY_DIR}/${file}.d" -o "${output}" "${source}"
-      ${folders} -Xlinker=--as-needed ${ARGN} -lcuda
+      ${folders} "-L${sim_output}" -Xlinker=--as-needed ${ARGN} -lcuda
     DEPENDS "${source}"
     DEPFILE "${CMAKE_CURRENT_BINARY_DIR}/${file}.d" VERBATIM)
   set(gpu_programs ${gpu_programs} "${output}" PARENT_SCOPE)
@@ -70,3 +71,4 @@ add_sim_program("${programs_source}/linking/deepbind_library.cu" program_deepbin
 add_gpu_program("${programs_source}/linking/deepbind_library.cu" deepbind_library.so
   ${shared_runtime} -shared -Xcompiler=-fPIC)
 add_custom_target(gpu_programs DEPENDS ${gpu_programs})
+add_dependencies(gpu_programs sim_driver)

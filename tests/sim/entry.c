@@ -112,7 +112,6 @@ static void start(void)
     setrlimit(RLIMIT_NOFILE, &files);
 
     pthread_atfork(sim_lock, sim_unlock, after_fork);
-    execute_init();
     fault_init();
     state = STARTED;
 }

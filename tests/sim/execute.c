@@ -53,10 +53,13 @@ static void on_segfault(int number, siginfo_t *details, void *registers)
     fault_at(address, cause & X86_WRITE_FAULT);
 }
 
-void execute_init(void)
+/* Test frameworks and interpreters set handlers of their own at any time. */
+void execute_claim_segfaults(void)
 {
-    struct sigaction action = {.sa_sigaction = on_segfault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-    sigaction(SIGSEGV, &action, &earlier_handler);
+    struct sigaction own = {.sa_sigaction = on_segfault, .sa_flags = SA_SIGINFO | SA_NODEFER}, old;
+    sigaction(SIGSEGV, &own, &old);
+    if (old.sa_sigaction != on_segfault)
+        earlier_handler = old;
 }
 
 void execute_guarded(CUcontext context, void (*body)(const struct work *), const struct work *work)

@@ -73,7 +73,9 @@ EXPORT int open(const char *path, int flags, ...)
         errno = ENOENT;
         return -1;
     }
-    return tools_file = openat(AT_FDCWD, "/dev/null", flags);
+    int file = openat(AT_FDCWD, "/dev/null", flags);
+    tools_file = file;
+    return file;
 }
 
 static void create_queue(struct queue_request *request)

@@ -47,6 +47,7 @@ struct region *region_add(uintptr_t start, size_t size, size_t extent, enum regi
 void region_remove(struct region *region)
 {
     tdelete(region, &tree, compare);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the list holds `region`
     DL_DELETE(regions, region);
     free(region);
 }

@@ -85,8 +85,8 @@ struct CUctx_st {
     CUdevice device;
     bool active;
     int retains;
-    uint64_t id;
     unsigned peers; /* a bit for each device whose memory it may use */
+    uint64_t id;
     size_t stack_limit;
     CUresult error;
     uint64_t error_due; /* the error stays hidden until this time */
@@ -184,9 +184,10 @@ void work_copy(struct work *to, const struct work *from);
 void work_clear(struct work *work);
 void work_run(CUcontext context, struct work *work); /* releases the lock meanwhile */
 
-/* execute.c. Called without the lock; a fault ends `body` and the context. */
+/* execute.c */
 
-void execute_init(void);
+void execute_claim_segfaults(void);
+/* Both run without the lock. A fault ends `body`, and the context. */
 void execute_guarded(CUcontext context, void (*body)(const struct work *), const struct work *work);
 void execute_kernel(const struct work *work);
 

@@ -47,3 +47,7 @@ function(target_use_sim target runtime)
     --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0)
   target_link_libraries(${target} PRIVATE -Wl,--no-as-needed sim_device ${runtime})
 endfunction()
+
+add_executable(sim_rules "${sim_source}/check/rules.c")
+target_link_libraries(sim_rules PRIVATE sim_driver cmocka)
+add_test(NAME sim_rules COMMAND sim_rules)

@@ -61,6 +61,7 @@ static void run_on_device(CUcontext context, void (*body)(const struct work *),
 {
     if (context_error(context))
         return;
+    execute_claim_segfaults();
     sim_unlock();
     execute_guarded(context, body, work);
     sim_lock();

@@ -1,5 +1,5 @@
 // A store far past a local array.
-// expect: kind=kernel-fault kernel=scratch error=native on=gpu
+// expect: kind=kernel-fault kernel=scratch error=native on=gpu no_hint=stack
 // expect: dump.kind=local-out-of-bounds thorough.kind=local-out-of-bounds
 #include "program.h"
 

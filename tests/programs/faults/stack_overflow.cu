@@ -1,6 +1,6 @@
 // Recursion runs past the 1 KiB that a thread's stack has by default.
 // expect: kind=kernel-fault|stack-overflow kernel=recurse error=native on=gpu
-// expect: dump.kind=stack-overflow "dump.text=(?s)(?=.*1,024)(?=.*StackSize)"
+// expect: dump.kind=stack-overflow dump.text=1,024 dump.hint=stack
 // expect: thorough.kind=kernel-fault|stack-overflow|local-out-of-bounds
 #include "program.h"
 

@@ -1,6 +1,6 @@
 // A graph is replayed after a buffer that it holds was freed.
 // expect: kind=use-after-free access=write kernel=poke size=1024 offset=12 argument=0 node=1
-// expect: error=700
+// expect: error=700 hint=graph
 // variant free:
 // variant stream_free:
 #include "graph.h"

@@ -1,5 +1,6 @@
 // The same size is allocated again, so without gpuguard the stale pointer still works.
 // expect: kind=use-after-free access=write kernel=poke size=4096 offset=40 argument=0 error=700
+// expect: no_hint=race,graph
 #include "kernels.h"
 
 static void run(bool bug)

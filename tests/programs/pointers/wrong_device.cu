@@ -1,6 +1,6 @@
 // A kernel on device 1 is given device 0's buffer. The twins enable peer access.
 // expect: kind=wrong-device access=write kernel=poke size=4096 argument=0 device=0 error=700
-// expect: on=sim "text=(?s)(?=.*device 0)(?=.*device 1)"
+// expect: on=sim hint=peer "text=(?s)(?=.*device 0)(?=.*device 1)"
 // variant enabled_before:
 // variant enabled_after:
 // variant disabled_again:

@@ -1,7 +1,7 @@
 // A buffer is freed on one stream while another has yet to use it. Waiting after each launch
 // hides the race, so only fast mode can see it.
 // expect: kind=use-after-free access=write kernel=poke size=4096 offset=40 argument=0 error=700
-// expect: modes=fast
+// expect: modes=fast hint=race
 #include "kernels.h"
 
 static void run(bool bug)

@@ -1,0 +1,130 @@
+"""Writes docs/detection.md: what each mode and compute-sanitizer find. Needs a GPU.
+
+python3 tests/programs/bug_table.py BUILD_DIRECTORY [--output FILE] [--jobs N]
+"""
+
+import argparse
+import os
+import re
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from program_catalog import CASES, FOLDER
+from program_runner import Setup, executable, run_case
+
+TOOLS = {
+    "default": Setup("gpu", start="run"),
+    "fast": Setup("gpu", start="run", mode="fast"),
+    "thorough": Setup("gpu", start="run", mode="thorough"),
+    "compute-sanitizer": Setup("gpu"),
+}
+# One program for each class of bug.
+ROWS = {
+    "off_by_one_write": "Write one element past a buffer",
+    "write_before.4000": "Write one element before a buffer",
+    "into_neighbour": "Write that reaches the next buffer",
+    "far_index": "Write gigabytes past a buffer",
+    "wrapped_offset": "Offset that wraps at 32 bits",
+    "over_read": "Read past a buffer whose size is a multiple of 256",
+    "read_beside.1001": "Read past a buffer, inside its alignment slack",
+    "read_beside.-1": "Read one element before a buffer",
+    "async_copy": "Asynchronous copy to shared memory that over-reads",
+    "allocators.pinned": "Write past pinned host memory",
+    "own_pool": "Write past a sub-allocation declared through `gpuguard.h`",
+    "cublas_leading_dimension": "Wrong leading dimension given to cuBLAS",
+    "copy_overrun.in": "Copy that overruns a buffer",
+    "use_after_free": "Use after free, with the size allocated again",
+    "use_after_stream_free.0": "Use after a stream-ordered free",
+    "use_after_reset": "Use after a device reset",
+    "free_races_stream": "Free that races another stream",
+    "double_free.device": "Double free",
+    "interior_free": "Free of an interior pointer",
+    "null_pointer.plain": "Null pointer",
+    "host_pointer": "Host pointer",
+    "graph_captured.slack": "Write past a buffer, in a graph",
+    "graph_freed_buffer.free": "Graph that holds a freed buffer",
+    "misaligned": "Misaligned access",
+    "shared_out_of_range": "Write far past shared memory",
+    "shared_overrun": "Write one element past shared memory",
+    "local_out_of_range": "Write far past a local array",
+    "local_overrun": "Read just outside the stack frame",
+    "device_array": "Write one element past a `__device__` array",
+    "stack_overflow": "Stack overflow",
+}
+PAGE = """\
+# What each mode finds
+
+Each row is one program in `tests/programs/`, run once under each tool with no other option.
+**missed** means no report. A tool that also reported the program's correct twin is marked as a
+false alarm. For gpuguard, a report of another kind than the program's bug is shown by that kind.
+
+Measured on {machine} with compute-sanitizer {version}, by
+`python3 tests/programs/bug_table.py build`.
+
+{table}
+"""
+
+
+def reported(build, case, tool, side):
+    """The kinds that the tool reported, or None if it did not run to the end."""
+    if tool == "compute-sanitizer":
+        outcome = run_case(build, case, TOOLS[tool], side, wrapper=[tool])
+        errors = re.search(r"ERROR SUMMARY: (\d+)", outcome.stdout)
+        return errors and ({"error"} if int(errors[1]) else set())
+    outcome = run_case(build, case, TOOLS[tool], side)
+    if outcome.status in (None, 125) or not outcome.reports:
+        return None
+    return {finding["kind"] for finding in outcome.findings}
+
+
+def cell(build, case, tool):
+    bug, twin = (reported(build, case, tool, side) for side in ("bug", "twin"))
+    if bug is None or twin is None:
+        return "did not run"
+    if twin:
+        return "false alarm"
+    if not bug:
+        return "**missed**"
+    right = {"error", *case.expected(["gpu", "dump"])["kind"].split("|")}
+    return "found" if bug & right else ", ".join(f"`{kind}`" for kind in sorted(bug))
+
+
+def output_of(*command):
+    return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--output", type=Path, default=FOLDER.parents[1] / "docs/detection.md")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    arguments = parser.parse_args()
+    build = arguments.build.resolve()
+    for program in ("nvidia-smi", "compute-sanitizer"):
+        if not shutil.which(program):
+            parser.error(f"{program} is not on PATH")
+    by_name = {case.name: case for case in CASES}
+    cases = [by_name[name] for name in ROWS]
+    for case in cases:
+        if not executable(build, case, "gpu").exists():
+            parser.error(f"{executable(build, case, 'gpu')} is missing: build gpu_programs")
+
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        cells = [[pool.submit(cell, build, case, tool) for tool in TOOLS] for case in cases]
+    rows = [["Bug", "Program", *TOOLS], ["---"] * (2 + len(TOOLS))]
+    for case, row in zip(cases, cells, strict=True):
+        rows.append([ROWS[case.name], f"`{case.source.stem}`", *(one.result() for one in row)])
+    gpu = output_of("nvidia-smi", "-i0", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    arguments.output.write_text(
+        PAGE.format(
+            machine=gpu.replace(", ", ", driver "),
+            version=re.search(r"Version (\S+)", output_of("compute-sanitizer", "--version"))[1],
+            table="\n".join("| " + " | ".join(row) + " |" for row in rows),
+        )
+    )
+
+
+if __name__ == "__main__":
+    main()
