@@ -78,9 +78,16 @@ static bool is_misaligned(const struct diagnosis *diagnosis, struct attempt *att
     return is_certain(diagnosis, attempt) && address->value % attempt->access.size != 0;
 }
 
-static bool in_window(const struct attempt *attempt, uint64_t window)
+/* The space that a 64-bit address reaches. The shared window spans a whole cluster, 4 GiB. */
+static enum sass_space space_reached(const struct dump *dump, const struct sass_address *address)
 {
-    return attempt->address.has_high && window && attempt->address.value >> 32 == window >> 32;
+    if (address->has_high && dump->local_window &&
+        address->value - dump->local_window < WINDOW_SIZE)
+        return SASS_LOCAL;
+    if (address->has_high && dump->shared_window &&
+        address->value - dump->shared_window <= UINT32_MAX)
+        return SASS_SHARED;
+    return SASS_GENERIC;
 }
 
 /* Also turns a generic address into one in the space that it reaches. */
@@ -93,15 +100,12 @@ static bool is_out_of_range(const struct diagnosis *diagnosis, struct attempt *a
     uint64_t *address = &attempt->address.value;
     if (!is_certain(diagnosis, attempt))
         return false;
+    enum sass_space reached = space_reached(dump, &attempt->address);
     if (dump->exception == EXCEPTION_ADDRESS_SPACE)
-        return in_window(attempt, dump->shared_window) || in_window(attempt, dump->local_window);
-    if (access->space == SASS_GENERIC && attempt->address.has_high) {
-        if (*address - dump->local_window < WINDOW_SIZE)
-            access->space = SASS_LOCAL;
-        else if (in_window(attempt, dump->shared_window))
-            access->space = SASS_SHARED;
-        if (access->space != SASS_GENERIC)
-            *address %= WINDOW_SIZE;
+        return access->space == SASS_GLOBAL && reached != SASS_GENERIC;
+    if (access->space == SASS_GENERIC && reached != SASS_GENERIC) {
+        access->space = reached;
+        *address %= WINDOW_SIZE;
     }
 
     uint32_t stack_pointer = 0, shared_size = attempt->thread.warp->shared_size;

@@ -96,7 +96,13 @@ char *text_demangle(const char *name)
 {
     int options = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT;
     char *plain = strlen(name) <= MANGLED_LIMIT ? cplus_demangle_v3(name, options) : NULL;
-    return plain ? plain : xstrdup(name);
+    if (!plain)
+        return xstrdup(name);
+
+    /* nvcc puts static device functions in a namespace named after the file. */
+    static const char *const generated[] = {"_INTERNAL_", NULL};
+    const char *rest = text_starts_with_any(plain, generated) ? strstr(plain, "::") : NULL;
+    return rest ? memmove(plain, rest + 2, strlen(rest + 2) + 1) : plain;
 }
 
 bool text_starts_with_any(const char *text, const char *const *prefixes)
