@@ -108,6 +108,7 @@ def run_command(build, setup, command, options=(), variables=None, timeout=TIMEO
     if is_sanitized(build):
         # A preloaded library comes before the sanitizer's runtime, which is harmless here.
         variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
+        variables["TSAN_OPTIONS"] = "atexit_sleep_ms=0"
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:
         mode = "--thorough" if setup.mode == "thorough" else f"--mode={setup.mode}"
         options = [f"--watch={setup.watch}", mode, f"--json={folder}/%p.json", *options]

@@ -105,8 +105,8 @@ static CUresult begin(CUstream stream, CUstreamCaptureMode mode)
     if (stream->capture)
         return CUDA_ERROR_ILLEGAL_STATE;
     struct capture *capture = stream->capture = sim_new(sizeof *capture);
-    *capture = (struct capture){
-        sim_next_id(), sim_new(sizeof *capture->graph), stream, mode, pthread_self(), false, NULL};
+    *capture =
+        (struct capture){sim_next_id(), graph_new(), stream, mode, pthread_self(), false, NULL};
     LL_PREPEND(captures, capture);
     return CUDA_SUCCESS;
 }

@@ -13,6 +13,8 @@ struct reference {
     struct reference *next;
 };
 
+static CUgraph graphs;
+
 /* As on the real driver, the destructor runs on a thread of its own. */
 static void *destroy_object(void *argument)
 {
@@ -68,6 +70,13 @@ void node_set_clear(struct node_set *set)
     *set = (struct node_set){0};
 }
 
+CUgraph graph_new(void)
+{
+    CUgraph graph = sim_new(sizeof *graph);
+    DL_APPEND(graphs, graph);
+    return graph;
+}
+
 CUgraphNode graph_add(CUgraph graph, const struct node_set *dependencies, const struct work *work)
 {
     CUgraphNode node = sim_new(sizeof *node);
@@ -82,7 +91,7 @@ CUgraphNode graph_add(CUgraph graph, const struct node_set *dependencies, const 
 
 CUgraph graph_clone(CUgraph graph)
 {
-    CUgraph clone = sim_new(sizeof *clone);
+    CUgraph clone = graph_new();
     for (size_t i = 0; i < graph->nodes.count; i++) {
         CUgraphNode node = graph->nodes.nodes[i];
         node->clone = graph_add(clone, &node->dependencies, &node->work);
@@ -137,6 +146,7 @@ void graph_free(CUgraph graph)
         free(held);
     }
     node_set_clear(&graph->nodes);
+    DL_DELETE(graphs, graph);
     free(graph);
 }
 
@@ -195,7 +205,7 @@ static CUresult add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphN
     return CUDA_SUCCESS;
 }
 
-API(cuGraphCreate, (CUgraph * graph, IGNORE unsigned flags), ANSWER(graph, sim_new(sizeof **graph)))
+API(cuGraphCreate, (CUgraph * graph, IGNORE unsigned flags), ANSWER(graph, graph_new()))
 API(cuGraphDestroy, (CUgraph graph), check(graph) ?: DO(graph_free(graph)))
 API(cuGraphClone, (CUgraph *clone, CUgraph graph),
     check(graph) ?: check_clonable(graph) ?: ANSWER(clone, graph_clone(graph)))

@@ -1,7 +1,8 @@
 /* The inside of the simulated driver, a stand-in for libcuda.so.1. docs/testing.md describes it.
  *
  * One lock covers all state. Every entry point takes it, and the functions below expect it to be
- * held unless they say otherwise. Waiting releases it. */
+ * held unless they say otherwise. Waiting releases it. Each kind of object is kept on a list, so
+ * that one which a program never destroys is no leak to LeakSanitizer. */
 #pragma once
 
 #define __CUDA_API_VERSION_INTERNAL
@@ -279,11 +280,13 @@ struct CUgraphNode_st {
 struct CUgraph_st {
     struct node_set nodes;
     struct reference *references;
+    struct CUgraph_st *prev, *next;
 };
 
 bool node_set_has(const struct node_set *set, CUgraphNode node);
 void node_set_add(struct node_set *set, CUgraphNode node);
 void node_set_clear(struct node_set *set);
+CUgraph graph_new(void);
 CUgraphNode graph_add(CUgraph graph, const struct node_set *dependencies, const struct work *work);
 CUgraph graph_clone(CUgraph graph);
 CUgraphNode graph_find_clone(CUgraph clone, CUgraphNode original);
