@@ -262,13 +262,9 @@ static bool step_to_caller(struct row *row)
 /* Only -G writes units, and they carry no address ranges of their own. */
 static Dwarf_Die *find_unit(Dwarf *dwarf, uint64_t address, Dwarf_Die *die)
 {
-    for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, die, NULL);) {
-        Dwarf_Die *scopes = NULL;
-        int count = dwarf_getscopes(die, address, &scopes);
-        free(scopes);
-        if (count > 0)
+    for (Dwarf_CU *unit = NULL; !dwarf_get_units(dwarf, unit, &unit, NULL, NULL, die, NULL);)
+        if (frames_unit_holds(die, address))
             return die;
-    }
     return NULL;
 }
 

@@ -1,7 +1,7 @@
 /* Turns record files and GPU core dumps into findings. docs/formats.md lists a finding's keys.
  *
  * Nothing here prints, deletes or changes a file. One thread at a time may use a diagnoser and its
- * readers.
+ * readers. Findings share their frame objects, so do not change a frame.
  */
 #pragma once
 

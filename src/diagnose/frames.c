@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { SCOPE_LIMIT = 128 };
+
 bool frames_is_gpu_library(const char *path)
 {
     static const char *const libraries[] = {
@@ -84,31 +86,59 @@ static void add_with_full_path(json_t *frames, struct frame frame, Dwarf_Die *un
     free(path);
 }
 
+/* Lambdas and local classes put a function inside another that does not hold its code. */
+static bool may_hold_functions(Dwarf_Die *die)
+{
+    int tag = dwarf_tag(die);
+    return tag == DW_TAG_namespace || tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block ||
+           tag == DW_TAG_class_type || tag == DW_TAG_structure_type;
+}
+
+/* Extends `scopes`, which holds `depth` entries, to the innermost one with code at `address`, and
+ * returns the new depth, or 0 if there is none. dwarf_getscopes would lose the callers of an
+ * inlined function, and fails for one that was defined in another unit. */
+static size_t descend(Dwarf_Die scopes[SCOPE_LIMIT], size_t depth, uint64_t address)
+{
+    if (depth == SCOPE_LIMIT)
+        return 0;
+    Dwarf_Die *die = &scopes[depth];
+    for (int end = dwarf_child(die - 1, die); !end; end = dwarf_siblingof(die, die)) {
+        bool holds = dwarf_haspc(die, address) > 0;
+        size_t deeper = holds || may_hold_functions(die) ? descend(scopes, depth + 1, address) : 0;
+        if (deeper || holds)
+            return deeper ? deeper : depth + 1;
+    }
+    return 0;
+}
+
+bool frames_unit_holds(const Dwarf_Die *unit, uint64_t address)
+{
+    Dwarf_Die scopes[SCOPE_LIMIT] = {*unit};
+    return descend(scopes, 1, address);
+}
+
 void frames_add_inlined(json_t *frames, struct frame frame, Dwarf_Die *unit, uint64_t address)
 {
-    /* dwarf_getscopes follows an inlined call to its definition; the callers are its parents. */
-    Dwarf_Die *innermost = NULL, *scopes = NULL;
-    int count = 0;
-    if (unit && dwarf_getscopes(unit, address, &innermost) > 0)
-        count = dwarf_getscopes_die(innermost, &scopes);
+    Dwarf_Die scopes[SCOPE_LIMIT];
     Dwarf_Files *files = NULL;
-    if (count > 0)
-        dwarf_getsrcfiles(unit, &files, NULL);
+    size_t depth = 0;
+    if (unit && dwarf_getsrcfiles(unit, &files, NULL) == 0) {
+        scopes[0] = *unit;
+        depth = descend(scopes, 1, address);
+    }
 
-    for (int i = 0; i < count && dwarf_tag(&scopes[i]) != DW_TAG_subprogram; i++) {
-        if (dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+    while (depth && dwarf_tag(&scopes[depth - 1]) != DW_TAG_subprogram) {
+        Dwarf_Die *scope = &scopes[--depth];
+        if (dwarf_tag(scope) != DW_TAG_inlined_subroutine)
             continue;
         struct frame inlined = frame;
-        inlined.function = function_name(&scopes[i]);
+        inlined.function = function_name(scope);
         inlined.inlined = true;
         add_with_full_path(frames, inlined, unit);
-        frame.file =
-            dwarf_filesrc(files, number_attribute(&scopes[i], DW_AT_call_file), NULL, NULL);
-        frame.line = (int64_t)number_attribute(&scopes[i], DW_AT_call_line);
+        frame.file = dwarf_filesrc(files, number_attribute(scope, DW_AT_call_file), NULL, NULL);
+        frame.line = (int64_t)number_attribute(scope, DW_AT_call_line);
     }
     add_with_full_path(frames, frame, unit);
-    free(innermost);
-    free(scopes);
 }
 
 json_t *frames_best(const json_t *frames)

@@ -24,6 +24,9 @@ void frames_add(json_t *frames, const struct frame *frame);
  * be NULL. */
 void frames_add_inlined(json_t *frames, struct frame frame, Dwarf_Die *unit, uint64_t address);
 
+/* Whether any function in the unit has code at `address`. */
+bool frames_unit_holds(const Dwarf_Die *unit, uint64_t address);
+
 /* The innermost frame with a source line of the user's own, else with any line, else NULL. */
 json_t *frames_best(const json_t *frames);
 

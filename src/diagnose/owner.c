@@ -153,7 +153,12 @@ static void choose_owner(struct diagnosis *diagnosis)
         here = buffers_at(incident, diagnosis->launch, diagnosis->address + FAULT_PAGE_SIZE - 1);
     bool near = here && (!by_kernel || buffers_distance(here, diagnosis->address) < NEAR_DISTANCE);
     bool on_host = incident->raw.flags & INCIDENT_HOST_ADDRESS;
+    /* The trace ignores branches, so it gives way to an address that speaks for itself. */
+    bool plain = (here && buffers_distance(here, diagnosis->address) <= FAULT_PAGE_SIZE) ||
+                 (on_host && stray_argument(diagnosis, FOUR_GIB));
     const struct argument *traced = traced_argument(diagnosis);
+    if (traced && plain && traced->buffer != here)
+        traced = NULL;
 
     if (traced && buffers_distance(traced->buffer, diagnosis->address) <= FAR_REACH) {
         diagnosis->pointer = traced;

@@ -23,7 +23,7 @@ struct value {
 struct walk {
     const struct sass_thread *thread;
     unsigned steps;
-    uint32_t *sources; /* if set, registers are never read, and the constants met are listed here */
+    uint32_t *sources; /* if set, the constants met are listed here */
     size_t source_count;
 };
 
@@ -73,11 +73,10 @@ static struct value constant(struct walk *walk, struct instruction instruction, 
     uint32_t offset = instruction_bits(instruction, 38, 16) + 4 * word;
     if (instruction_bits(instruction, 54, 5) != 0)
         return (struct value){0};
-    if (walk->sources) {
-        if (walk->source_count < SASS_SOURCE_LIMIT)
-            walk->sources[walk->source_count++] = offset;
+    if (walk->sources && walk->source_count < SASS_SOURCE_LIMIT)
+        walk->sources[walk->source_count++] = offset;
+    if (!walk->thread->warp)
         return (struct value){0};
-    }
     const struct dump_grid *grid = &walk->thread->warp->grid;
     if (offset >= CONSTANT_SIZES_END)
         return word_at(grid->parameters, offset - grid->parameters_offset);
@@ -86,7 +85,7 @@ static struct value constant(struct walk *walk, struct instruction instruction, 
 
 static struct value special(const struct walk *walk, unsigned number)
 {
-    if (walk->sources)
+    if (!walk->thread->warp || !walk->thread->lane)
         return (struct value){0};
     if (number - SPECIAL_THREAD < 3)
         return known(walk->thread->lane->thread[number - SPECIAL_THREAD]);

@@ -86,8 +86,10 @@ bool text_fail(char problem[DIAGNOSE_PROBLEM_SIZE], const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(problem, DIAGNOSE_PROBLEM_SIZE, format, arguments);
+    char *text = xvasprintf(format, arguments);
     va_end(arguments);
+    snprintf(problem, DIAGNOSE_PROBLEM_SIZE, "%s", text);
+    free(text);
     return false;
 }
 

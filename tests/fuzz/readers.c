@@ -13,7 +13,7 @@ static uint64_t random_state, rounds;
 static uint64_t pick(uint64_t bound)
 {
     random_state = random_state * 6364136223846793005 + 1442695040888963407;
-    return (random_state >> 24) % bound;
+    return bound ? (random_state >> 24) % bound : 0;
 }
 
 static void damage(unsigned char *bytes, size_t size)

@@ -125,6 +125,13 @@ TEST(the_code_shows_whose_far_address_it_is)
     EXPECT("offset", "-1048580");
 }
 
+TEST(an_address_at_a_buffers_edge_outweighs_the_code)
+{
+    scene_dump("lines-last_store", "last_store", SECOND_END, ACCESS_WRITE);
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("allocation.argument", "1");
+}
+
 /* Its far address fell in the window of shared memory, so there was no page fault. */
 TEST(a_triton_kernel_gives_its_python_line)
 {
@@ -288,6 +295,7 @@ int main(void)
         cmocka_unit_test(inlined_calls_are_frames),
         cmocka_unit_test(real_calls_are_frames_with_or_without_lines),
         cmocka_unit_test(the_code_shows_whose_far_address_it_is),
+        cmocka_unit_test(an_address_at_a_buffers_edge_outweighs_the_code),
         cmocka_unit_test(a_triton_kernel_gives_its_python_line),
         cmocka_unit_test(a_pointer_in_a_struct_is_found),
         cmocka_unit_test(faults_outside_the_heap),

@@ -81,7 +81,7 @@ TEST(inlined_calls_have_their_own_lines)
     scene_diagnose();
     EXPECT("stack.0.function", "inlined_helper");
     EXPECT("stack.0.inlined", "true");
-    EXPECT("stack.0.file", __FILE__);
+    EXPECT_PART("stack.0.file", "/tests/unit/diagnose_stacks.c");
     EXPECT("stack.0.line", NUMBER(inner));
     EXPECT("stack.0.framework", "false");
     EXPECT("stack.1.function", __func__);
