@@ -25,14 +25,13 @@ bool frames_is_gpu_library(const char *path)
 
 static bool is_framework(const struct frame *frame)
 {
-    static const char *const installed[] = {"/site-packages/",        "/dist-packages/",
-                                            "/lib/python3",           "/lib64/python3",
-                                            "/torchinductor_",        "/include/c++/",
-                                            "/targets/x86_64-linux/", "/bin/../include/",
-                                            "/gpuguard/python/",      NULL};
-    static const char *const system[] = {"/usr/lib/", "/usr/lib64/",     "/lib/",
-                                         "/lib64/",   "/usr/include/",   "/usr/local/cuda",
-                                         "<frozen ",  "<eval_with_key>", NULL};
+    static const char *const installed[] = {
+        "/site-packages/",        "/dist-packages/",  "/lib/python3",
+        "/lib64/python3",         "/torchinductor_",  "/include/c++/",
+        "/targets/x86_64-linux/", "/bin/../include/", NULL};
+    static const char *const system[] = {
+        "/usr/lib/",       "/usr/lib64/", "/lib/",     "/lib64/",         "/usr/include/",
+        "/usr/local/cuda", "<frozen ",    "<gpuguard", "<eval_with_key>", NULL};
     static const char *const runtimes[] = {"libstdc++.", "libgomp.", "libffi", NULL};
     return text_holds_any(frame->file, installed) || text_starts_with_any(frame->file, system) ||
            text_holds_any(frame->module, installed) || text_holds_any(frame->module, runtimes) ||

@@ -47,8 +47,10 @@ static bool is_kernel_stub(const json_t *frame, const json_t *callee, const char
         return false;
     int length = (int)strcspn(function, "(<");
     char *mangled = xasprintf("%d%.*s", length, length, function);
-    bool same = strstr(called, mangled);
+    char *wrapped = xasprintf("_stub_%.*s<", length, function);
+    bool same = strstr(called, mangled) || strstr(called, wrapped);
     free(mangled);
+    free(wrapped);
     return same;
 }
 

@@ -62,6 +62,7 @@ __attribute__((always_inline)) static inline int inlined_helper(void)
 __attribute__((noinline)) static void __cudart123(void)
 {
     add_caller();
+    add_caller(); /* unlike blur, or the compiler merges the two */
 }
 
 __attribute__((always_inline)) static inline void __device_stub__Z4blurPf(void)
