@@ -10,22 +10,18 @@ endforeach()
 # Each folder is a static library, so that the unit tests can link it.
 function(gpuguard_folder_library folder)
   file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.c)
-  if(sources)
-    add_library(gpuguard_${folder} STATIC ${sources})
-    target_link_libraries(gpuguard_${folder} PUBLIC ${ARGN})
-  endif()
+  add_library(gpuguard_${folder} STATIC ${sources})
+  target_link_libraries(gpuguard_${folder} PUBLIC ${ARGN})
 endfunction()
 
 gpuguard_folder_library(diagnose gpuguard_common
   ${GPUGUARD_LIB_dw} ${GPUGUARD_LIB_elf} ${GPUGUARD_LIB_jansson} ${GPUGUARD_LIB_iberty})
-gpuguard_folder_library(report gpuguard_common ${GPUGUARD_LIB_jansson})
+gpuguard_folder_library(report gpuguard_diagnose)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
-if(cli_sources)
 add_executable(gpuguard ${cli_sources})
-target_link_libraries(gpuguard PRIVATE gpuguard_report gpuguard_diagnose cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(gpuguard PRIVATE gpuguard_report cuda_headers ${CMAKE_DL_LIBS})
 set_target_properties(gpuguard PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
   INSTALL_RPATH "$ORIGIN/../lib/gpuguard"
   BUILD_WITH_INSTALL_RPATH ON)
-endif()

@@ -1,0 +1,146 @@
+/* Turns flags into GPUGUARD_* variables, which is how they reach this process and its children. */
+#include "cli/arguments.h"
+
+#include "cli/manual.h"
+#include "common/options.h"
+#include "report/words.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *const destinations[] = {"json", "sarif", "junit", "log-file", "run-dir", NULL};
+
+static const char *const report_flags[] = {
+    "suppressions", "gen-suppressions", "json",         "sarif",       "junit",
+    "log-file",     "error-exitcode",   "require-cuda", "min-guarded", NULL,
+};
+
+static bool allowed(const struct option_info *option, bool for_report)
+{
+    for (const char *const *flag = report_flags; *flag; flag++) {
+        if (strcmp(*flag, option->flag) == 0)
+            return true;
+    }
+    return !for_report;
+}
+
+static void refuse_flag(const char *argument, bool for_report)
+{
+    words_print(stderr, "gpuguard: unknown option '%s'%s. The options are", argument,
+                for_report ? " for report" : "");
+    for (size_t i = 0; i < option_count; i++) {
+        if (allowed(&option_table[i], for_report))
+            fprintf(stderr, " --%s", option_table[i].flag);
+    }
+    fputs(". See gpuguard --help.\n", stderr);
+}
+
+/* Returns the number of arguments that it used, or 0 after complaining. */
+static int take_flag(char **arguments, bool for_report)
+{
+    const char *argument = arguments[0];
+    if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
+        manual_help(stdout);
+        exit(0);
+    }
+    const char *equals = strchrnul(argument, '=');
+    const struct option_info *option =
+        argument[1] == '-' ? options_find(argument + 2, (size_t)(equals - argument - 2)) : NULL;
+    if (!option || !allowed(option, for_report)) {
+        refuse_flag(argument, for_report);
+        return 0;
+    }
+
+    bool separate = !*equals && *option->values;
+    const char *value = *equals ? equals + 1 : separate ? arguments[1] : "yes";
+    if (!value || (separate && strncmp(value, "--", 2) == 0)) {
+        words_complain("--%s needs a value: --%s=%s", option->flag, option->flag, option->values);
+        return 0;
+    }
+    struct options scratch;
+    const char *expected = option->parse(option, value, (char *)&scratch + option->offset);
+    if (expected) {
+        words_complain("bad value '%s' for --%s: expected %s", value, option->flag, expected);
+        return 0;
+    }
+    char name[OPTION_VARIABLE_SIZE];
+    options_variable(option, name);
+    setenv(name, value, 1);
+    return 1 + separate;
+}
+
+bool arguments_take_flags(char ***arguments, bool for_report)
+{
+    char **next = *arguments;
+    char **operands = *arguments;
+    while (*next && (for_report || **next == '-') && strcmp(*next, "--") != 0) {
+        int used = **next == '-' ? take_flag(next, for_report) : 1;
+        if (!used)
+            return false;
+        if (**next != '-')
+            *operands++ = *next;
+        next += used;
+    }
+    if (*next && strcmp(*next, "--") == 0)
+        next++;
+    /* Slide the earlier operands up against the rest. */
+    size_t count = (size_t)(operands - *arguments);
+    *arguments = memmove(next - count, *arguments, count * sizeof *next);
+    return true;
+}
+
+static void variable_of(const char *flag, char name[OPTION_VARIABLE_SIZE])
+{
+    options_variable(options_find(flag, strlen(flag)), name);
+}
+
+static void visit_destinations(void (*visit)(const char *name, const char *value, const char *mark))
+{
+    for (const char *const *flag = destinations; *flag; flag++) {
+        char name[OPTION_VARIABLE_SIZE];
+        variable_of(*flag, name);
+        char *mark = words_format("GPUGUARD_INTERNAL_%s", name + strlen("GPUGUARD_"));
+        if (getenv(name))
+            visit(name, getenv(name), mark);
+        free(mark);
+    }
+}
+
+static void set_mark(const char *name, const char *value, const char *mark)
+{
+    (void)name;
+    setenv(mark, value, 1);
+}
+
+static void forget_if_marked(const char *name, const char *value, const char *mark)
+{
+    const char *marked = getenv(mark);
+    if (marked && strcmp(marked, value) == 0)
+        unsetenv(name);
+}
+
+void arguments_mark_destinations(void)
+{
+    visit_destinations(set_mark);
+}
+
+void arguments_forget_marked_destinations(void)
+{
+    visit_destinations(forget_if_marked);
+}
+
+void arguments_export_path(const char *flag, const char *path)
+{
+    if (!path)
+        return;
+    char *pattern = words_need(calloc(2 * strlen(path) + 1, 1));
+    for (char *next = pattern; *path; path++) {
+        if (*path == '%')
+            *next++ = '%';
+        *next++ = *path;
+    }
+    char name[OPTION_VARIABLE_SIZE];
+    variable_of(flag, name);
+    setenv(name, pattern, 1);
+    free(pattern);
+}

@@ -1,0 +1,10 @@
+/* The program's commands. Each takes the NULL-ended arguments after its name and returns the exit
+ * status. */
+#pragma once
+
+int command_run(char **arguments);
+int command_report(char **arguments);
+int command_doctor(char **arguments);
+
+/* What the library, the build and `doctor` ask of the program. Not for users. */
+int command_internal(char **arguments);

@@ -1,0 +1,206 @@
+/* gpuguard internal: what the library, the build and `doctor` ask of the program.
+ *
+ *     finding FILE.rec OFFSET   prints the incident at OFFSET; answers 1 if it is unsuppressed
+ *     verdict FILE.rec OFFSET   the same answer, with no printing and no side effects
+ *     exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
+ *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
+ *
+ * An answer is a decimal number on descriptor 3. No answer means failure. */
+#include "cli/commands.h"
+#include "cli/manual.h"
+#include "cli/runs.h"
+#include "cli/selftest.h"
+#include "cli/source.h"
+#include "cli/store.h"
+#include "report/finding.h"
+#include "report/suppressions.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+enum { ANSWER_DESCRIPTOR = 3, NO_ANSWER = -1 };
+
+struct question {
+    struct session session;
+    const char *record;
+    uint64_t number; /* an offset or a status */
+    json_t *stored;  /* the store's event at that offset */
+};
+
+static void pick_stored(json_t *event, void *context)
+{
+    struct question *question = context;
+    if ((uint64_t)field_number(event, "offset") == question->number)
+        question->stored = json_incref(event);
+}
+
+/* The store is asked last and wins, since the dump can be deleted at any moment after it is
+ * written. */
+static int judge(struct question *question, bool expect_stored)
+{
+    struct diagnose_event event = {.type = DIAGNOSE_END};
+    if (expect_stored)
+        store_replay(question->record, pick_stored, question);
+    struct diagnose_reader *reader;
+    if (!question->stored && diagnose_open(question->session.diagnoser, question->record, &reader,
+                                           event.problem) == DIAGNOSE_OPEN) {
+        diagnose_seek(reader, question->number);
+        diagnose_next(reader, &event);
+        diagnose_close(reader);
+        store_replay(question->record, pick_stored, question);
+    }
+    const json_t *finding = event.type == DIAGNOSE_FINDING ? event.value : NULL;
+    if (question->stored)
+        finding = field(question->stored, "finding");
+    int answer = finding && !suppressions_match(question->session.result.suppressions, finding);
+    if (question->stored ? field(question->stored, "problem") != NULL : event.type >= DIAGNOSE_END)
+        answer = NO_ANSWER;
+    json_decref(event.value);
+    json_decref(question->stored);
+    return answer;
+}
+
+static int answer_verdict(struct question *question)
+{
+    return judge(question, false);
+}
+
+/* Returns whether a dump was kept. */
+static bool catch_up(struct question *question, bool at_exit)
+{
+    session_open_outputs(&question->session, true);
+    struct source source;
+    source_create(&source, &question->session, question->record,
+                  SOURCE_STORE | SOURCE_DELETE_DUMPS | SOURCE_PRINT);
+    source_finish(&source, at_exit);
+    source_destroy(&source);
+    return source.kept_dump;
+}
+
+/* The output files are written now too, since many programs abort on a CUDA error. */
+static int answer_finding(struct question *question)
+{
+    catch_up(question, false);
+    if (json_array_size(question->session.result.findings))
+        session_write(&question->session, 0);
+    return judge(question, true);
+}
+
+static bool holds_a_record(const char *directory)
+{
+    DIR *listing = opendir(directory);
+    bool found = !listing;
+    for (struct dirent *entry; !found && (entry = readdir(listing));)
+        found = runs_has_suffix(entry->d_name, RECORD_SUFFIX);
+    if (listing)
+        closedir(listing);
+    return found;
+}
+
+/* Only a directory that the library made is removed, and only once no other process has a record
+ * there. */
+static void tidy(const char *record)
+{
+    char *directory = realpath(record, NULL);
+    if (!directory)
+        return;
+    *strrchr(directory, '/') = '\0';
+    if (strncmp(basename(directory), "gpuguard-", strlen("gpuguard-")) == 0) {
+        char *store = store_path(record);
+        unlink(store);
+        free(store);
+        unlink(record);
+        if (!holds_a_record(directory))
+            runs_remove(directory);
+    }
+    free(directory);
+}
+
+static int answer_exit(struct question *question)
+{
+    const struct options *options = &question->session.options;
+    bool kept_dump = catch_up(question, true);
+    int status = session_finish(&question->session, (int)(question->number & 0xff));
+    if (!options->run_dir && !(kept_dump && options->gpu_dump == GPU_DUMP_KEEP))
+        tidy(question->record);
+    return status;
+}
+
+static bool read_header(const char *record, struct record_header *header)
+{
+    struct diagnoser *diagnoser = words_need(diagnose_create());
+    struct diagnose_reader *reader;
+    char problem[DIAGNOSE_PROBLEM_SIZE];
+    bool opened = diagnose_open(diagnoser, record, &reader, problem) == DIAGNOSE_OPEN;
+    if (opened) {
+        *header = *diagnose_header(reader);
+        diagnose_close(reader);
+    } else {
+        words_complain("%s: %s", record, problem);
+    }
+    diagnose_destroy(diagnoser);
+    return opened;
+}
+
+static int ask(int (*answer)(struct question *question), const char *record, const char *number)
+{
+    char *rest;
+    struct question question = {.record = record, .number = strtoull(number, &rest, 10)};
+    struct record_header header;
+    if (rest == number || *rest || !read_header(record, &header))
+        return NO_ANSWER;
+
+    /* Several threads of one process can ask at once. */
+    int lock = open(record, O_RDONLY | O_CLOEXEC);
+    flock(lock, LOCK_EX);
+    session_open(&question.session, header.pid);
+    question.session.start_ns = header.start_ns;
+    int result = answer(&question);
+    session_close(&question.session);
+    if (lock >= 0)
+        close(lock);
+    return result;
+}
+
+static int reply(int answer)
+{
+    fflush(stderr);
+    return answer != NO_ANSWER && dprintf(ANSWER_DESCRIPTOR, "%d\n", answer) > 0
+               ? 0
+               : EXIT_GPUGUARD_FAILED;
+}
+
+static bool is(char **arguments, const char *name, int operands)
+{
+    int count = 0;
+    while (arguments[count])
+        count++;
+    return count == operands + 1 && strcmp(arguments[0], name) == 0;
+}
+
+int command_internal(char **arguments)
+{
+    if (is(arguments, "self-test", 1))
+        return selftest_main(arguments[1]);
+    if (is(arguments, "man", 0) || is(arguments, "markdown", 0)) {
+        (is(arguments, "man", 0) ? manual_man : manual_markdown)(stdout);
+        return fflush(stdout) == 0 ? 0 : EXIT_GPUGUARD_FAILED;
+    }
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    if (is(arguments, "finding", 2))
+        return reply(ask(answer_finding, arguments[1], arguments[2]));
+    if (is(arguments, "verdict", 2))
+        return reply(ask(answer_verdict, arguments[1], arguments[2]));
+    if (is(arguments, "exit", 2))
+        return reply(ask(answer_exit, arguments[1], arguments[2]));
+    if (is(arguments, "dump-error", 1))
+        return reply(diagnose_dump_error(arguments[1]));
+    words_complain("gpuguard internal is for gpuguard's own use. See gpuguard --help.");
+    return EXIT_GPUGUARD_FAILED;
+}

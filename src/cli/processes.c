@@ -1,0 +1,86 @@
+/* What /proc says about the processes around this one. */
+#include "cli/processes.h"
+
+#include "common/record.h"
+#include "report/words.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+enum { STAT_PARENT = 4, STAT_START_TIME = 22 };
+
+static FILE *open_entry(int pid, const char *name)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+    return fopen(path, "re");
+}
+
+/* A numbered field of /proc/PID/stat, or 0. The second field, the name, can hold anything. */
+static long long stat_field(int pid, int number)
+{
+    char text[1024] = "";
+    FILE *in = open_entry(pid, "stat");
+    if (in) {
+        text[fread(text, 1, sizeof text - 1, in)] = '\0';
+        fclose(in);
+    }
+    const char *c = strrchr(text, ')');
+    for (int at = 2; c && at < number; at++)
+        c = strchr(c + 1, ' ');
+    return c ? strtoll(c, NULL, 10) : 0;
+}
+
+static bool has_library(int pid)
+{
+    FILE *in = open_entry(pid, "maps");
+    char *line = NULL;
+    size_t size = 0;
+    bool found = false;
+    while (in && !found && getline(&line, &size, in) > 0)
+        found = strstr(line, "/libgpuguard.so");
+    free(line);
+    if (in)
+        fclose(in);
+    return found;
+}
+
+static uint64_t identify(int pid)
+{
+    struct utsname machine = {0};
+    uname(&machine);
+    char *text =
+        words_format("%s %d %lld", machine.nodename, pid, stat_field(pid, STAT_START_TIME));
+    uint64_t hash = record_checksum(text, strlen(text));
+    free(text);
+    return hash;
+}
+
+char *processes_writer_name(int pid)
+{
+    /* A gpuguard run or report is a job of its own. */
+    int root = pid;
+    for (int parent; pid != getpid() && (parent = (int)stat_field(root, STAT_PARENT)) > 0 &&
+                     has_library(parent);)
+        root = parent;
+    return words_format("%016" PRIx64 "-%016" PRIx64, identify(root), identify(pid));
+}
+
+void processes_signal_children(int signal_number)
+{
+    DIR *all = opendir("/proc");
+    if (!all)
+        return;
+    for (struct dirent *entry; (entry = readdir(all));) {
+        int pid = (int)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && stat_field(pid, STAT_PARENT) == getpid())
+            kill(pid, signal_number);
+    }
+    closedir(all);
+}

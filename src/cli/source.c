@@ -1,0 +1,171 @@
+/* Feeds one record file into a session: first what is already resolved, then the rest. */
+#include "cli/source.h"
+
+#include "cli/store.h"
+#include "report/finding.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { EVENTS_PER_TURN = 512 };
+
+void source_create(struct source *source, struct session *session, const char *path, unsigned flags)
+{
+    *source = (struct source){
+        .session = session,
+        .path = words_need(strdup(path)),
+        .flags = flags,
+        .tallies = json_object(),
+    };
+}
+
+void source_destroy(struct source *source)
+{
+    free(source->path);
+    json_decref(source->tallies);
+}
+
+static void add_problem(struct source *source, const char *problem)
+{
+    result_problem(&source->session->result, "%s: %s. Findings may be missing.", source->path,
+                   problem);
+}
+
+static void apply(struct source *source, json_t *event, bool print)
+{
+    struct session *session = source->session;
+    struct words number = words_number(field_number(event, "number"));
+    json_t *finding = field(event, "finding");
+    if (json_is_object(finding)) {
+        json_t *tally;
+        enum result_news news = result_add(&session->result, finding, &tally);
+        json_object_set_new(source->tallies, number.text, tally);
+        if (news == RESULT_NEW && print)
+            session_print(session, finding);
+        if (news != RESULT_NEW && field_text(finding, "dump"))
+            result_note(&session->result, "The GPU core dump of process %lld is %s",
+                        field_number(finding, "pid"), field_text(finding, "dump"));
+        source->kept_dump |= field_text(finding, "dump") != NULL;
+    }
+    if (field(event, "repeats"))
+        result_repeat(field(source->tallies, number.text), field_number(event, "repeats"));
+    if (field_text(event, "note"))
+        result_note(&session->result, "%s", field_text(event, "note"));
+    if (field_text(event, "problem"))
+        add_problem(source, field_text(event, "problem"));
+    source->offset = (uint64_t)field_number(event, "next");
+}
+
+static void apply_stored(json_t *event, void *context)
+{
+    apply(context, event, false);
+}
+
+/* The path of the finding's dump if it is due for deletion, to free. The user's own dumps are never
+ * beside the record. It is rebuilt from the record's path, since JSON cannot hold every file name.
+ */
+static char *disposable_dump(const struct source *source, const json_t *finding)
+{
+    const char *dump = field_text(finding, "dump");
+    if (!dump || !(source->flags & SOURCE_DELETE_DUMPS) ||
+        source->session->options.gpu_dump == GPU_DUMP_KEEP)
+        return NULL;
+    char *beside = words_format("%.*s%s", (int)(basename(source->path) - source->path),
+                                source->path, basename(dump));
+    json_t *as_text = diagnose_text(beside);
+    if (!json_equal(as_text, field(finding, "dump"))) {
+        free(beside);
+        beside = NULL;
+    }
+    json_decref(as_text);
+    return beside;
+}
+
+static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, uint64_t next)
+{
+    json_t *object = json_pack("{sIsIsI}", "offset", (json_int_t)from, "next", (json_int_t)next,
+                               "number", (json_int_t)event->number);
+    if (event->type == DIAGNOSE_FINDING || event->type == DIAGNOSE_NOTE)
+        json_object_set_new(object, event->type == DIAGNOSE_NOTE ? "note" : "finding",
+                            event->value);
+    else if (event->type == DIAGNOSE_REPEAT)
+        json_object_set_new(object, "repeats", json_integer((json_int_t)event->count));
+    else if (event->type == DIAGNOSE_CORRUPT)
+        json_object_set_new(object, "problem", diagnose_text(event->problem));
+    return object;
+}
+
+/* Takes `event`. It is stored before its dump is deleted, so one of the two always exists. */
+static void resolve(struct source *source, json_t *event)
+{
+    char *dump = disposable_dump(source, field(event, "finding"));
+    if (dump)
+        json_object_set_new(field(event, "finding"), "dump", json_null());
+    if (source->flags & SOURCE_STORE && !store_append(source->path, event)) {
+        result_problem(&source->session->result, "Cannot store the findings beside %s: %s.",
+                       source->path, strerror(errno));
+        source->flags &= ~(unsigned)(SOURCE_STORE | SOURCE_DELETE_DUMPS);
+    }
+    if (dump && source->flags & SOURCE_DELETE_DUMPS)
+        unlink(dump);
+    free(dump);
+    apply(source, event, source->flags & SOURCE_PRINT);
+    json_decref(event);
+}
+
+static void start(struct source *source)
+{
+    source->offset = RECORD_HEADER_SIZE;
+    if (!store_replay(source->path, apply_stored, source))
+        add_problem(source, "a newer gpuguard stored its findings, so use that version");
+}
+
+static bool read_frames(struct source *source, bool writer_gone)
+{
+    struct diagnose_reader *reader;
+    char problem[DIAGNOSE_PROBLEM_SIZE];
+    enum diagnose_status status =
+        diagnose_open(source->session->diagnoser, source->path, &reader, problem);
+    if (status != DIAGNOSE_OPEN) {
+        if (writer_gone)
+            add_problem(source, problem);
+        return false;
+    }
+    source->header = *diagnose_header(reader);
+    diagnose_seek(reader, source->offset);
+
+    int turn = 0;
+    for (struct diagnose_event event; turn < EVENTS_PER_TURN; turn++) {
+        enum diagnose_event_type type = diagnose_next(reader, &event);
+        if (type == DIAGNOSE_TORN && writer_gone)
+            add_problem(source, event.problem);
+        if (type == DIAGNOSE_TORN || type == DIAGNOSE_END)
+            break;
+        resolve(source, event_as_json(&event, source->offset, diagnose_tell(reader)));
+    }
+    diagnose_close(reader);
+    return turn == EVENTS_PER_TURN;
+}
+
+bool source_read_some(struct source *source)
+{
+    if (!source->offset)
+        start(source);
+    struct stat status;
+    bool unchanged = source->header.version && stat(source->path, &status) == 0 &&
+                     (uint64_t)status.st_size == source->offset;
+    return !unchanged && read_frames(source, false);
+}
+
+void source_finish(struct source *source, bool writer_gone)
+{
+    if (!source->offset)
+        start(source);
+    while (read_frames(source, writer_gone))
+        continue;
+    if (source->header.version)
+        result_add_process(&source->session->result, &source->header);
+}

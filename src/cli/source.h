@@ -1,0 +1,33 @@
+/* Feeds one record file into a session: first what is already resolved, then the rest. */
+#pragma once
+
+#include "cli/session.h"
+
+enum source_flag {
+    SOURCE_STORE = 1 << 0,        /* write the store */
+    SOURCE_DELETE_DUMPS = 1 << 1, /* once diagnosed, unless --gpu-dump=keep */
+    SOURCE_PRINT = 1 << 2, /* the findings that nobody has resolved, and so printed, before */
+};
+
+/* It holds no file descriptor between calls, so a run can have any number of them. */
+struct source {
+    struct session *session;
+    char *path;
+    unsigned flags;
+    uint64_t offset; /* of the next frame; 0 before the store is read */
+    json_t *tallies; /* by incident number */
+    bool kept_dump;
+    struct record_header header; /* as last read; zero until then */
+};
+
+void source_create(struct source *source, struct session *session, const char *path,
+                   unsigned flags);
+void source_destroy(struct source *source);
+
+/* Takes in the frames that are there now. Returns true if it stopped early, to let the caller
+ * attend to other things. */
+bool source_read_some(struct source *source);
+
+/* Takes in everything, then the process's coverage. With `writer_gone`, a frame that is cut short
+ * is a problem. Call it once. */
+void source_finish(struct source *source, bool writer_gone);

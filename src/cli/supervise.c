@@ -1,0 +1,149 @@
+/* Runs the command and stays with its process tree: signals, orphans and --halt-on-error. */
+#include "cli/supervise.h"
+
+#include "cli/child.h"
+#include "cli/processes.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+/* In milliseconds. A daemon that the command started never ends, so the waits are bounded. */
+enum {
+    TICK = 250,
+    WAIT_FOR_ANY_ORPHAN = 2000,
+    WAIT_FOR_CUDA_ORPHAN = 30000,
+    WAIT_BEFORE_KILL = 3000,
+};
+
+struct tree {
+    struct supervision outcome;
+    int command; /* 0 once it has ended */
+    long long ended_at;
+    long long halted_at;
+    bool interrupted; /* by a signal after the command ended */
+    bool announced;
+};
+
+static long long milliseconds(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000LL + time.tv_nsec / 1000000;
+}
+
+static int catch_signals(sigset_t *original)
+{
+    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD};
+    sigset_t caught;
+    sigemptyset(&caught);
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
+        sigaddset(&caught, numbers[i]);
+    int descriptor = signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
+    /* A closed pipe or a size limit should fail one write, not end the run. */
+    sigaddset(&caught, SIGPIPE);
+    sigaddset(&caught, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &caught, original);
+    signal(SIGCHLD, SIG_DFL);
+    return descriptor;
+}
+
+/* The terminal signals the whole process group, so the command has that one already. Only a hang-up
+ * goes to the session's leader alone. */
+static bool reached_command(const struct signalfd_siginfo *info)
+{
+    return info->ssi_code == SI_KERNEL && !(info->ssi_signo == SIGHUP && getsid(0) == getpid());
+}
+
+static void pass_signals(struct tree *tree, int descriptor)
+{
+    struct signalfd_siginfo info;
+    while (read(descriptor, &info, sizeof info) == sizeof info) {
+        int number = (int)info.ssi_signo;
+        if (number == SIGCHLD)
+            continue;
+        if (tree->command) {
+            if (!reached_command(&info) && (int)info.ssi_pid != tree->command)
+                kill(tree->command, number);
+        } else if (number != SIGWINCH) {
+            tree->interrupted = true;
+            if (!reached_command(&info))
+                processes_signal_children(number);
+        }
+    }
+}
+
+static void reap(struct tree *tree)
+{
+    int pid, status;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+        if (pid == tree->command) {
+            tree->command = 0;
+            tree->outcome.status = child_exit_status(status);
+            tree->ended_at = milliseconds();
+        }
+    }
+    tree->outcome.left_others = pid == 0;
+}
+
+/* Children are adopted as their parents die, so repeating the kill reaches the whole tree. */
+static void halt(struct tree *tree)
+{
+    if (!tree->outcome.halted) {
+        tree->outcome.halted = true;
+        tree->halted_at = milliseconds();
+        processes_signal_children(SIGTERM);
+    } else if (!tree->command || milliseconds() - tree->halted_at > WAIT_BEFORE_KILL) {
+        processes_signal_children(SIGKILL);
+    }
+}
+
+static bool worth_waiting(struct tree *tree, const struct watch *watch)
+{
+    if (tree->command)
+        return true;
+    tree->outcome.left_running = tree->outcome.left_others ? watch_running_process(watch) : 0;
+    long long waited = milliseconds() - tree->ended_at;
+    if (!tree->outcome.left_others || tree->interrupted)
+        return false;
+    if (waited < WAIT_FOR_ANY_ORPHAN)
+        return true;
+    if (tree->outcome.left_running && !tree->announced)
+        words_complain("the command has ended; waiting up to %d s for process %d, which uses CUDA",
+                       WAIT_FOR_CUDA_ORPHAN / 1000, tree->outcome.left_running);
+    tree->announced |= tree->outcome.left_running != 0;
+    return tree->outcome.left_running && waited < WAIT_FOR_CUDA_ORPHAN;
+}
+
+struct supervision supervise(struct watch *watch, char **command)
+{
+    sigset_t original;
+    int signals = catch_signals(&original);
+    if (signals < 0) {
+        words_complain("cannot catch signals: %s", strerror(errno));
+        return (struct supervision){.status = EXIT_GPUGUARD_FAILED};
+    }
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    struct tree tree = {.command = child_start(command, &original)};
+    tree.outcome.started = tree.command > 0;
+    tree.outcome.status = -tree.command;
+
+    const struct session *session = watch->session;
+    struct pollfd events[] = {{signals, POLLIN, 0}, {watch->fifo, POLLIN, 0}};
+    for (bool more = false; tree.outcome.started && worth_waiting(&tree, watch);) {
+        poll(events, 2, more ? 0 : TICK);
+        pass_signals(&tree, signals);
+        reap(&tree);
+        more = watch_read(watch);
+        if (session->options.halt_on_error && json_array_size(session->result.findings))
+            halt(&tree);
+    }
+    close(signals);
+    return tree.outcome;
+}

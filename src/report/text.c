@@ -1,0 +1,295 @@
+/* Renders one finding for a person to read. */
+#include "report/render.h"
+
+#include "report/finding.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FRAME_LIMIT = 12,         /* of the user's own, in one stack */
+    FRAMEWORK_ONLY_LIMIT = 6, /* when the user has none */
+    CANDIDATE_LIMIT = 8,
+    BOX_WIDTH = 38,
+};
+
+static const char *short_path(const char *path)
+{
+    const char *inside = finding_checkout_path(path);
+    return inside ? inside : path;
+}
+
+static void print_frame(FILE *out, const json_t *frame)
+{
+    const char *function = field_text(frame, "function");
+    const char *file = field_text(frame, "file");
+    const char *module = field_text(frame, "module");
+    fputs("     ", out);
+    if (file && field(frame, "line"))
+        words_print(out, "%s:%lld", short_path(file), field_number(frame, "line"));
+    else if (module)
+        words_print(out, "%s+%s", basename(module), field_or(frame, "offset", "?"));
+    else
+        words_print(out, "%s", file ? short_path(file) : "unknown code");
+    if (function)
+        words_print(out, " in %s", function);
+    if (field_true(frame, "inlined"))
+        fputs(" (inlined)", out);
+    if (field_true(frame, "borrowed"))
+        fputs(" (on the thread that waits in backward)", out);
+    fputc('\n', out);
+}
+
+static void print_stack(FILE *out, const json_t *stack, bool colour)
+{
+    size_t i, own = 0;
+    json_t *frame;
+    json_array_foreach (stack, i, frame)
+        own += !field_true(frame, "framework");
+
+    size_t shown = 0;
+    json_array_foreach (stack, i, frame) {
+        if (own ? !field_true(frame, "framework") && shown < FRAME_LIMIT
+                : shown < FRAMEWORK_ONLY_LIMIT) {
+            print_frame(out, frame);
+            shown++;
+        }
+    }
+    json_int_t folded = (json_int_t)(json_array_size(stack) - shown);
+    if (!json_array_size(stack))
+        fputs("     (no stack)\n", out);
+    else if (folded)
+        fprintf(out, "     %s(%s folded)%s\n", colour ? RENDER_DIM : "",
+                own > shown ? words_count(folded, "frame", "frames").text
+                            : words_count(folded, "framework frame", "framework frames").text,
+                colour ? RENDER_PLAIN : "");
+}
+
+static void print_diagram(FILE *out, const json_t *finding)
+{
+    const json_t *allocation = field(finding, "allocation");
+    if (!allocation || !field(finding, "offset") || field_is(finding, "kind", "leak"))
+        return;
+    json_int_t size = field_number(allocation, "size");
+    json_int_t offset = field_number(finding, "offset");
+    char *label = words_format("%s%s", words_count(size, "byte", "bytes").text,
+                               field_is(allocation, "state", "live") ? "" : ", freed");
+    char *mark = words_format(
+        "%s %s", field_is(finding, "precision", "page") ? "in the page at offset" : "offset",
+        words_number(offset).text);
+    fputs("\n     ", out);
+    if (offset < 0) {
+        fprintf(out, "%s ^%s[ %-*s]\n", mark, offset < -16 ? " ... " : "", BOX_WIDTH, label);
+    } else if (offset >= size) {
+        fprintf(out, "[ %-*s]%s^ %s\n", BOX_WIDTH, label, offset > size ? " ... " : "", mark);
+    } else {
+        int column = (int)((double)offset / (double)size * BOX_WIDTH);
+        fprintf(out, "[ %-*s]\n      %*s^ %s\n", BOX_WIDTH, label, column, "", mark);
+    }
+    free(label);
+    free(mark);
+}
+
+static json_int_t axis(const json_t *triple, size_t index)
+{
+    return json_integer_value(json_array_get(triple, index));
+}
+
+static void print_triple(FILE *out, const json_t *triple)
+{
+    fprintf(out, "(%lld,%lld,%lld)", axis(triple, 0), axis(triple, 1), axis(triple, 2));
+}
+
+static void print_extent(FILE *out, const json_t *triple)
+{
+    if (axis(triple, 1) == 1 && axis(triple, 2) == 1)
+        fprintf(out, "%lld", axis(triple, 0));
+    else
+        print_triple(out, triple);
+}
+
+static void print_site(FILE *out, const json_t *site, bool colour)
+{
+    const char *file = field_text(site, "file");
+    if (file && field(site, "line"))
+        words_print(out, "  at %s:%lld", short_path(file), field_number(site, "line"));
+    else if (field(site, "offset"))
+        words_print(out, "  at %s+0x%llx", field_or(site, "function", "the kernel"),
+                    field_number(site, "offset"));
+    else
+        words_print(out, "  in %s", field_or(site, "function", "the kernel"));
+    if (field(site, "block")) {
+        fputs(", block ", out);
+        print_triple(out, field(site, "block"));
+    }
+    fputs(", thread ", out);
+    if (field(site, "thread"))
+        print_triple(out, field(site, "thread"));
+    else
+        fputs("unknown", out);
+    fputc('\n', out);
+
+    if (field_text(site, "source")) {
+        char *source = words_need(strdup(field_text(site, "source")));
+        for (char *tab = source; (tab = strchr(tab, '\t'));)
+            *tab = ' ';
+        words_line(out, "     %lld | %s", field_number(site, "line"), source);
+        free(source);
+    }
+    if (json_array_size(field(site, "stack")) > 1) {
+        fputs("  device call stack\n", out);
+        print_stack(out, field(site, "stack"), colour);
+    }
+}
+
+/* Finishes a line that the caller began. */
+static void print_launch(FILE *out, const json_t *launch, const json_t *stack, bool colour)
+{
+    fputs("launched", out);
+    if (field(launch, "grid")) {
+        fputs(" as <<<", out);
+        print_extent(out, field(launch, "grid"));
+        fputs(", ", out);
+        print_extent(out, field(launch, "block"));
+        if (field_number(launch, "shared_bytes"))
+            fprintf(out, ", %lld", field_number(launch, "shared_bytes"));
+        fputs(">>>", out);
+    }
+    if (field_number(launch, "stream"))
+        fprintf(out, " on stream %lld", field_number(launch, "stream"));
+    else if (field(launch, "stream"))
+        fputs(" on the default stream", out);
+    if (field(launch, "device"))
+        fprintf(out, ", device %lld", field_number(launch, "device"));
+    if (field(launch, "launch"))
+        fprintf(out, " (launch %s)", words_number(field_number(launch, "launch")).text);
+    fputc('\n', out);
+
+    const json_t *graph = field(launch, "graph");
+    if (graph) {
+        fprintf(out, "  as kernel node %lld of %lld in a graph, captured at\n",
+                field_number(graph, "node"), field_number(graph, "nodes"));
+        print_stack(out, field(graph, "capture_stack"), colour);
+        fputs("  and replayed at\n", out);
+    }
+    print_stack(out, stack, colour);
+}
+
+static void print_culprit(FILE *out, const json_t *finding, bool colour)
+{
+    const json_t *stack = field(finding, "stack");
+    const json_t *kernel = field(finding, "kernel");
+    if (field(kernel, "launch")) {
+        fputs("  ", out);
+        print_launch(out, kernel, stack, colour);
+        return;
+    }
+    const json_t *candidates = field(finding, "candidates");
+    size_t count = json_array_size(candidates);
+    for (size_t i = 0; i < count && i < CANDIDATE_LIMIT; i++) {
+        const json_t *candidate = json_array_get(candidates, i);
+        words_print(out, "  candidate %zu: %s, ", i + 1, field_or(candidate, "name", "a kernel"));
+        print_launch(out, candidate, field(candidate, "stack"), colour);
+    }
+    if (count > CANDIDATE_LIMIT)
+        fprintf(out, "  and %zu more, which --json lists\n", count - CANDIDATE_LIMIT);
+    if (json_array_size(stack) && !field_is(finding, "kind", "leak")) {
+        bool refused =
+            field_is(finding, "evidence", "copy") || field_is(finding, "evidence", "free");
+        fputs(refused ? "  called at\n" : "  noticed at\n", out);
+        print_stack(out, stack, colour);
+    }
+}
+
+static void print_allocation(FILE *out, const json_t *allocation, bool colour)
+{
+    const char *kind = field_or(allocation, "kind", "device");
+    const char *name = field_text(allocation, "name");
+    bool plain = strcmp(kind, "device") == 0 || strcmp(kind, "stream-ordered") == 0;
+    words_print(out, "  %s%sbuffer", plain ? "" : kind, plain ? "" : " ");
+    if (name)
+        words_print(out, " \"%s\"", name);
+    if (field_true(allocation, "inferred"))
+        fputs(" (inferred)", out);
+    fputs(" allocated at\n", out);
+    print_stack(out, field(allocation, "stack"), colour);
+    if (field(allocation, "free_stack")) {
+        fputs(field_is(allocation, "state", "reset") ? "  freed with its context at\n"
+                                                     : "  freed at\n",
+              out);
+        print_stack(out, field(allocation, "free_stack"), colour);
+    }
+}
+
+/* With no owner for the address, the buffers that the kernel was given are the next best lead. */
+static void print_arguments(FILE *out, const json_t *arguments)
+{
+    size_t i;
+    json_t *buffer;
+    json_array_foreach (arguments, i, buffer) {
+        words_line(out, "  argument %lld is a %s-byte buffer at %s%s",
+                   field_number(buffer, "argument"),
+                   words_number(field_number(buffer, "size")).text,
+                   field_or(buffer, "address", "an unknown address"),
+                   field_is(buffer, "state", "live") ? "" : ", already freed");
+        const json_t *frame = finding_user_frame(field(buffer, "stack"));
+        if (frame)
+            print_frame(out, frame);
+    }
+}
+
+static void print_process(FILE *out, const json_t *finding)
+{
+    words_print(out, "  in process %lld (%s) on %s", field_number(finding, "pid"),
+                basename(field_or(finding, "program", "?")), field_or(finding, "host", "?"));
+    if (field(finding, "rank"))
+        fprintf(out, ", rank %lld", field_number(finding, "rank"));
+    if (field_text(finding, "test"))
+        words_print(out, ", test %s", field_text(finding, "test"));
+    fputc('\n', out);
+}
+
+static void print_sentences(FILE *out, const char *label, const json_t *sentences)
+{
+    size_t i;
+    json_t *sentence;
+    json_array_foreach (sentences, i, sentence) {
+        if (json_is_string(sentence))
+            words_line(out, "  %s: %s", label, json_string_value(sentence));
+    }
+}
+
+void render_finding(FILE *out, const json_t *finding, bool colour)
+{
+    char *title = finding_title(finding);
+    fputs(colour ? RENDER_RED : "", out);
+    words_print(out, "gpuguard: %s", title);
+    fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
+    free(title);
+    words_line(out, "  %s", field_or(finding, "summary", "no details"));
+    print_diagram(out, finding);
+    fputc('\n', out);
+
+    if (field(finding, "site"))
+        print_site(out, field(finding, "site"), colour);
+    print_culprit(out, finding, colour);
+    if (field(finding, "allocation"))
+        print_allocation(out, field(finding, "allocation"), colour);
+    else
+        print_arguments(out, field(finding, "arguments"));
+    print_process(out, finding);
+    print_sentences(out, "hint", field(finding, "hints"));
+    print_sentences(out, "note", field(finding, "notes"));
+    if (field_text(finding, "dump"))
+        words_line(out, "  GPU core dump: %s", field_text(finding, "dump"));
+    fputc('\n', out);
+}
+
+char *render_finding_text(const json_t *finding)
+{
+    char *text;
+    size_t size;
+    FILE *out = words_need(open_memstream(&text, &size));
+    render_finding(out, finding, false);
+    return words_need(fclose(out) == 0 ? text : NULL);
+}

@@ -1,0 +1,116 @@
+/* Puts users' text and numbers into a form that is safe and easy to read. */
+#include "report/words.h"
+
+#include "common/options.h"
+#include "diagnose/diagnose.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void *words_need(void *pointer)
+{
+    if (!pointer) {
+        fputs("gpuguard: out of memory\n", stderr);
+        _Exit(EXIT_GPUGUARD_FAILED);
+    }
+    return pointer;
+}
+
+static char *format_list(const char *format, va_list arguments)
+{
+    char *text;
+    return words_need(vasprintf(&text, format, arguments) < 0 ? NULL : text);
+}
+
+char *words_format(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = format_list(format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+json_t *words_json(const char *format, va_list arguments)
+{
+    char *text = format_list(format, arguments);
+    json_t *string = words_need(diagnose_text(text));
+    free(text);
+    return string;
+}
+
+size_t words_unsafe(const char *text)
+{
+    const unsigned char *c = (const unsigned char *)text;
+    if (c[0] < 0x20 || c[0] == 0x7f)
+        return 1;
+    if (c[0] == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+        return 2;
+    bool reorders = c[0] == 0xe2 && ((c[1] == 0x80 && c[2] >= 0xa8 && c[2] <= 0xae) ||
+                                     (c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9));
+    bool not_a_character = c[0] == 0xef && c[1] == 0xbf && c[2] >= 0xbe;
+    return reorders || not_a_character ? 3 : 0;
+}
+
+static void print_list(FILE *out, const char *format, va_list arguments)
+{
+    json_t *string = words_json(format, arguments);
+    for (const char *c = json_string_value(string); *c;) {
+        size_t unsafe = words_unsafe(c);
+        if (!unsafe)
+            fputc_unlocked(*c++, out);
+        while (unsafe--)
+            fprintf(out, "\\x%02x", (unsigned char)*c++);
+    }
+    json_decref(string);
+}
+
+void words_print(FILE *out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_list(out, format, arguments);
+    va_end(arguments);
+}
+
+void words_line(FILE *out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_list(out, format, arguments);
+    va_end(arguments);
+    fputc('\n', out);
+}
+
+void words_complain(const char *format, ...)
+{
+    fputs("gpuguard: ", stderr);
+    va_list arguments;
+    va_start(arguments, format);
+    print_list(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    fflush(stderr);
+}
+
+struct words words_number(json_int_t number)
+{
+    char plain[24];
+    int length = snprintf(plain, sizeof plain, "%" JSON_INTEGER_FORMAT, number);
+    struct words words = {{0}};
+    char *next = words.text;
+    for (int i = 0; i < length; i++) {
+        if (i > (number < 0) && (length - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = plain[i];
+    }
+    return words;
+}
+
+struct words words_count(json_int_t number, const char *one, const char *many)
+{
+    struct words words = words_number(number);
+    size_t length = strlen(words.text);
+    snprintf(words.text + length, sizeof words.text - length, " %s", number == 1 ? one : many);
+    return words;
+}

@@ -1,0 +1,39 @@
+/* Puts users' text and numbers into a form that is safe and easy to read. */
+#pragma once
+
+#include <jansson.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#define WORDS_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
+
+/* Returns `pointer`, or ends the program with status 125 if it is NULL. */
+void *words_need(void *pointer);
+
+/* Formats a string to free. */
+char *words_format(const char *format, ...) WORDS_PRINTF(1);
+
+/* Formats a JSON string, with U+FFFD for bytes that are not UTF-8. */
+json_t *words_json(const char *format, va_list arguments);
+
+/* The length of the character at `text` if a terminal would act on it or XML forbids it, else 0. */
+size_t words_unsafe(const char *text);
+
+/* Prints with every unsafe character spelled out as \xNN, line breaks too. */
+void words_print(FILE *out, const char *format, ...) WORDS_PRINTF(2);
+
+/* The same, followed by a line break. */
+void words_line(FILE *out, const char *format, ...) WORDS_PRINTF(2);
+
+/* One line on standard error, after "gpuguard: ". */
+void words_complain(const char *format, ...) WORDS_PRINTF(1);
+
+struct words {
+    char text[80];
+};
+
+/* "307,200" */
+struct words words_number(json_int_t number);
+
+/* "1 launch" or "1,042 launches" */
+struct words words_count(json_int_t number, const char *one, const char *many);
