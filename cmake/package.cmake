@@ -1,0 +1,56 @@
+# Installation, the man page, bundled libraries and the .deb. pyproject.toml builds the wheel from
+# the same rules. Folder names are fixed, because each half finds the other at ../bin or ../lib.
+option(GPUGUARD_BUNDLE "Install copies of the libraries that glibc does not supply" OFF)
+set(packaging "${PROJECT_SOURCE_DIR}/packaging")
+
+if(SKBUILD)
+  set(bin_folder "${SKBUILD_SCRIPTS_DIR}")
+  set(root "${SKBUILD_DATA_DIR}")
+else()
+  set(bin_folder bin)
+  set(root .)
+endif()
+
+add_custom_command(OUTPUT gpuguard.1 COMMAND gpuguard internal man > gpuguard.1 DEPENDS gpuguard)
+add_custom_target(man_page ALL DEPENDS gpuguard.1)
+
+include(CMakePackageConfigHelpers)
+write_basic_package_version_file(gpuguardConfigVersion.cmake COMPATIBILITY SameMajorVersion)
+
+install(TARGETS gpuguard RUNTIME DESTINATION "${bin_folder}")
+if(TARGET gpuguard_library)
+install(TARGETS gpuguard_library LIBRARY DESTINATION "${root}/lib")
+endif()
+install(FILES include/gpuguard.h DESTINATION "${root}/include")
+install(FILES "${packaging}/gpuguardConfig.cmake" "${PROJECT_BINARY_DIR}/gpuguardConfigVersion.cmake"
+  DESTINATION "${root}/lib/cmake/gpuguard")
+install(FILES "${PROJECT_BINARY_DIR}/gpuguard.1" DESTINATION "${root}/share/man/man1")
+install(FILES LICENSE DESTINATION "${root}/share/doc/gpuguard" RENAME copyright)
+install(DIRECTORY docs/ DESTINATION "${root}/share/doc/gpuguard")
+
+# `cmake --build BUILD --target bundle` makes the build tree run where these libraries are missing.
+find_library(GPUGUARD_BUNDLED_UNWIND libunwind.so.8)
+set(bundle_folder "${PROJECT_BINARY_DIR}/lib/gpuguard")
+add_custom_command(OUTPUT "${bundle_folder}/licenses/README"
+  COMMAND "${CMAKE_COMMAND}" "-Dfolder=${bundle_folder}" "-Dunwind=${GPUGUARD_BUNDLED_UNWIND}"
+    "-Dshared=${GPUGUARD_LIB_dw};${GPUGUARD_LIB_elf};${GPUGUARD_LIB_jansson}"
+    "-Dcompiled_in=${GPUGUARD_LIB_iberty};/usr/include/uthash.h" -P "${packaging}/bundle.cmake"
+  DEPENDS "${packaging}/bundle.cmake" VERBATIM)
+if(GPUGUARD_BUNDLE)
+  add_custom_target(bundle ALL DEPENDS "${bundle_folder}/licenses/README")
+  install(DIRECTORY "${bundle_folder}" DESTINATION "${root}/lib")
+else()
+  add_custom_target(bundle DEPENDS "${bundle_folder}/licenses/README")
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The gpuguard authors")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "find GPU memory errors in CUDA programs")
+set(CPACK_DEBIAN_PACKAGE_DESCRIPTION "Guards CUDA allocations with unmapped pages and canaries, and\n\
+reports the kernel, source line and buffer of a bad access.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS libunwind8) # opened at run time, so not found by dpkg-shlibdeps
+set(CPACK_STRIP_FILES ON)
+include(CPack)
