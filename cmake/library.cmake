@@ -1,0 +1,55 @@
+# libgpuguard.so, and the device code that it embeds.
+if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  message(FATAL_ERROR "gpuguard supports only x86-64 Linux, not ${CMAKE_SYSTEM_PROCESSOR}.")
+endif()
+enable_language(ASM)
+
+set(embedded "${CMAKE_BINARY_DIR}/embedded")
+file(MAKE_DIRECTORY "${embedded}")
+file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.h)
+
+# Machine code for one chip runs on the later ones of its major version.
+set(machine_code)
+foreach(chip 75 80 90 100 120)
+  list(APPEND machine_code -gencode=arch=compute_75,code=sm_${chip})
+endforeach()
+add_custom_command(OUTPUT "${embedded}/canary.fatbin"
+  COMMAND "${GPUGUARD_NVCC}" --fatbin --no-compress ${machine_code}
+          "${CMAKE_SOURCE_DIR}/kernels/canary.cu" -o "${embedded}/canary.fatbin"
+  DEPENDS kernels/canary.cu ${kernel_headers} VERBATIM)
+
+# A CUDA 12 driver loads neither CUDA 13's machine code nor its PTX version. The kernel needs nothing
+# new, so its PTX is labelled as old, and ptxas confirms that the label is true.
+add_custom_command(OUTPUT "${embedded}/canary.ptx"
+  COMMAND "${GPUGUARD_NVCC}" --ptx -arch=compute_75 "${CMAKE_SOURCE_DIR}/kernels/canary.cu"
+          -o "${embedded}/canary.ptx"
+  COMMAND sed -i -e "s/^[.]version .*/.version 7.0/" -e "s/^[.]target .*/.target sm_60/"
+          "${embedded}/canary.ptx"
+  COMMAND "${GPUGUARD_NVCC}" --cubin -arch=sm_75 "${embedded}/canary.ptx"
+          -o "${embedded}/canary-check.cubin"
+  DEPENDS kernels/canary.cu ${kernel_headers} VERBATIM)
+
+set_source_files_properties(src/preload/embedded.S PROPERTIES
+  COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/python"
+  OBJECT_DEPENDS
+    "${embedded}/canary.fatbin;${embedded}/canary.ptx;${CMAKE_SOURCE_DIR}/src/python/startup.py")
+
+# Everything below the hooks, which the heap's own tests link as well.
+file(GLOB core_sources CONFIGURE_DEPENDS
+  src/driver/*.c src/journal/*.c src/stacks/*.c src/heap/*.c src/fault/*.c src/launch/*.c)
+add_library(gpuguard_core STATIC ${core_sources} src/preload/embedded.S)
+target_include_directories(gpuguard_core PUBLIC kernels)
+target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
+
+file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c)
+add_library(gpuguard_library SHARED ${preload_sources} src/preload/detour.S)
+target_link_libraries(gpuguard_library PRIVATE gpuguard_core)
+target_link_options(gpuguard_library PRIVATE
+  "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src/preload/exports.map"
+  LINKER:-Bsymbolic LINKER:-z,now LINKER:-z,nodelete)
+set_target_properties(gpuguard_library PROPERTIES
+  OUTPUT_NAME gpuguard
+  LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib"
+  LINK_DEPENDS "${CMAKE_SOURCE_DIR}/src/preload/exports.map"
+  BUILD_WITH_INSTALL_RPATH ON
+  INSTALL_RPATH "$ORIGIN/gpuguard")

@@ -1,0 +1,300 @@
+/* Notices that a context has died, and reports it once. */
+#include "fault/fault.h"
+
+#include "driver/platform.h"
+#include "fault/damage.h"
+#include "fault/dump.h"
+#include "fault/incident.h"
+#include "fault/queue.h"
+#include "fault/suspects.h"
+#include "journal/journal.h"
+#include "journal/reporter.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Writing the dump takes over ten milliseconds, and only then does a wait end. */
+#define DUMP_LOOK_INTERVAL MILLISECONDS
+#define FALSE_ALARM_AFTER (2 * SECONDS)
+
+static pthread_mutex_t fault_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool investigating; /* the evidence may be gone, and the verdict not yet in */
+static _Atomic CUresult reported;
+static _Atomic uint64_t last_look;
+static _Atomic uint64_t stack_limit;
+static struct record_incident last_failure;
+
+void fault_remember_failed_allocation(uint64_t size, uint32_t stack)
+{
+    state_lock();
+    last_failure.failed_size = size;
+    last_failure.failed_clock = state.clock;
+    last_failure.failed_stack = stack;
+    state_unlock();
+}
+
+void fault_remember_limits(void)
+{
+    size_t limit;
+    if (driver.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE) == CUDA_SUCCESS)
+        stack_limit = limit;
+}
+
+static bool evident(void)
+{
+    if (queue_has_fault())
+        return true;
+    if (dump_state() != DUMP_ARMED)
+        return false;
+    uint64_t now = clock_now();
+    if (now - last_look < DUMP_LOOK_INTERVAL)
+        return false;
+    if (dump_exists())
+        return true;
+    last_look = now;
+    return false;
+}
+
+/* The first error among the context's streams, else whether any is busy. */
+static CUresult ask(struct context *context)
+{
+    bool entered = context_enter(context);
+    CUresult worst = driver.cuStreamQuery(CU_STREAM_LEGACY);
+    context_leave(entered);
+    for (uint32_t i = 0; i < context->lane_count && !driver_error_is_fatal(worst); i++) {
+        CUresult result = lane_query(context->lanes[i]);
+        if (driver_error_is_fatal(result) || (result == CUDA_ERROR_NOT_READY && !worst))
+            worst = result;
+    }
+    return worst;
+}
+
+/* Sets `dying` in the contexts that answer with a fatal error. Returns that error, or else
+ * CUDA_ERROR_NOT_READY if any is busy. */
+static CUresult ask_all(void)
+{
+    CUresult worst = CUDA_SUCCESS;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    for (struct context *context = contexts; context; context = context->next) {
+        CUresult result = context_alive(context) ? ask(context) : CUDA_SUCCESS;
+        context->dying = driver_error_is_fatal(result);
+        if (context->dying || (result == CUDA_ERROR_NOT_READY && !worst))
+            worst = result;
+    }
+    driver_restore_capture_mode(mode);
+    return worst;
+}
+
+static uint64_t patience(void)
+{
+    switch (dump_state()) {
+    case DUMP_ARMED:
+        return dump_exists() ? 300 * SECONDS : 30 * SECONDS;
+    case DUMP_USERS:
+        return 0; /* the driver may be about to abort the process */
+    case DUMP_SPOILED:
+        return SECONDS;
+    default:
+        return 10 * SECONDS;
+    }
+}
+
+/* The error comes once the dump is whole. Returns it; CUDA_SUCCESS if the device carried on as if
+ * nothing had happened; or CUDA_ERROR_NOT_READY if it is stuck. */
+static CUresult await_error(void)
+{
+    uint64_t start = clock_now();
+    for (;; clock_sleep(MILLISECONDS)) {
+        suspects_confirm_progress();
+        CUresult result = dump_state() == DUMP_USERS ? CUDA_ERROR_NOT_READY : ask_all();
+        uint64_t waited = clock_now() - start;
+        bool idle = result == CUDA_SUCCESS && !dump_exists();
+        if (driver_error_is_fatal(result) || waited >= (idle ? FALSE_ALARM_AFTER : patience()))
+            return result;
+    }
+}
+
+static uint32_t missing_evidence(void)
+{
+    uint32_t flags = queue_is_open() ? 0 : INCIDENT_NO_FAULT_QUEUE;
+    if (dump_state() == DUMP_OFF || dump_state() == DUMP_USERS)
+        flags |= INCIDENT_DUMP_OFF;
+    if (dump_state() == DUMP_EXCLUDED || dump_state() == DUMP_SPOILED)
+        flags |= INCIDENT_DUMP_CUPTI;
+    return flags;
+}
+
+static void read_fault_page(struct record_incident *facts)
+{
+    /* The record can trail the error. */
+    bool expected = facts->error == CUDA_ERROR_ILLEGAL_ADDRESS && queue_is_open();
+    for (int i = 0; expected && i < 20 && !queue_has_fault(); i++)
+        clock_sleep(MILLISECONDS);
+    enum incident_access access;
+    if (queue_take(&facts->address, &access)) {
+        facts->flags |= INCIDENT_HAS_ADDRESS;
+        facts->access = access;
+    }
+}
+
+/* A thread that hangs in the driver may hold the lock, and then changes nothing any more. */
+static bool lock_state_unless_stuck(void)
+{
+    struct timespec deadline = {.tv_sec = time(NULL) + 3};
+    return pthread_mutex_timedlock(&state.lock, &deadline) == 0;
+}
+
+static void report(struct record_incident facts)
+{
+    facts.type = INCIDENT_FAULT;
+    facts.flags |= missing_evidence();
+    facts.limit = stack_limit;
+    read_fault_page(&facts);
+    char *dump = dump_take();
+    if (dump && facts.error == CUDA_ERROR_LAUNCH_FAILED) {
+        int native = reporter_ask("dump-error", dump, -1);
+        facts.error = native > 0 ? native : facts.error;
+    }
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context->dying)
+            facts.device = context->device->ordinal;
+    }
+
+    struct incident incident;
+    bool locked = lock_state_unless_stuck();
+    facts.failed_size = last_failure.failed_size;
+    facts.failed_clock = last_failure.failed_clock;
+    facts.failed_stack = last_failure.failed_stack;
+    incident_begin(&incident, facts, NULL, dump ? basename(dump) : NULL);
+    suspects_add(&incident, dump != NULL);
+    if (locked)
+        state_unlock();
+    incident.key = hash_mix(incident.key, incident.facts.time_ns);
+    free(dump);
+    incident_publish(&incident);
+
+    reported = (CUresult)facts.error;
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context->dying)
+            context->error = (CUresult)facts.error;
+        context->dying = false;
+    }
+}
+
+static void condemn_all(void)
+{
+    for (struct context *context = contexts; context; context = context->next)
+        context->dying = context_alive(context);
+}
+
+static _Noreturn void report_hang(void)
+{
+    condemn_all();
+    report((struct record_incident){.flags = INCIDENT_DRIVER_HUNG});
+    incidents_halt();
+}
+
+void fault_report_hang(void)
+{
+    pthread_mutex_lock(&fault_lock);
+    report_hang();
+}
+
+static bool all_reported(void)
+{
+    bool any = false;
+    for (const struct context *context = contexts; context; context = context->next)
+        any |= context_alive(context);
+    return !any;
+}
+
+static void discard_evidence(void)
+{
+    queue_take(&(uint64_t){0}, &(enum incident_access){0});
+    char *dump = dump_take();
+    if (dump)
+        unlink(dump);
+    free(dump);
+}
+
+/* With the lock held. `error` is fatal, or CUDA_SUCCESS if there is only evidence so far. */
+static void investigate(CUresult error, uint32_t stack)
+{
+    CUresult found = error ? ask_all() : await_error();
+    if (found == CUDA_ERROR_NOT_READY && !error) {
+        if (dump_state() == DUMP_ARMED || dump_state() == DUMP_SPOILED)
+            report_hang();
+        if (dump_state() == DUMP_USERS) {
+            condemn_all();
+            found = CUDA_ERROR_ILLEGAL_ADDRESS;
+        }
+    }
+    if (driver_error_is_fatal(found)) {
+        report((struct record_incident){.error = found, .stack = stack});
+    } else if (!error) {
+        discard_evidence();
+    }
+}
+
+static CUresult handle(CUresult result, bool from_program)
+{
+    bool fatal = driver_error_is_fatal(result);
+    CUcontext current_handle = NULL;
+    if (from_program)
+        driver.cuCtxGetCurrent(&current_handle);
+    const struct context *current = context_find(current_handle);
+    for (struct context *context = contexts; context; context = context->next)
+        damage_collect(context);
+
+    pthread_mutex_lock(&fault_lock);
+    investigating = true;
+    if (all_reported())
+        discard_evidence();
+    else if (fatal ? !current || !current->error : evident())
+        investigate(fatal ? result : CUDA_SUCCESS, from_program ? stacks_capture(STACK_CALL) : 0);
+    investigating = false;
+    pthread_mutex_unlock(&fault_lock);
+
+    if (current && current->error)
+        return current->error;
+    return result == CUDA_ERROR_LAUNCH_FAILED && reported ? reported : result;
+}
+
+CUresult fault_filter(CUresult result)
+{
+    return driver_error_is_fatal(result) || evident() || investigating ? handle(result, true)
+                                                                       : result;
+}
+
+CUresult fault_filter_wait(CUresult result, struct fence fence)
+{
+    result = fault_filter(result);
+    if (fence.lane) {
+        result = fence.lane->context->error ? fence.lane->context->error : result;
+        if (result == CUDA_SUCCESS)
+            lane_confirm(fence.lane, fence.marker);
+        damage_collect(fence.lane->context);
+    }
+    return result;
+}
+
+void fault_patrol(void)
+{
+    suspects_confirm_progress();
+    for (struct context *context = contexts; context; context = context->next)
+        damage_collect(context);
+    if (evident())
+        handle(CUDA_SUCCESS, false);
+}
+
+bool fault_has_struck(void)
+{
+    CUcontext handle = NULL;
+    if (!reported)
+        return false;
+    driver.cuCtxGetCurrent(&handle);
+    const struct context *context = context_find(handle);
+    return context && context->error;
+}

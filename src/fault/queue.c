@@ -1,0 +1,126 @@
+/* The kernel driver's queue of fatal page faults.
+ *
+ * This is the tools interface of the open nvidia-uvm module, which is not a documented one. A
+ * driver that lays the request out differently does not clear our status word, and we go without.
+ */
+#include "fault/queue.h"
+
+#include "driver/platform.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    START_TRACKING = 56,
+    ENABLE_EVENTS = 58,
+    FATAL_FAULT = 6,
+    ENTRIES = 1024,
+    WRITTEN_WORD = 3,
+    FIRST_UNKNOWN_DRIVER = 14000,
+};
+
+struct tracking_request {
+    uint64_t entries, entry_count, control;
+    uint8_t processor[16];
+    uint32_t all_processors, uvm_descriptor, status;
+};
+
+struct events_request {
+    uint64_t mask;
+    uint32_t status;
+};
+
+struct entry {
+    uint8_t event, fault_type, access, unused[5];
+    uint64_t page;
+    uint8_t rest[48];
+};
+
+struct queue {
+    struct entry entries[ENTRIES];
+    uint32_t control[1024];
+};
+
+static struct queue *_Atomic queue;
+static _Atomic uint32_t taken;
+
+static int find_uvm_descriptor(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int found = -1;
+    for (struct dirent *entry; folder && found < 0 && (entry = readdir(folder));) {
+        char target[PATH_MAX] = {0};
+        if (readlinkat(dirfd(folder), entry->d_name, target, sizeof target - 1) > 0 &&
+            strcmp(basename(target), "nvidia-uvm") == 0)
+            found = (int)strtol(entry->d_name, NULL, 10);
+    }
+    if (folder)
+        closedir(folder);
+    return found;
+}
+
+static bool subscribe(int tools, int uvm, struct queue *memory)
+{
+    struct tracking_request tracking = {.entries = (uintptr_t)memory->entries,
+                                        .entry_count = ENTRIES,
+                                        .control = (uintptr_t)memory->control,
+                                        .all_processors = 1,
+                                        .uvm_descriptor = (uint32_t)uvm,
+                                        .status = UINT32_MAX};
+    struct events_request events = {1 << FATAL_FAULT, UINT32_MAX};
+    return ioctl(tools, START_TRACKING, &tracking) == 0 && tracking.status == 0 &&
+           ioctl(tools, ENABLE_EVENTS, &events) == 0 && events.status == 0;
+}
+
+bool queue_open(int driver_version)
+{
+    int uvm = driver_version < FIRST_UNKNOWN_DRIVER ? find_uvm_descriptor() : -1;
+    int tools = uvm < 0 ? -1 : open("/dev/nvidia-uvm-tools", O_RDWR | O_CLOEXEC);
+    if (tools < 0)
+        return false;
+    struct queue *memory =
+        mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory != MAP_FAILED && madvise(memory, sizeof *memory, MADV_DONTFORK) == 0 &&
+        subscribe(tools, uvm, memory))
+        queue = memory;
+    else
+        close(tools);
+    return queue != NULL;
+}
+
+bool queue_is_open(void)
+{
+    return queue != NULL;
+}
+
+static uint32_t written(void)
+{
+    return queue ? __atomic_load_n(&queue->control[WRITTEN_WORD], __ATOMIC_ACQUIRE) : 0;
+}
+
+bool queue_has_fault(void)
+{
+    return written() != taken;
+}
+
+bool queue_take(uint64_t *page, enum incident_access *access)
+{
+    uint32_t end = written();
+    if (end == taken)
+        return false;
+    struct entry entry = queue->entries[taken % ENTRIES];
+    taken = end;
+    *page = entry.page;
+    /* 3 is an atomic. */
+    *access = entry.access == 1                        ? ACCESS_READ
+              : entry.access == 2 || entry.access == 3 ? ACCESS_WRITE
+                                                       : ACCESS_UNKNOWN;
+    return entry.event == FATAL_FAULT;
+}

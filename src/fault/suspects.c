@@ -1,0 +1,127 @@
+/* Works out which launches can have been running when a context died. */
+#include "fault/suspects.h"
+
+#include "driver/platform.h"
+#include "fault/dump.h"
+#include "journal/journal.h"
+
+#include <stdlib.h>
+
+/* The device stands still for 70 ms or more before its dump appears. A look at the markers that
+ * recent saw where it stopped. An older one only shows how far it had certainly come. */
+#define STANDSTILL (45 * MILLISECONDS)
+#define FAULT_PAGE (4 * KIB)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken after the state lock */
+static uint64_t confirmed_at, dump_seen_at;
+
+static void confirm(struct context *context)
+{
+    static uint64_t markers[CANARY_LANES];
+    static uint32_t counters[CANARY_COUNTERS];
+    uint32_t lanes = context->lane_count;
+    uint64_t used = least(context->counters_taken, CANARY_COUNTERS);
+    for (uint32_t i = 0; i < lanes; i++)
+        markers[i] = lane_marker(context->lanes[i]);
+    for (uint64_t i = 0; i < used; i++)
+        counters[i] = __atomic_load_n(&context->mailbox->counters[i], __ATOMIC_RELAXED);
+
+    uint64_t now = clock_now();
+    if (dump_exists()) {
+        dump_seen_at = dump_seen_at > confirmed_at ? dump_seen_at : now;
+        return;
+    }
+    confirmed_at = now;
+    for (uint32_t i = 0; i < lanes; i++)
+        lane_confirm(context->lanes[i], markers[i]);
+    if (used && !context->counters_seen)
+        context->counters_seen = journal_calloc(CANARY_COUNTERS, sizeof *counters);
+    for (uint64_t i = 0; i < used; i++)
+        context->counters_seen[i] = counters[i];
+}
+
+void suspects_confirm_progress(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && dump_state() == DUMP_ARMED)
+            confirm(context);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+struct search {
+    bool dumped;
+    bool exact;
+};
+
+static bool unfinished(const struct launch *launch, struct search search)
+{
+    const struct lane *lane = launch->fence.lane;
+    if (!lane || !lane->context->dying)
+        return false;
+    return launch->fence.marker > most(lane->confirmed, search.dumped ? 0 : lane_marker(lane));
+}
+
+static void add(struct incident *incident, const struct launch *launch, struct search search)
+{
+    const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
+    if (!launch->replay)
+        incident_add_launch(incident, launch);
+    if (!replay)
+        return;
+    const struct context *context = launch->fence.lane->context;
+    const uint32_t *counters = search.dumped ? context->counters_seen : context->mailbox->counters;
+    bool *running = replay_running_nodes(replay, launch, search.exact ? counters : NULL);
+    for (uint32_t i = 0; i < replay->node_count; i++) {
+        if (running[i])
+            incident_add_node(incident, launch, replay, &replay->nodes[i]);
+    }
+    free(running);
+}
+
+static void add_launches(struct incident *incident, struct search search)
+{
+    uint64_t first = state.clock + 1;
+    while (history_get(first - 1))
+        first--;
+    /* Where the markers are exact, a stream stopped before the first one that it did not reach. */
+    for (const struct context *context = contexts; context; context = context->next) {
+        for (uint32_t i = 0; i < context->lane_count; i++)
+            context->lanes[i]->stopped_before = 0;
+    }
+    for (uint64_t id = first; id <= state.clock; id++) {
+        const struct launch *launch = history_get(id);
+        if (!unfinished(launch, search))
+            continue;
+        struct lane *lane = launch->fence.lane;
+        if (!lane->stopped_before)
+            lane->stopped_before = launch->fence.marker;
+        if (id == first && first > 1)
+            incident->facts.flags |= INCIDENT_LAUNCHES_MISSING;
+        if (!search.exact || launch->fence.marker == lane->stopped_before)
+            add(incident, launch, search);
+    }
+}
+
+static void add_neighbours(struct incident *incident)
+{
+    uint64_t page = incident->facts.address;
+    const struct allocation *owner = shadow_find(page);
+    incident_add_allocation(incident, owner ? owner : shadow_recall(page));
+    incident_add_allocation(incident, shadow_find(page - 1));
+    incident_add_allocation(incident, shadow_find(page + FAULT_PAGE));
+    if (!owner && incident_address_is_host(page))
+        incident->facts.flags |= INCIDENT_HOST_ADDRESS;
+}
+
+void suspects_add(struct incident *incident, bool dumped)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t appeared = dump_seen_at > confirmed_at ? dump_seen_at : clock_now();
+    add_launches(incident,
+                 (struct search){dumped, !dumped || appeared - confirmed_at < STANDSTILL});
+    pthread_mutex_unlock(&lock);
+    if (incident->facts.flags & INCIDENT_HAS_ADDRESS)
+        add_neighbours(incident);
+}

@@ -1,0 +1,34 @@
+/* The reserved address space that guarded slots come from. Everything here needs the state lock.
+ *
+ * Slots are handed out in a circle, so an address comes back only after all the others have had
+ * their turn. Until then an unmapped slot still names the buffer that was freed there. */
+#pragma once
+
+#include "driver/platform.h"
+#include "heap/shadow.h"
+
+#define ARENA_PAGE (2 * MIB)
+
+/* Maps all of `memory` between unmapped gaps, for the device and its `peers`. NULL on failure. */
+struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int device,
+                       uint64_t peers);
+
+/* Changes which other devices may use a mapped slot. */
+void arena_set_peers(struct slot *slot, uint64_t peers);
+
+void arena_unmap(struct slot *slot);
+
+/* Unmaps the slot once its `freed` fence has passed, in a later arena_collect. */
+void arena_doom(struct slot *slot);
+void arena_collect(void);
+
+/* A fence that a doomed slot is waiting for; a zeroed one if none is. */
+struct fence arena_doomed_fence(void);
+
+struct slot *arena_find(uint64_t address);
+
+/* Whether more than half of the address space is mapped slots and their gaps. */
+bool arena_crowded(void);
+
+/* Gives each device in the mask access to the range. */
+CUresult arena_set_access(uint64_t base, uint64_t bytes, uint64_t devices);

@@ -1,0 +1,172 @@
+/* Keeps freed blocks mapped and armed for the next allocation of that size. */
+#include "heap/cache.h"
+
+#include "heap/packed.h"
+#include "journal/journal.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+#include <utlist.h>
+
+enum { LOOK_AHEAD = 8 };
+
+/* Moving the canaries of a block costs a launch. For a small one, a new block is the better buy. */
+#define WORTH_REARMING (4 * MIB)
+#define STALE_AFTER SECONDS
+
+/* `size` is 0 in the buckets that go by the block's bytes alone. */
+struct bucket_key {
+    uint64_t device_and_kind;
+    uint64_t bytes_or_offset;
+    uint64_t size;
+    const struct lane *lane;
+};
+
+struct bucket {
+    struct bucket_key key;
+    struct block *blocks; /* longest idle first */
+    UT_hash_handle hh;
+};
+
+static struct bucket *buckets;
+
+static unsigned hash_of(const struct bucket_key *key)
+{
+    uint64_t hash = hash_mix(key->device_and_kind << 48 ^ key->size, key->bytes_or_offset);
+    return (unsigned)hash_mix(hash, (uintptr_t)key->lane);
+}
+
+static struct bucket *bucket_for(struct bucket_key key, bool create)
+{
+    unsigned hash = hash_of(&key);
+    struct bucket *bucket;
+    HASH_FIND_BYHASHVALUE(hh, buckets, &key, sizeof key, hash, bucket);
+    if (!bucket && create) {
+        bucket = journal_calloc(1, sizeof *bucket);
+        bucket->key = key;
+        HASH_ADD_BYHASHVALUE(hh, buckets, key, sizeof key, hash, bucket);
+    }
+    return bucket;
+}
+
+static struct bucket_key by_bytes(const struct device *device, enum block_kind kind,
+                                  struct layout layout)
+{
+    return (struct bucket_key){(uint64_t)device->ordinal << 8 | kind, layout.bytes, 0, NULL};
+}
+
+static struct bucket_key by_layout(const struct device *device, enum block_kind kind,
+                                   struct layout layout, const struct lane *lane)
+{
+    return (struct bucket_key){(uint64_t)device->ordinal << 8 | kind, layout.offset, layout.size,
+                               lane};
+}
+
+void cache_put(struct block *block, struct lane *lane)
+{
+    struct device *device = block->device;
+    device->cached_bytes += block->layout.bytes;
+    device->freed_bytes += block->layout.bytes;
+    block->cached_at_bytes = device->freed_bytes;
+    block->cached_at_time = clock_coarse();
+    block->same_layout.bucket =
+        bucket_for(by_layout(device, block->kind, block->layout, lane), true);
+    block->same_bytes.bucket = bucket_for(by_bytes(device, block->kind, block->layout), true);
+    DL_APPEND2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
+    DL_APPEND2(block->same_bytes.bucket->blocks, block, same_bytes.prev, same_bytes.next);
+    DL_APPEND(device->cached, block);
+}
+
+void cache_remove(struct block *block)
+{
+    DL_DELETE2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
+    DL_DELETE2(block->same_bytes.bucket->blocks, block, same_bytes.prev, same_bytes.next);
+    DL_DELETE(block->device->cached, block);
+    block->device->cached_bytes -= block->layout.bytes;
+}
+
+/* A block with no view left has lost its old address, and one that would fill much of the
+ * quarantine has to make do with a new view. */
+static bool quarantined(const struct block *block)
+{
+    return block->views[block->turn] && block->layout.bytes <= settings.quarantine / 16 &&
+           block->device->freed_bytes - block->cached_at_bytes < settings.quarantine;
+}
+
+static bool has_room(const struct device *device, uint64_t bytes)
+{
+    uint64_t peak = most(device->peak_bytes, device->live_bytes + bytes);
+    return device->live_bytes + device->cached_bytes + bytes <=
+           peak + peak / 8 + settings.quarantine + 128 * MIB;
+}
+
+/* Without virtual memory management, cells belong to a context. */
+static bool reachable(const struct block *block)
+{
+    CUcontext current = NULL;
+    if (!block->chunk || !block->chunk->context)
+        return true;
+    driver.cuCtxGetCurrent(&current);
+    return block->chunk->context->handle == current;
+}
+
+struct block *cache_choose(struct device *device, enum block_kind kind, struct layout layout,
+                           const struct lane *lane)
+{
+    struct bucket *bucket = bucket_for(by_layout(device, kind, layout, lane), false);
+    struct block *block = bucket ? bucket->blocks : NULL;
+    if (block && !quarantined(block) && reachable(block))
+        return block;
+
+    bool eager = !lane || layout.bytes > WORTH_REARMING || !has_room(device, layout.bytes);
+    uint64_t now = clock_coarse();
+    bucket = bucket_for(by_bytes(device, kind, layout), false);
+    block = bucket ? bucket->blocks : NULL;
+    for (int i = 0; block && i < LOOK_AHEAD; i++, block = block->same_bytes.next) {
+        if (quarantined(block) || !fence_precedes(block->freed, lane) ||
+            !fence_set_precedes(&block->checks, lane) || !reachable(block))
+            continue;
+        if (eager || block->layout.size == layout.size || now - block->cached_at_time > STALE_AFTER)
+            return block;
+    }
+    return NULL;
+}
+
+static void destroy(struct block *block)
+{
+    cache_remove(block);
+    block_destroy(block);
+}
+
+void cache_make_room(struct device *device, uint64_t bytes)
+{
+    int busy = 0;
+    struct block *block, *next;
+    DL_FOREACH_SAFE (device->cached, block, next) {
+        if (has_room(device, bytes) || busy == LOOK_AHEAD)
+            break;
+        if (fence_passed(block->freed))
+            destroy(block);
+        else
+            busy++;
+    }
+    block_collect();
+}
+
+void cache_trim(struct device *device, uint64_t age)
+{
+    uint64_t now = clock_coarse();
+    bool trimmed = false;
+    for (; device->cached && now - device->cached->cached_at_time >= age; trimmed = true)
+        destroy(device->cached);
+    if (!trimmed && HASH_COUNT(buckets) < 4096)
+        return;
+
+    struct bucket *bucket, *next;
+    HASH_ITER (hh, buckets, bucket, next) {
+        if (!bucket->blocks) {
+            HASH_DEL(buckets, bucket); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
+            free(bucket);
+        }
+    }
+}

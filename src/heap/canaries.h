@@ -1,0 +1,28 @@
+/* Decides which canaries the device writes and checks, and when. */
+#pragma once
+
+#include "heap/block.h"
+
+/* The tag of a flush holds the launch clock in these low bits, and the index of its lane above. */
+enum { CANARIES_CLOCK_BITS = 48 };
+
+/* These need the state lock. */
+
+/* Puts the buffer in the lane's window, to be checked by the next flush. */
+void canaries_request(struct lane *lane, struct allocation *allocation);
+
+/* The same for an argument of the launch that is about to be queued. */
+void canaries_request_argument(struct lane *lane, struct allocation *allocation);
+
+/* Whether the buffer has canaries that are in place for work queued on the lane now. */
+bool canaries_ready(const struct lane *lane, const struct allocation *allocation);
+struct canary_task canaries_task(const struct allocation *allocation, uint64_t since);
+
+/* These need the lane's `order` lock and not the state lock. */
+
+/* Writes the canaries of new buffers. Call it before a launch, if the device has `unarmed` ones. */
+void canaries_arm(struct lane *lane);
+
+/* Checks the window, and `others` more buffers in rotation, then writes a marker. Returns the fence
+ * after it all, or a zeroed one if the lane cannot be used now. */
+struct fence canaries_flush(struct lane *lane, uint64_t others);

@@ -1,0 +1,72 @@
+/* What gpuguard keeps for each device and each context. Neither kind of struct is ever freed. */
+#pragma once
+
+#include "canary.h"
+#include "driver/driver.h"
+#include "heap/state.h"
+
+enum { DEVICE_LIMIT = 64 };
+
+/* Under the state lock, but for the facts that never change. */
+struct device {
+    int ordinal;
+    bool can_map; /* it has virtual memory management with pages of 2 MiB */
+    bool can_export;
+    bool can_rdma;
+    uint64_t peers;          /* a bit for each device that was given peer access to this one */
+    struct allocation *live; /* every live allocation, */
+    struct allocation *turn; /* and the next whose canaries are due */
+    uint64_t live_count;
+    struct block *unarmed; /* blocks whose canaries have yet to be written */
+    struct block *cached;  /* free blocks, longest idle first */
+    uint64_t live_bytes, peak_bytes, cached_bytes;
+    uint64_t freed_bytes; /* ever; the clock of the quarantine */
+    uint64_t overhead;    /* what live guarded buffers cost beyond their size */
+};
+
+struct context {
+    CUcontext handle;
+    struct device *device;
+    CUfunction canary_kernel;
+    struct canary_mailbox *mailbox;
+    CUdeviceptr mailbox_address;
+    struct lane *lanes[CANARY_LANES];
+    _Atomic uint32_t lane_count;
+    struct lane *_Atomic own_lane;
+    _Atomic uint32_t damages_read;
+    _Atomic uint64_t counters_taken; /* of the mailbox's, which are handed out in a circle */
+    uint32_t *counters_seen;         /* their values before any core dump let the device run on */
+    _Atomic bool no_canaries;        /* the canary kernel cannot run here */
+    _Atomic bool dying;              /* its fault is being reported */
+    _Atomic bool ended;
+    _Atomic CUresult error; /* set once its fault has been reported */
+    struct context *next;
+};
+
+/* Newest first, ended ones included. It can be walked without a lock. */
+extern struct context *_Atomic contexts;
+
+/* Called, with no lock held, after a context has been set up. */
+extern void (*context_on_new)(void);
+
+/* NULL beyond DEVICE_LIMIT. */
+struct device *device_get(int ordinal);
+
+/* These set the context up on first sight, so no lock may be held. NULL if it is not usable. */
+struct context *context_get(CUcontext handle);
+struct context *context_current(void);
+
+/* NULL if gpuguard has not seen it. */
+struct context *context_find(CUcontext handle);
+
+static inline bool context_alive(const struct context *context)
+{
+    return !context->ended && !context->error;
+}
+
+/* Makes the context current on this thread. Pass the result to context_leave. */
+bool context_enter(const struct context *context);
+void context_leave(bool entered);
+
+/* The driver has destroyed it. */
+void context_forget(struct context *context);

@@ -1,0 +1,299 @@
+/* Allocates and frees device buffers: chooses their protection, and keeps the accounts. */
+#include "heap/heap.h"
+
+#include "heap/cache.h"
+#include "heap/canaries.h"
+#include "heap/declared.h"
+#include "heap/keeper.h"
+#include "heap/packed.h"
+#include "heap/pinned.h"
+#include "heap/pool.h"
+#include "journal/journal.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+#define LARGEST_BUFFER (4096 * GIB)
+
+/* Unmapping costs about 80 microseconds with the new view that it makes necessary. */
+static struct allowance prompt_unmaps = {.burst = 1024, .interval = 20 * MILLISECONDS};
+static uint64_t held_frees;
+
+struct allocation *heap_occupy(struct block *block, struct slot *slot,
+                               struct record_allocation facts)
+{
+    facts.address = slot->base + block->layout.offset;
+    facts.size = block->layout.size;
+    block_evict(block);
+    struct allocation *allocation = shadow_create(slot, block->device, facts);
+    allocation->block = block;
+    block->tenant = allocation;
+    shadow_hold(allocation);
+    return allocation;
+}
+
+static void account(struct allocation *allocation, bool add)
+{
+    const struct layout *layout = &allocation->block->layout;
+    struct device *device = allocation->device;
+    uint64_t sign = add ? 1 : UINT64_MAX;
+    device->live_bytes += sign * layout->bytes;
+    device->peak_bytes = most(device->peak_bytes, device->live_bytes);
+    if (allocation->block->kind == BLOCK_GUARDED)
+        device->overhead += sign * (layout->bytes - layout->size);
+    if (allocation->pool)
+        pool_account(allocation->pool, sign * layout->size, sign * layout->bytes);
+}
+
+static struct block *create_block(const struct heap_request *request, enum block_kind kind,
+                                  struct layout layout)
+{
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    cache_make_room(request->device, layout.bytes);
+    struct block *block = kind == BLOCK_GUARDED
+                              ? block_create_guarded(request->device, layout)
+                              : packed_create(request->device, request->context, layout);
+    driver_restore_capture_mode(mode);
+    return block;
+}
+
+/* The last tenant's canaries are checked before the block changes hands, or the next would get the
+ * blame. That lets go of the state lock. */
+static struct block *reuse_block(const struct heap_request *request, enum block_kind kind,
+                                 struct layout layout)
+{
+    struct lane *lane = request->keeper ? NULL : request->lane;
+    struct block *block = cache_choose(request->device, kind, layout, lane);
+    if (block && lane && block->due_on == lane && block->clean != state.clock) {
+        state_unlock();
+        pthread_mutex_lock(&lane->order);
+        canaries_flush(lane, 0);
+        pthread_mutex_unlock(&lane->order);
+        state_lock();
+        block = cache_choose(request->device, kind, layout, lane);
+    }
+    if (block)
+        cache_remove(block);
+    return block;
+}
+
+static struct allocation *place(const struct heap_request *request, enum block_kind kind,
+                                struct layout layout)
+{
+    struct block *block = reuse_block(request, kind, layout);
+    if (!block && !(block = create_block(request, kind, layout)))
+        return NULL;
+    uint64_t peers = request->peers | (request->pool ? request->pool->peers : 0) |
+                     (request->kind == ALLOCATION_DEVICE ? request->device->peers : 0);
+    struct slot *view = block_next_view(block, peers);
+    if (!view) {
+        block_destroy(block);
+        block_collect();
+        return NULL;
+    }
+    block_set_layout(block, layout);
+    struct allocation *allocation =
+        heap_occupy(block, view,
+                    (struct record_allocation){
+                        .kind = (uint8_t)request->kind,
+                        .protection = kind == BLOCK_GUARDED ? PROTECTION_GUARD : PROTECTION_CANARY,
+                        .peers = peers,
+                        .stack = request->stack,
+                    });
+    if (request->kind == ALLOCATION_DEVICE || (block->chunk && block->chunk->context))
+        allocation->context = request->context;
+    allocation->pool = request->pool;
+    account(allocation, true);
+    return allocation;
+}
+
+static struct allocation *place_as_well_as_possible(const struct heap_request *request)
+{
+    struct device *device = request->device;
+    uint64_t align = most(request->align, settings.align);
+    struct layout guarded = layout_guarded(request->size, align, ARENA_PAGE);
+    struct layout packed = layout_packed(request->size, align);
+    bool small = packed.bytes <= PACKED_LARGEST_CELL;
+    bool affordable = device->overhead + guarded.bytes - guarded.size <= settings.max_overhead;
+
+    struct allocation *allocation = NULL;
+    if (device->can_map && (affordable || !small))
+        allocation = place(request, BLOCK_GUARDED, guarded);
+    if (allocation || (device->can_map && !small))
+        return allocation;
+    static bool noted;
+    if (device->can_map && !affordable && !noted)
+        noted = journal_note("Some small buffers have only canaries, which miss reads: their guard "
+                             "pages would have cost more than --max-overhead.");
+    return place(request, BLOCK_PACKED, packed);
+}
+
+CUdeviceptr heap_allocate(const struct heap_request *request)
+{
+    if (request->size > LARGEST_BUFFER)
+        return 0;
+    state_lock();
+    struct allocation *allocation = request->keeper ? keeper_reuse(request) : NULL;
+    if (!allocation)
+        allocation = place_as_well_as_possible(request);
+    if (allocation && request->keeper)
+        keeper_add(request->keeper, allocation);
+    CUdeviceptr address = allocation ? allocation->facts.address : 0;
+    state_unlock();
+    return address;
+}
+
+/* Whatever the table still shows there was freed by a call that gpuguard did not see. */
+void heap_track(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
+                struct device *device, struct context *context, uint32_t stack)
+{
+    struct slot *slot = journal_calloc(1, sizeof *slot);
+    *slot = (struct slot){address, size, address, size, .mapped = true};
+    state_lock();
+    heap_untrack(address, size, 0);
+    if (shadow_insert(SHADOW_BUFFERS, slot)) {
+        struct record_allocation facts = {
+            .address = address, .size = size, .kind = (uint8_t)kind, .stack = stack};
+        /* The driver decides who may use it, so no use is another device's mistake. */
+        facts.peers = ~(UINT64_C(1) << device->ordinal);
+        shadow_create(slot, device, facts)->context = context;
+    } else {
+        free(slot);
+    }
+    state_unlock();
+}
+
+void heap_untrack(uint64_t start, uint64_t size, uint32_t stack)
+{
+    struct slot *slot;
+    while ((slot = shadow_overlapping(SHADOW_BUFFERS, start, size)) && slot->allocation &&
+           slot->allocation->facts.protection == PROTECTION_NONE)
+        heap_free(slot->allocation, (struct fence){0}, ALLOCATION_FREED, stack);
+}
+
+/* Its slot, its block and being live each hold an allocation. Any more are graphs. */
+static bool held_by_graph(const struct allocation *allocation)
+{
+    return allocation->holds > 3;
+}
+
+/* The driver gives a large buffer back when it is freed outright, and so do we. */
+static void free_block(struct allocation *allocation, struct fence after, bool held)
+{
+    struct block *block = allocation->block;
+    account(allocation, false);
+    block->freed = allocation->slot->freed = after;
+    if (!after.lane || held)
+        block_doom_view(allocation->slot);
+    if (block->exported || (!after.lane && block->layout.bytes > ARENA_PAGE))
+        block_destroy(block);
+    else
+        cache_put(block, after.lane);
+}
+
+void heap_free(struct allocation *allocation, struct fence after, enum allocation_state how,
+               uint32_t stack)
+{
+    struct slot *slot = allocation->slot;
+    bool held = held_by_graph(allocation);
+    held_frees += held;
+    declared_release_within(allocation, stack);
+    shadow_mark_freed(allocation, how, stack);
+
+    if (allocation->facts.protection == PROTECTION_NONE) {
+        shadow_remove(SHADOW_BUFFERS, slot);
+        shadow_vacate(slot);
+        free(slot);
+    } else if (allocation->facts.kind == ALLOCATION_IMPORTED) {
+        arena_unmap(slot);
+    } else if (allocation->facts.kind == ALLOCATION_PINNED) {
+        pinned_release(allocation);
+    } else {
+        free_block(allocation, after, held);
+    }
+}
+
+void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32_t stack)
+{
+    state_lock();
+    struct block *block = allocation->block;
+    bool must_flush = block->exported || held_by_graph(allocation);
+    if (block->clean != state.clock)
+        canaries_request(lane, allocation);
+    if (block->kind == BLOCK_GUARDED && allowance_take(&prompt_unmaps, 1))
+        must_flush = true;
+    heap_free(allocation, fence_next(lane), ALLOCATION_FREED, stack);
+    if (must_flush)
+        block_doom_view(allocation->slot);
+    must_flush |= lane->window_size >= 2 * CANARY_TASKS;
+    state_unlock();
+
+    if (must_flush) {
+        pthread_mutex_lock(&lane->order);
+        canaries_flush(lane, 0);
+        pthread_mutex_unlock(&lane->order);
+    }
+}
+
+/* A fault may have kept canaries from being written, so the survivors get theirs again. */
+static void rearm(struct block *block)
+{
+    struct layout layout = block->layout;
+    block->layout.size = 0;
+    block_set_layout(block, layout);
+}
+
+void heap_end_context(struct context *context, uint32_t stack)
+{
+    context_forget(context);
+    for (uint32_t i = 0; i < context->lane_count; i++)
+        lane_retire(context->lanes[i]);
+
+    state_lock();
+    struct device *device = context->device;
+    struct allocation *allocation, *next;
+    DL_FOREACH (device->live, allocation) {
+        if (allocation->context == context)
+            declared_release_within(allocation, stack);
+    }
+    DL_FOREACH_SAFE (device->live, allocation, next) {
+        if (allocation->context == context && !allocation->keepers)
+            heap_free(allocation, (struct fence){0}, ALLOCATION_RESET, stack);
+        else if (context->error && allocation->block && allocation->block->kind <= BLOCK_PACKED)
+            rearm(allocation->block);
+    }
+    device->peers = 0;
+    keeper_collect();
+    cache_trim(device, 0);
+    block_collect();
+    packed_forget(context);
+    state_unlock();
+}
+
+void heap_set_peers(struct device *device, const struct pool *pool, uint64_t peers)
+{
+    struct allocation *allocation;
+    DL_FOREACH (device->live, allocation) {
+        struct block *block = allocation->block;
+        if (!block || block->kind > BLOCK_PACKED || allocation->pool != pool || !allocation->slot)
+            continue;
+        allocation->facts.peers = peers;
+        if (block->chunk)
+            packed_share(block->chunk, peers);
+        else
+            arena_set_peers(allocation->slot, peers);
+    }
+}
+
+void heap_collect(uint64_t age)
+{
+    keeper_collect();
+    for (struct context *context = contexts; context; context = context->next)
+        cache_trim(context->device, age);
+    block_collect();
+}
+
+uint64_t heap_held_frees(void)
+{
+    return held_frees;
+}

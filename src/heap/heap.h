@@ -1,0 +1,56 @@
+/* Allocates and frees device buffers: chooses their protection, and keeps the accounts. */
+#pragma once
+
+#include "heap/block.h"
+
+struct heap_request {
+    uint64_t size;
+    uint64_t align; /* beyond --align */
+    enum allocation_kind kind;
+    struct context *context;
+    struct device *device;
+    struct lane *lane;     /* where it is first used; NULL if that may be anywhere */
+    struct pool *pool;     /* of a stream-ordered allocation */
+    struct keeper *keeper; /* of the graph that it is made in */
+    uint64_t peers;
+    uint32_t stack;
+};
+
+/* These take their own locks. */
+
+/* The buffer's address, or 0 if the device or the address space is full. */
+CUdeviceptr heap_allocate(const struct heap_request *request);
+
+/* Tracks `size` bytes that the driver itself allocated or mapped. `context` owns them, if any does.
+ */
+void heap_track(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
+                struct device *device, struct context *context, uint32_t stack);
+
+/* Frees the buffer at this point in the lane. The caller has set `given_up`. */
+void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32_t stack);
+
+/* Frees what lived and died with a context that the driver has destroyed. */
+void heap_end_context(struct context *context, uint32_t stack);
+
+/* These need the state lock. */
+
+/* The memory is reused once `after` has passed, or at once in the same lane. A zeroed fence says
+ * that the device has finished with the buffer. */
+void heap_free(struct allocation *allocation, struct fence after, enum allocation_state how,
+               uint32_t stack);
+
+/* Stops tracking everything unguarded in the range. */
+void heap_untrack(uint64_t start, uint64_t size, uint32_t stack);
+
+/* Places a new allocation in a block's slot. */
+struct allocation *heap_occupy(struct block *block, struct slot *slot,
+                               struct record_allocation facts);
+
+/* Gives devices access to the device's buffers from `pool`, or from no pool; and takes it away. */
+void heap_set_peers(struct device *device, const struct pool *pool, uint64_t peers);
+
+/* Unmaps and releases what the device has finished with, and blocks idle for `age` nanoseconds. */
+void heap_collect(uint64_t age);
+
+/* Rises whenever a buffer that a graph points to is freed. */
+uint64_t heap_held_frees(void);

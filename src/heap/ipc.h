@@ -1,0 +1,20 @@
+/* Legacy IPC for guarded buffers, between processes that both run under gpuguard.
+ *
+ * The driver's handles cannot name mapped memory. Ours names a Unix socket of the exporting
+ * process, which hands the memory over as a file descriptor. Everything here takes its own locks.
+ */
+#pragma once
+
+#include "heap/heap.h"
+
+/* `address` is in a live buffer that gpuguard allocated. */
+CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address);
+
+/* Whether ipc_export made the handle. */
+bool ipc_recognizes(const CUipcMemHandle *handle);
+
+CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct context *context,
+                  uint32_t stack);
+
+/* False if ipc_open did not return this address. The device has finished with the buffer. */
+bool ipc_close(CUdeviceptr address, uint32_t stack);

@@ -1,0 +1,111 @@
+/* Follows the progress of each stream, without asking the driver.
+ *
+ * A lane is a stream as gpuguard sees it. Markers are rising numbers that the device writes to the
+ * mailbox in stream order. A fence is a point in a lane, passed once its marker or a later one has
+ * been written, or once the program has waited for it. */
+#pragma once
+
+#include "heap/context.h"
+
+#include <sys/types.h>
+
+enum { LANE_WINDOW = 256, FENCE_SET_SIZE = 3 };
+
+struct lane_key {
+    CUstream stream;   /* never 0: CU_STREAM_LEGACY, CU_STREAM_PER_THREAD or a handle */
+    CUcontext context; /* of a default stream */
+    int64_t thread;    /* of a per-thread stream */
+};
+
+struct lane {
+    struct context *context;
+    uint32_t index;
+    _Atomic uint64_t confirmed; /* reached, and not by running on after a core dump */
+
+    /* Held from taking a marker until it is queued, and across a launch and its check. */
+    pthread_mutex_t order;
+
+    /* Changed under both locks. */
+    struct lane_key key;
+    uint64_t stream_id;
+    bool retired;
+    uint64_t issued; /* the last marker taken */
+
+    /* Under the state lock. */
+    uint64_t wanted;                        /* the highest marker that a fence names */
+    uint64_t hazard;                        /* work up to this marker may be waiting for the host */
+    struct allocation *window[LANE_WINDOW]; /* buffers whose canaries are due */
+    uint32_t window_size;
+    uint32_t unchecked;       /* launches since the last check, */
+    uint64_t first_unchecked; /* and the first of them */
+    uint64_t stopped_before;  /* while a fault is being reported */
+    struct lane *next_hazard;
+};
+
+/* A zeroed fence has passed. */
+struct fence {
+    struct lane *lane;
+    uint64_t marker;
+};
+
+/* One fence for each of a few lanes. */
+struct fence_set {
+    struct fence fences[FENCE_SET_SIZE];
+};
+
+/* Takes no lock on entry. NULL if the stream or its context cannot be followed. `per_thread` says
+ * what stream 0 means. */
+struct lane *lane_get(CUstream stream, bool per_thread);
+
+/* The lane of a created stream, if it has one yet. */
+struct lane *lane_find(CUstream stream);
+
+/* A stream of gpuguard's own, for checks after the program's work has finished. May be NULL. */
+struct lane *lane_own(struct context *context);
+
+/* The stream is about to be destroyed, or went with its context. Takes both locks. */
+void lane_retire(struct lane *lane);
+
+/* Whether this thread may queue work there now. The caller holds `order`. */
+bool lane_usable(const struct lane *lane);
+bool lane_capturing(const struct lane *lane);
+
+/* Queue a canary launch, or only a marker. The caller holds `order` and not the state lock. */
+void lane_submit(struct lane *lane, struct canary_launch *launch);
+void lane_mark(struct lane *lane);
+void lane_mark_by_kernel(struct lane *lane);
+
+/* True while this thread is queueing gpuguard's own work. */
+bool lane_submitting(void);
+
+uint64_t lane_marker(const struct lane *lane);
+void lane_confirm(struct lane *lane, uint64_t marker);
+
+/* Work queued so far may not finish until the host does more. The caller holds `order`. */
+void lane_add_hazard(struct lane *lane);
+
+/* Waits for a marker that has been queued, holding no lock. Returns CUDA_SUCCESS,
+ * CUDA_ERROR_NOT_READY after `patience` nanoseconds, or the stream's error. */
+CUresult fence_await(struct fence fence, uint64_t patience);
+
+/* cuStreamQuery where this thread may ask, else a guess from the markers. Hold no lock. */
+CUresult lane_query(struct lane *lane);
+
+bool fence_passed(struct fence fence);
+
+/* The rest need the state lock. */
+
+bool lanes_have_hazard(void);
+
+/* The point after everything that is queued in the lane now. */
+struct fence fence_next(struct lane *lane);
+
+/* Whether work queued on `lane` from now on comes after the fence. `lane` may be NULL. */
+static inline bool fence_precedes(struct fence fence, const struct lane *lane)
+{
+    return fence.lane == lane || fence_passed(fence);
+}
+
+/* False if the set is full of other lanes' fences that have not passed. */
+bool fence_set_add(struct fence_set *set, struct fence fence);
+bool fence_set_precedes(const struct fence_set *set, const struct lane *lane);

@@ -1,0 +1,121 @@
+/* Pinned host buffers, in mappings of our own between inaccessible pages. */
+#include "heap/pinned.h"
+
+#include "journal/journal.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+#include <utlist.h>
+
+#define HOST_PAGE (4 * KIB)
+#define GAP (16 * MIB)
+
+/* The device reads these canaries across the bus. */
+enum { PINNED_CANARY_WIDTH = 256, QUARANTINED_SLOTS = 256 };
+
+static struct slot *quarantine;
+static size_t quarantine_count;
+
+static void *reserve(void *address, uint64_t size)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
+    return mmap(address, size, PROT_NONE, flags, -1, 0);
+}
+
+static void write_canary(uint64_t begin, uint64_t size)
+{
+    for (uint64_t at = begin; at < begin + size; at++)
+        *(uint8_t *)at = (uint8_t)(CANARY_WORD >> (at % 8 * 8));
+}
+
+/* Shared, as the driver's own is, so that a fork does not take the pinned pages from the parent. */
+static bool map_and_pin(char *base, uint64_t bytes)
+{
+    if (mmap(base, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0) ==
+        MAP_FAILED)
+        return false;
+    unsigned flags = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
+    if (driver.cuMemHostRegister_v2(base, bytes, flags) != CUDA_SUCCESS)
+        return false;
+    CUdeviceptr on_device = 0;
+    driver.cuMemHostGetDevicePointer_v2(&on_device, base, 0);
+    if (on_device != (uintptr_t)base)
+        driver.cuMemHostUnregister(base);
+    return on_device == (uintptr_t)base;
+}
+
+void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, uint32_t stack)
+{
+    /* Pinning touches every page, so a request beyond the machine is the driver's to refuse. */
+    if (size / HOST_PAGE > (uint64_t)sysconf(_SC_PHYS_PAGES))
+        return NULL;
+    struct layout layout = layout_guarded(size, least(settings.align, HOST_PAGE), HOST_PAGE);
+    layout.front = (uint16_t)least(layout.front, PINNED_CANARY_WIDTH);
+    layout.back = (uint16_t)least(layout.back, PINNED_CANARY_WIDTH);
+    uint64_t span = layout.bytes + 2 * GAP;
+    char *start = reserve(NULL, span);
+    if (start == MAP_FAILED)
+        return NULL;
+    if (!map_and_pin(start + GAP, layout.bytes)) {
+        munmap(start, span);
+        return NULL;
+    }
+
+    uint64_t base = (uintptr_t)start + GAP, buffer = base + layout.offset;
+    write_canary(buffer - layout.front, layout.front);
+    write_canary(buffer + size, layout.back);
+    struct block *block = journal_calloc(1, sizeof *block);
+    *block = (struct block){BLOCK_PINNED, context->device, layout, base, .armed = true};
+    struct slot *slot = journal_calloc(1, sizeof *slot);
+    *slot = (struct slot){(uintptr_t)start, span, base, layout.bytes, .mapped = true};
+
+    state_lock();
+    heap_untrack(slot->start, span, 0);
+    shadow_insert(SHADOW_BUFFERS, slot);
+    block->clean = state.clock;
+    struct allocation *allocation =
+        heap_occupy(block, slot,
+                    (struct record_allocation){.kind = ALLOCATION_PINNED,
+                                               .protection = PROTECTION_GUARD,
+                                               .peers = UINT64_MAX,
+                                               .stack = stack});
+    allocation->context = context;
+    allocation->flags = flags;
+    state_unlock();
+    return (void *)buffer;
+}
+
+CUresult pinned_unregister(struct allocation *allocation)
+{
+    state_lock();
+    struct block *block = allocation->block;
+    block->layout.front = block->layout.back = 0;
+    struct fence_set checks = block->checks;
+    state_unlock();
+    for (size_t i = 0; i < FENCE_SET_SIZE; i++)
+        fence_await(checks.fences[i], UINT64_MAX);
+    bool entered = context_enter(allocation->context);
+    CUresult result = driver.cuMemHostUnregister((void *)block->inner);
+    context_leave(entered);
+    return result;
+}
+
+void pinned_release(struct allocation *allocation)
+{
+    struct slot *slot = allocation->slot;
+    block_destroy(allocation->block);
+    reserve((void *)slot->base, slot->bytes);
+    slot->mapped = false;
+    DL_APPEND(quarantine, slot);
+    if (++quarantine_count <= QUARANTINED_SLOTS)
+        return;
+
+    struct slot *oldest = quarantine;
+    DL_DELETE(quarantine, oldest);
+    quarantine_count--;
+    shadow_remove(SHADOW_BUFFERS, oldest);
+    shadow_vacate(oldest);
+    munmap((void *)oldest->start, oldest->span);
+    free(oldest);
+}

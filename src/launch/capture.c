@@ -1,0 +1,141 @@
+/* Follows stream captures, and remembers where each kernel node came from. */
+#include "launch/capture.h"
+
+#include "heap/canaries.h"
+#include "heap/keeper.h"
+#include "journal/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+struct known_node {
+    CUgraphNode node;
+    struct node_origin origin;
+    UT_hash_handle hh;
+};
+
+static struct known_node *known_nodes;
+
+/* The count rises under the lane's lock, so no other thread is about to queue a check there. */
+void capture_beginning(struct lane *lane)
+{
+    if (!lane) {
+        state.captures++;
+        return;
+    }
+    pthread_mutex_lock(&lane->order);
+    state_lock();
+    bool open = lane->window_size || lane->wanted > lane->issued;
+    state_unlock();
+    if (open)
+        canaries_flush(lane, 0);
+    state.captures++;
+    pthread_mutex_unlock(&lane->order);
+}
+
+void capture_ended(void)
+{
+    state.captures--;
+}
+
+static CUgraph capture_info(const struct lane *lane, CUgraphNode *last)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUgraph graph = NULL;
+    const CUgraphNode *nodes = NULL;
+    const CUgraphEdgeData *edges;
+    size_t count = 0;
+    if (!lane_capturing(lane))
+        return NULL;
+    if (driver.cuStreamGetCaptureInfo_v3(lane->key.stream, &status, NULL, &graph, &nodes, &edges,
+                                         &count) == CUDA_ERROR_NOT_SUPPORTED)
+        journal_note("Buffers made inside graphs are not guarded: that needs a CUDA 12.3 driver.");
+    *last = count == 1 ? nodes[0] : NULL;
+    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? graph : NULL;
+}
+
+CUgraph capture_graph(const struct lane *lane)
+{
+    return capture_info(lane, &(CUgraphNode){0});
+}
+
+static void remember(CUgraphNode node, struct node_origin origin)
+{
+    struct known_node *known;
+    HASH_FIND_PTR(known_nodes, &node, known);
+    if (!known) {
+        known = journal_calloc(1, sizeof *known);
+        known->node = node;
+        HASH_ADD_PTR(known_nodes, node, known);
+    }
+    known->origin = origin;
+}
+
+void capture_note_node(CUgraphNode node)
+{
+    uint32_t stack = stacks_capture(STACK_CALL);
+    state_lock();
+    remember(node, (struct node_origin){stack, shadow_newest_id()});
+    state_unlock();
+}
+
+void capture_note_last_node(const struct lane *lane)
+{
+    CUgraphNode node = NULL;
+    if (capture_info(lane, &node) && node)
+        capture_note_node(node);
+}
+
+bool capture_origin(CUgraphNode node, struct node_origin *origin)
+{
+    struct known_node *known;
+    HASH_FIND_PTR(known_nodes, &node, known);
+    if (known)
+        *origin = known->origin;
+    return known != NULL;
+}
+
+CUgraphNode *capture_nodes(CUgraph graph, size_t *count)
+{
+    if (driver.cuGraphGetNodes(graph, NULL, count) != CUDA_SUCCESS)
+        *count = 0;
+    CUgraphNode *nodes = journal_calloc(*count, sizeof(CUgraphNode));
+    if (*count && driver.cuGraphGetNodes(graph, nodes, count) != CUDA_SUCCESS)
+        *count = 0;
+    return nodes;
+}
+
+void capture_graph_cloned(CUgraph clone, CUgraph original)
+{
+    size_t count;
+    CUgraphNode *nodes = capture_nodes(original, &count);
+    state_lock();
+    for (size_t i = 0; i < count; i++) {
+        struct node_origin origin;
+        CUgraphNode copy;
+        if (capture_origin(nodes[i], &origin) &&
+            !driver.cuGraphNodeFindInClone(&copy, nodes[i], clone))
+            remember(copy, origin);
+    }
+    state_unlock();
+    free(nodes);
+}
+
+void capture_graph_destroyed(CUgraph graph)
+{
+    keeper_graph_destroyed(graph);
+    size_t count;
+    CUgraphNode *nodes = capture_nodes(graph, &count);
+    state_lock();
+    for (size_t i = 0; i < count; i++) {
+        struct known_node *known;
+        HASH_FIND_PTR(known_nodes, &nodes[i], known);
+        if (known) {
+            HASH_DEL(known_nodes, known);
+            free(known);
+        }
+    }
+    state_unlock();
+    free(nodes);
+}

@@ -1,0 +1,245 @@
+/* What happens around a kernel launch, whichever watcher saw it. */
+#include "launch/launch.h"
+
+#include "driver/platform.h"
+#include "fault/damage.h"
+#include "fault/dump.h"
+#include "fault/fault.h"
+#include "heap/canaries.h"
+#include "journal/journal.h"
+#include "launch/capture.h"
+#include "stacks/stacks.h"
+
+#include <string.h>
+
+enum {
+    BATCH_LAUNCHES = 24, /* fast mode checks at least this often */
+    NOVEL_LAUNCHES = 2,  /* a launch is checked at once until it has been seen this often */
+    HABIT_SLOTS = 1 << 16,
+    SWEEP_LIMIT = 512, /* live buffers up to which a check may cover them all */
+    ROTATION_STEP = 4,
+    STALE_TRIALS = 16,
+};
+
+/* A canary launch costs the host about 5 microseconds, so these come to 1% of its time. */
+static struct allowance spare_checks = {.burst = 4096, .interval = 500 * MICROSECONDS};
+
+/* Each time a wait is given up the next is shorter, so that a program loses a few seconds in all.
+ */
+static _Atomic uint64_t patience = 2 * SECONDS;
+#define LEAST_PATIENCE (20 * MILLISECONDS)
+
+/* A freed buffer that is still mapped would let a stale pointer through. Correct programs pass such
+ * pointers too, in unused fields, so a kernel that keeps doing so without a fault is tested less
+ * and less. Returns whether there is one to unmap, after `*fence`. */
+static bool doom_stale_buffers(const struct launch *launch, struct fence *fence)
+{
+    bool stale = false;
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const struct allocation *buffer = launch->buffers[i];
+        struct slot *slot = buffer->slot;
+        if (allocation_live(buffer) || !slot || !slot->mapped ||
+            buffer->facts.protection != PROTECTION_GUARD)
+            continue;
+        if (!stale) {
+            uint64_t trials = ++launch->kernel->stale_launches;
+            if (trials > STALE_TRIALS && (trials & (trials - 1)))
+                return false;
+        }
+        stale = true;
+        block_doom_view(slot);
+        if (!fence_passed(slot->freed) &&
+            (fence->lane != slot->freed.lane || fence->marker < slot->freed.marker))
+            *fence = slot->freed;
+    }
+    return stale;
+}
+
+void launch_unmap_freed(struct fence fence, bool insist)
+{
+    state_lock();
+    bool wait = (insist || settings.mode == MODE_SYNC) && !lanes_have_hazard();
+    state_unlock();
+    if (wait && !fence_passed(fence)) {
+        pthread_mutex_lock(&fence.lane->order);
+        bool marked = canaries_flush(fence.lane, 0).lane != NULL;
+        pthread_mutex_unlock(&fence.lane->order);
+        bool blocked;
+        if (marked)
+            launch_wait(fence, &blocked);
+    }
+    if (fence_passed(fence)) {
+        state_lock();
+        arena_collect();
+        state_unlock();
+    }
+}
+
+/* A bug that depends only on the kernel, its shape, its scalars and the sizes of its buffers shows
+ * the first time that they come together. */
+static bool is_novel(const struct launch *launch)
+{
+    static struct {
+        uint16_t tag;
+        uint8_t seen;
+    } habits[HABIT_SLOTS];
+
+    uint64_t hash = hash_mix((uintptr_t)launch->kernel, launch->stack);
+    for (int i = 0; i < 3; i++)
+        hash = hash_mix(hash, (uint64_t)launch->grid[i] << 32 | launch->block[i]);
+    for (uint32_t i = 0; i < launch->buffer_count && i < 8; i++)
+        hash = hash_mix(hash, launch->buffers[i]->facts.size);
+    for (uint32_t i = 0; i < launch->kernel->parameter_count; i++) {
+        struct record_parameter place = launch->kernel->parameters[i];
+        uint64_t value = 0;
+        if (place.size == 4 || place.size == 8)
+            memcpy(&value, launch->arguments + place.offset, place.size);
+        /* Only what could be a count or an index: pointers and most floats change all the time. */
+        if (value < (UINT64_C(1) << 29))
+            hash = hash_mix(hash, value);
+    }
+
+    __typeof__(*habits) *habit = &habits[hash % HABIT_SLOTS];
+    if (habit->tag != (uint16_t)(hash >> 48))
+        *habit = (__typeof__(*habits)){(uint16_t)(hash >> 48), 0};
+    if (habit->seen == NOVEL_LAUNCHES)
+        return false;
+    habit->seen++;
+    return true;
+}
+
+/* Takes the state lock and keeps it. */
+static void prepare_canaries(struct lane *lane, const struct launch *launch)
+{
+    for (int pass = 0;; pass++) {
+        state_lock();
+        for (uint32_t i = 0; i < launch->buffer_count; i++) {
+            if (allocation_live(launch->buffers[i]))
+                canaries_request_argument(lane, launch->buffers[i]);
+        }
+        if (pass == 1 || !lane->context->device->unarmed)
+            return;
+        state_unlock();
+        canaries_arm(lane);
+    }
+}
+
+void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream stream,
+                  bool per_thread)
+{
+    *watch = (struct launch_watch){0};
+    struct lane *lane = call->function ? lane_get(stream, per_thread) : NULL;
+    if (!lane || !context_alive(lane->context))
+        return;
+    if (state.captures && !lane_usable(lane)) {
+        watch->capturing = lane;
+        return;
+    }
+
+    struct kernel *kernel = kernel_get(call->function);
+    uint32_t stack = stacks_capture(STACK_CALL);
+    struct launch launch;
+    struct fence freed = {0};
+    state_lock();
+    history_describe(&launch, call, kernel);
+    launch.stack = stack;
+    bool stale = doom_stale_buffers(&launch, &freed);
+    if (!stale)
+        freed = arena_doomed_fence();
+    state_unlock();
+    if (stale || freed.lane)
+        launch_unmap_freed(freed, stale);
+
+    pthread_mutex_lock(&lane->order);
+    prepare_canaries(lane, &launch);
+    history_add(&launch, lane);
+    journal_header->launches++;
+    bool check_now = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
+                                          kernel->suspect || allowance_take(&spare_checks, 1));
+    state_unlock();
+    *watch = (struct launch_watch){lane, NULL, kernel, launch.id, check_now};
+}
+
+uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly)
+{
+    uint64_t live = lane->context->device->live_count;
+    uint64_t room = CANARY_TASKS - least(lane->window_size, CANARY_TASKS);
+    if (thoroughly && live <= SWEEP_LIMIT && allowance_take(&spare_checks, live / CANARY_TASKS))
+        return live;
+    return thoroughly && settings.mode == MODE_SYNC ? room : least(room, ROTATION_STEP);
+}
+
+CUresult launch_wait(struct fence fence, bool *blocked)
+{
+    state_lock();
+    bool hazard = lanes_have_hazard();
+    state_unlock();
+    *blocked = false;
+    if (hazard || !fence.lane)
+        return fault_filter(CUDA_SUCCESS);
+
+    CUresult result = fence_await(fence, patience);
+    result = fault_filter_wait(result, fence);
+    if (result == CUDA_ERROR_NOT_READY) {
+        *blocked = true;
+        patience = most(patience / 2, LEAST_PATIENCE);
+        pthread_mutex_lock(&fence.lane->order);
+        if (lane_usable(fence.lane))
+            lane_add_hazard(fence.lane);
+        pthread_mutex_unlock(&fence.lane->order);
+    }
+    return driver_error_is_fatal(result) ? result : CUDA_SUCCESS;
+}
+
+/* With no core dump to name the kernel that died, each launch needs a marker of its own. */
+static struct fence follow(const struct launch_watch *watch)
+{
+    struct lane *lane = watch->lane;
+    state_lock();
+    bool due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
+               lane->window_size >= CANARY_TASKS - ROTATION_STEP;
+    uint64_t others = due ? launch_sweep_size(lane, watch->check_now) : 0;
+    state_unlock();
+
+    struct fence fence = due ? canaries_flush(lane, others) : (struct fence){0};
+    if (watch->kernel->may_block)
+        lane_add_hazard(lane);
+    else if (!due && dump_state() != DUMP_ARMED)
+        lane_mark(lane);
+    return fence;
+}
+
+CUresult launch_end(struct launch_watch *watch, CUresult result)
+{
+    if (watch->capturing && result == CUDA_SUCCESS)
+        capture_note_last_node(watch->capturing);
+    struct lane *lane = watch->lane;
+    if (!lane)
+        return fault_filter(result);
+    watch->lane = NULL;
+
+    struct fence fence = {0};
+    if (result == CUDA_SUCCESS) {
+        fence = follow(watch);
+    } else {
+        state_lock();
+        history_void(watch->id);
+        state_unlock();
+    }
+    pthread_mutex_unlock(&lane->order);
+
+    if (result != CUDA_SUCCESS)
+        return fault_filter(result);
+    if (settings.mode == MODE_FAST || !watch->check_now) {
+        damage_collect(lane->context);
+        return result;
+    }
+    bool blocked;
+    result = launch_wait(fence, &blocked);
+    if (blocked) {
+        watch->kernel->may_block = true;
+        journal_note("Some kernels ran long or waited for the host, so sync mode stopped waiting "
+                     "for them. They are still checked, but an error can reach the program later.");
+    }
+    return result;
+}

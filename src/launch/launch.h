@@ -1,0 +1,39 @@
+/* What happens around a kernel launch, whichever watcher saw it. */
+#pragma once
+
+#include "fault/history.h"
+
+/* Carries a launch from launch_begin to launch_end, on one thread. */
+struct launch_watch {
+    struct lane *lane; /* NULL if the launch is not watched; else its `order` lock is held */
+    struct lane *capturing;
+    struct kernel *kernel;
+    uint64_t id;
+    bool check_now;
+};
+
+void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream stream,
+                  bool per_thread);
+
+/* Takes the driver's answer and returns the program's. In sync mode it waits for the kernel. */
+CUresult launch_end(struct launch_watch *watch, CUresult result);
+
+/* The parts that the launch of a graph shares. */
+
+/* Unmaps freed buffers that are due, waiting for them if `insist` or in sync mode. Hold no lock. */
+void launch_unmap_freed(struct fence fence, bool insist);
+
+/* How many buffers besides the lane's window a check should cover. Needs the state lock. */
+uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly);
+
+/* Waits for the fence unless something queued may be waiting for the host. Sets `*blocked` if the
+ * wait had to be given up. Returns the program's answer. Hold no lock. */
+CUresult launch_wait(struct fence fence, bool *blocked);
+
+/* The launch calls of the driver, as a launch_call. */
+#define LAUNCH_CALL(name, f, gx, gy, gz, bx, by, bz, shared, parameters, extra)                    \
+    ((struct launch_call){name, f, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra})
+#define LAUNCH_CALL_OF(name, f, shape, parameters, extra)                                          \
+    LAUNCH_CALL(name, f, (shape)->gridDimX, (shape)->gridDimY, (shape)->gridDimZ,                  \
+                (shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ,                        \
+                (shape)->sharedMemBytes, parameters, extra)

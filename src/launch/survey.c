@@ -1,0 +1,215 @@
+/* Reads a graph's nodes, order and arguments into a replay. */
+#include "launch/survey.h"
+
+#include "driver/platform.h"
+#include "journal/journal.h"
+#include "launch/capture.h"
+#include "launch/launch.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+struct vertex {
+    CUgraphNode handle;
+    uint32_t place;
+    uint32_t before_count, unplaced;
+    struct edge *in, *out;
+    UT_hash_handle hh;
+};
+
+struct edge {
+    struct vertex *from, *to;
+    struct edge *next_in, *next_out;
+};
+
+static void read_kernel(struct replay *replay, struct replay_node *node, CUgraphNode handle,
+                        struct node_origin origin)
+{
+    CUDA_KERNEL_NODE_PARAMS shape = {0};
+    if (driver.cuGraphKernelNodeGetParams_v2(handle, &shape) != CUDA_SUCCESS)
+        return;
+    CUfunction function = shape.func ? shape.func : (CUfunction)shape.kern;
+    struct launch_call call =
+        LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
+    struct kernel *kernel = kernel_get(function);
+    struct launch launch;
+    state_lock();
+    history_describe(&launch, &call, kernel);
+    launch.stack = origin.stack;
+    node->newest_id = origin.newest_id;
+    replay_set_launch(node, &launch);
+    replay->may_block |= kernel->may_block;
+    state_unlock();
+}
+
+static void read_transfer(struct replay_node *node, CUgraphNode handle)
+{
+    CUDA_MEMCPY3D copy;
+    CUDA_MEMSET_NODE_PARAMS fill;
+    if (node->type == CU_GRAPH_NODE_TYPE_MEMCPY &&
+        !driver.cuGraphMemcpyNodeGetParams(handle, &copy)) {
+        node->spans[0] = SOURCE_OF_3D(&copy);
+        node->spans[1] = TARGET_OF_3D(&copy);
+    } else if (node->type == CU_GRAPH_NODE_TYPE_MEMSET &&
+               !driver.cuGraphMemsetNodeGetParams(handle, &fill)) {
+        struct box box = {fill.width * fill.elementSize, fill.height, 1, fill.pitch, 0};
+        node->spans[0] = span_of_box(fill.dst, box, ACCESS_WRITE, true);
+    }
+
+    struct allocation *buffers[2];
+    struct launch launch = {.buffers = buffers};
+    state_lock();
+    for (int i = 0; i < 2; i++) {
+        if (node->spans[i].length &&
+            (buffers[launch.buffer_count] = shadow_find(node->spans[i].address)))
+            launch.buffer_count++;
+    }
+    replay_set_launch(node, &launch);
+    state_unlock();
+}
+
+static void read_node(struct replay *replay, struct replay_node *node, CUgraphNode handle,
+                      struct node_origin origin)
+{
+    switch (node->type) {
+    case CU_GRAPH_NODE_TYPE_KERNEL:
+        read_kernel(replay, node, handle, origin);
+        break;
+    case CU_GRAPH_NODE_TYPE_MEMCPY:
+    case CU_GRAPH_NODE_TYPE_MEMSET:
+        read_transfer(node, handle);
+        break;
+    case CU_GRAPH_NODE_TYPE_HOST:
+    case CU_GRAPH_NODE_TYPE_BATCH_MEM_OP:
+    case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT:
+        replay->may_block = true;
+        break;
+    case CU_GRAPH_NODE_TYPE_CONDITIONAL:
+        journal_note("Kernels inside conditional graph nodes are guarded, but only a GPU core dump "
+                     "can name them.");
+        break;
+    default:
+        break;
+    }
+}
+
+void survey_node_again(struct replay *replay, struct replay_node *node, CUgraphNode handle)
+{
+    read_node(replay, node, handle, (struct node_origin){stacks_capture(STACK_CALL), UINT64_MAX});
+}
+
+/* The driver limits how deep child graphs nest. Returns the node's place. */
+static uint32_t append(struct replay *replay, CUgraphNode handle, uint32_t outer, uint32_t stack)
+{
+    uint32_t place = replay->node_count++;
+    if ((place & (place - 1)) == 0) {
+        replay->nodes = reallocarray(replay->nodes, 2 * (size_t)place + 1, sizeof *replay->nodes);
+        if (!replay->nodes)
+            journal_die("out of host memory");
+    }
+    struct replay_node *node = &replay->nodes[place];
+    *node = (struct replay_node){.type = CU_GRAPH_NODE_TYPE_EMPTY, .outer = least(outer, place)};
+    driver.cuGraphNodeGetType(handle, &node->type);
+    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        node->number = ++replay->kernel_count;
+    struct node_origin origin = {stack, UINT64_MAX};
+    state_lock();
+    capture_origin(handle, &origin);
+    state_unlock();
+    read_node(replay, node, handle, origin);
+
+    CUgraph child;
+    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH &&
+        !driver.cuGraphChildGraphNodeGetGraph(handle, &child)) {
+        size_t count;
+        CUgraphNode *inner = capture_nodes(child, &count);
+        for (size_t i = 0; i < count; i++)
+            append(replay, inner[i], least(outer, place), origin.stack);
+        free(inner);
+    }
+    return place;
+}
+
+/* Returns the edges, to free. */
+static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t vertex_count)
+{
+    size_t count = 0;
+    driver.cuGraphGetEdges_v2(graph, NULL, NULL, NULL, &count);
+    CUgraphNode *from = journal_calloc(2 * count, sizeof(CUgraphNode)), *to = from + count;
+    CUgraphEdgeData *data = journal_calloc(count, sizeof *data);
+    struct edge *edges = journal_calloc(count, sizeof *edges);
+    if (count && driver.cuGraphGetEdges_v2(graph, from, to, data, &count) != CUDA_SUCCESS)
+        count = 0;
+
+    struct vertex *by_handle = NULL;
+    for (size_t i = 0; i < vertex_count; i++)
+        HASH_ADD_PTR(by_handle, handle, &vertices[i]);
+    for (size_t i = count; i-- > 0;) {
+        struct edge *edge = &edges[i];
+        HASH_FIND_PTR(by_handle, &from[i], edge->from);
+        HASH_FIND_PTR(by_handle, &to[i], edge->to);
+        if (!edge->from || !edge->to)
+            continue;
+        edge->next_out = edge->from->out;
+        edge->next_in = edge->to->in;
+        edge->from->out = edge->to->in = edge;
+        edge->to->unplaced = ++edge->to->before_count;
+    }
+    HASH_CLEAR(hh, by_handle);
+    free(data);
+    free(from);
+    return edges;
+}
+
+static void place_vertex(struct replay *replay, struct vertex *vertex, uint32_t stack)
+{
+    vertex->place = append(replay, vertex->handle, UINT32_MAX, stack);
+    struct replay_node *node = &replay->nodes[vertex->place];
+    node->after = journal_calloc(vertex->before_count, sizeof *node->after);
+    for (const struct edge *edge = vertex->in; edge; edge = edge->next_in)
+        node->after[node->after_count++] = edge->from->place;
+}
+
+struct survey survey_graph(CUgraph graph, uint32_t stack)
+{
+    struct survey survey = {.replay = journal_calloc(1, sizeof *survey.replay)};
+    survey.handles = capture_nodes(graph, &survey.count);
+    survey.places = journal_calloc(survey.count, sizeof *survey.places);
+    struct vertex *vertices = journal_calloc(survey.count, sizeof *vertices);
+    struct vertex **ready = journal_calloc(survey.count, sizeof(struct vertex *));
+    for (size_t i = 0; i < survey.count; i++)
+        vertices[i].handle = survey.handles[i];
+    struct edge *edges = link_vertices(graph, vertices, survey.count);
+
+    size_t ready_count = 0;
+    for (size_t i = 0; i < survey.count; i++) {
+        if (vertices[i].unplaced == 0)
+            ready[ready_count++] = &vertices[i];
+    }
+    for (size_t i = 0; i < ready_count; i++) {
+        place_vertex(survey.replay, ready[i], stack);
+        survey.places[ready[i] - vertices] = ready[i]->place;
+        for (const struct edge *edge = ready[i]->out; edge; edge = edge->next_out) {
+            if (--edge->to->unplaced == 0)
+                ready[ready_count++] = edge->to;
+        }
+    }
+    free(edges);
+    free(ready);
+    free(vertices);
+
+    state_lock();
+    replay_register(survey.replay);
+    state_unlock();
+    return survey;
+}
+
+void survey_release(struct survey *survey)
+{
+    state_lock();
+    replay_retire(survey->replay);
+    state_unlock();
+    free(survey->handles);
+    free(survey->places);
+}

@@ -1,0 +1,154 @@
+/* A copy of an executable graph with a canary check after each kernel node. */
+#include "launch/twin.h"
+
+#include "heap/canaries.h"
+#include "journal/journal.h"
+
+#include <stdlib.h>
+
+enum { NODE_LIMIT = CANARY_COUNTERS / 2 };
+
+/* Buffers that share an address within one capture share the last one's block. */
+static struct allocation *tenant_for(struct allocation *allocation)
+{
+    while (allocation->later)
+        allocation = allocation->later;
+    return allocation;
+}
+
+static void add_task(struct twin *twin, struct canary_launch *launch, struct allocation *buffer,
+                     const struct lane *lane)
+{
+    struct allocation *tenant = tenant_for(buffer);
+    if (launch->count == CANARY_TASKS || !allocation_live(tenant) ||
+        !canaries_ready(lane, tenant) || tenant->block->kind == BLOCK_DECLARED)
+        return;
+    struct canary_task task = canaries_task(tenant, 0);
+    task.owner = (uintptr_t)buffer;
+    for (uint32_t i = 0; i < launch->count; i++) {
+        if (launch->tasks[i].address == task.address)
+            return;
+    }
+    launch->tasks[launch->count++] = task;
+    shadow_hold(twin->buffers[twin->buffer_count++] = tenant);
+}
+
+static CUresult add_check(struct twin *twin, const struct replay *replay, uint32_t place,
+                          CUgraph graph, CUgraphNode node, CUgraphNode *check, struct lane *lane)
+{
+    const struct context *context = lane->context;
+    uint64_t counter = (twin->counters + place) % CANARY_COUNTERS;
+    __atomic_store_n(&context->mailbox->counters[counter], 0, __ATOMIC_RELAXED);
+    struct canary_launch launch = {
+        .mailbox = context->mailbox_address,
+        .tag = REPLAY_TAG | replay->serial << REPLAY_INDEX_BITS | place,
+        .counter = context->mailbox_address + offsetof(struct canary_mailbox, counters) +
+                   counter * sizeof(uint32_t),
+        .lane = CANARY_NO_LANE,
+    };
+    state_lock();
+    for (uint32_t i = place; i < replay->node_count && replay->nodes[i].outer == place; i++) {
+        const struct launch *work = &replay->nodes[i].launch;
+        for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
+            add_task(twin, &launch, work->buffers[k], lane);
+    }
+    state_unlock();
+
+    CUDA_KERNEL_NODE_PARAMS shape = {
+        .func = context->canary_kernel,
+        .gridDimX = launch.count ? launch.count : 1,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = CANARY_THREADS,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .kernelParams = (void *[]){&launch},
+    };
+    return driver.cuGraphAddKernelNode_v2(check, graph, &node, 1, &shape);
+}
+
+/* Each check comes after its node and before whatever depends on that node. */
+static CUresult add_checks(struct twin *twin, const struct survey *survey, CUgraph graph,
+                           const CUgraphNode *copies, struct lane *lane)
+{
+    const struct replay *replay = survey->replay;
+    CUgraphNode *nodes = journal_calloc(2 * (size_t)replay->node_count, sizeof(CUgraphNode));
+    CUgraphNode *checks = nodes + replay->node_count;
+    CUresult result = CUDA_SUCCESS;
+    for (size_t i = 0; i < survey->count && !result; i++) {
+        uint32_t place = survey->places[i];
+        result = driver.cuGraphNodeFindInClone(&nodes[place], copies[i], graph);
+        if (!result && replay_node_is_checked(&replay->nodes[place]))
+            result = add_check(twin, replay, place, graph, nodes[place], &checks[place], lane);
+    }
+    for (uint32_t place = 0; place < replay->node_count; place++) {
+        const struct replay_node *node = &replay->nodes[place];
+        for (uint32_t k = 0; k < node->after_count && !result; k++) {
+            if (checks[node->after[k]])
+                result =
+                    driver.cuGraphAddDependencies(graph, &checks[node->after[k]], &nodes[place], 1);
+        }
+    }
+    free(nodes);
+    return result;
+}
+
+bool twin_build(struct twin *twin, const struct survey *survey, CUgraph mirror,
+                const CUgraphNode *copies, unsigned long long flags, struct lane *lane)
+{
+    const struct replay *replay = survey->replay;
+    CUgraph graph;
+    if (replay->node_count > NODE_LIMIT || driver.cuGraphClone(&graph, mirror) != CUDA_SUCCESS)
+        return false;
+    size_t mentions = 0;
+    for (uint32_t i = 0; i < replay->node_count; i++)
+        mentions += replay->nodes[i].launch.buffer_count;
+    *twin = (struct twin){
+        .context = lane->context,
+        .buffers = journal_calloc(mentions, sizeof(struct allocation *)),
+        .counters = atomic_fetch_add(&lane->context->counters_taken, replay->node_count),
+    };
+
+    bool entered = context_enter(lane->context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    CUresult result = add_checks(twin, survey, graph, copies, lane);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuGraphInstantiateWithFlags(
+            &twin->executable, graph, flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
+    driver.cuGraphDestroy(graph);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    if (result != CUDA_SUCCESS) {
+        twin->executable = NULL;
+        twin_destroy(twin);
+    }
+    return result == CUDA_SUCCESS;
+}
+
+bool twin_claim(struct twin *twin, struct lane *lane)
+{
+    if (!twin->executable || twin->context != lane->context ||
+        lane->context->counters_taken - twin->counters > CANARY_COUNTERS)
+        return false;
+    struct fence fence = fence_next(lane);
+    for (size_t i = 0; i < twin->buffer_count; i++) {
+        struct allocation *buffer = twin->buffers[i];
+        if (!allocation_live(buffer) || !canaries_ready(lane, buffer) ||
+            !fence_set_add(&buffer->block->checks, fence))
+            return false;
+        buffer->block->user = fence;
+    }
+    return true;
+}
+
+void twin_destroy(struct twin *twin)
+{
+    if (twin->executable && !twin->context->ended)
+        driver.cuGraphExecDestroy(twin->executable);
+    state_lock();
+    for (size_t i = 0; i < twin->buffer_count; i++)
+        shadow_drop(twin->buffers[i]);
+    state_unlock();
+    free(twin->buffers);
+    *twin = (struct twin){0};
+}

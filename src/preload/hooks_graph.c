@@ -1,0 +1,211 @@
+/* The calls that capture, build, update and launch graphs. */
+#include "fault/fault.h"
+#include "heap/keeper.h"
+#include "heap/pool.h"
+#include "launch/capture.h"
+#include "launch/graph.h"
+#include "launch/memory.h"
+#include "preload/hook.h"
+#include "preload/lookup.h"
+#include "stacks/stacks.h"
+
+/* A hook that, once the driver has agreed, also does `then`. */
+#define THEN(then, arguments)                                                                      \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            then;                                                                                  \
+        return result;                                                                             \
+    }
+#define FOLLOW(name, parameters, arguments, then)                                                  \
+    HOOK(name, parameters, arguments) THEN(then, arguments)
+
+#define BEGINS_CAPTURE(name, parameters, arguments)                                                \
+    HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
+    {                                                                                              \
+        capture_beginning(lane_get(stream, call.per_thread));                                      \
+        CUresult result = real arguments;                                                          \
+        if (result != CUDA_SUCCESS)                                                                \
+            capture_ended();                                                                       \
+        return result;                                                                             \
+    }
+
+BEGINS_CAPTURE(cuStreamBeginCapture, (CUstream stream), (stream))
+BEGINS_CAPTURE(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode))
+BEGINS_CAPTURE(cuStreamBeginCaptureToGraph,
+               (CUstream stream, CUgraph graph, const CUgraphNode *after,
+                const CUgraphEdgeData *edges, size_t count, CUstreamCaptureMode mode),
+               (stream, graph, after, edges, count, mode))
+
+/* Some errors end the capture and some do not, so the stream is asked. */
+HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream, graph))
+{
+    struct lane *lane = lane_get(stream, call.per_thread);
+    bool was_capturing = lane && lane_capturing(lane);
+    CUresult result = real(stream, graph);
+    if (result == CUDA_SUCCESS || (was_capturing && !lane_capturing(lane)))
+        capture_ended();
+    return result;
+}
+
+#define PLACE CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count
+
+FOLLOW(cuGraphAddKernelNode, (PLACE, const CUDA_KERNEL_NODE_PARAMS_v1 *shape),
+       (node, graph, after, count, shape), capture_note_node(*node))
+FOLLOW(cuGraphAddKernelNode_v2, (PLACE, const CUDA_KERNEL_NODE_PARAMS *shape),
+       (node, graph, after, count, shape), capture_note_node(*node))
+FOLLOW(cuGraphKernelNodeSetParams_v2, (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *shape),
+       (node, shape), capture_note_node(node))
+FOLLOW(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams *shape), (node, shape),
+       capture_note_node(node))
+FOLLOW(cuGraphClone, (CUgraph * clone, CUgraph graph), (clone, graph),
+       capture_graph_cloned(*clone, graph))
+
+HOOK(cuGraphDestroy, (CUgraph graph), (graph))
+{
+    if (graph)
+        capture_graph_destroyed(graph);
+    return real(graph);
+}
+
+/* A memory node that gpuguard serves becomes an empty one, which keeps its place in the order. */
+static bool serve_allocation_node(CUgraph graph, const CUmemPoolProps *properties,
+                                  const CUmemAccessDesc *grants, size_t grant_count, size_t size,
+                                  CUdeviceptr *address)
+{
+    struct heap_request request = {
+        .size = size, .kind = ALLOCATION_GRAPH, .context = context_current()};
+    if (!request.context || !size || deepbind_bypasses() ||
+        properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE ||
+        properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+        properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        properties->location.id != request.context->device->ordinal)
+        return false;
+    request.device = request.context->device;
+    request.peers = pool_apply_grants(0, request.device, grants, grants ? grant_count : 0);
+    request.keeper = keeper_of(graph);
+    request.stack = stacks_capture(STACK_HEAP);
+    *address = request.keeper ? memory_allocate(&request) : 0;
+    return *address != 0;
+}
+
+#define SERVE_ALLOCATION_NODE(graph, shape)                                                        \
+    serve_allocation_node(graph, &(shape)->poolProps, (shape)->accessDescs,                        \
+                          (shape)->accessDescCount, (shape)->bytesize, &(shape)->dptr)
+
+static bool serve_free_node(const char *api, CUgraph graph, CUdeviceptr address, CUresult *result)
+{
+    struct free_request request = {.api = api,
+                                   .call = FREE_DEVICE,
+                                   .address = address,
+                                   .stack = stacks_capture(STACK_HEAP),
+                                   .graph = graph};
+    return graph && memory_free(&request, result);
+}
+
+HOOK(cuGraphAddMemAllocNode, (PLACE, CUDA_MEM_ALLOC_NODE_PARAMS *shape),
+     (node, graph, after, count, shape))
+{
+    if (graph && shape && SERVE_ALLOCATION_NODE(graph, shape))
+        return driver.cuGraphAddEmptyNode(node, graph, after, count);
+    return real(node, graph, after, count, shape);
+}
+
+HOOK(cuGraphAddMemFreeNode, (PLACE, CUdeviceptr address), (node, graph, after, count, address))
+{
+    CUresult result;
+    if (!serve_free_node(call.api, graph, address, &result))
+        return real(node, graph, after, count, address);
+    return result ? result : driver.cuGraphAddEmptyNode(node, graph, after, count);
+}
+
+#define ADDS_ANY_NODE(name, parameters, arguments)                                                 \
+    HOOK(name, parameters, arguments)                                                              \
+    {                                                                                              \
+        CUresult refusal = CUDA_SUCCESS;                                                           \
+        if (graph && shape &&                                                                      \
+            ((shape->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC &&                                       \
+              SERVE_ALLOCATION_NODE(graph, &shape->alloc)) ||                                      \
+             (shape->type == CU_GRAPH_NODE_TYPE_MEM_FREE &&                                        \
+              serve_free_node(call.api, graph, shape->free.dptr, &refusal))))                      \
+            return refusal ? refusal : driver.cuGraphAddEmptyNode(node, graph, after, count);      \
+        THEN(capture_note_node(*node), arguments)                                                  \
+    }
+
+ADDS_ANY_NODE(cuGraphAddNode, (PLACE, CUgraphNodeParams *shape), (node, graph, after, count, shape))
+ADDS_ANY_NODE(cuGraphAddNode_v2,
+              (CUgraphNode * node, CUgraph graph, const CUgraphNode *after,
+               const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *shape),
+              (node, graph, after, edges, count, shape))
+
+#define INSTANTIATES(name)                                                                         \
+    FOLLOW(                                                                                        \
+        name,                                                                                      \
+        (CUgraphExec * executable, CUgraph graph, CUgraphNode * culprit, char *log, size_t size),  \
+        (executable, graph, culprit, log, size), graph_instantiated(*executable, graph, 0))
+
+INSTANTIATES(cuGraphInstantiate)
+INSTANTIATES(cuGraphInstantiate_v2)
+FOLLOW(cuGraphInstantiateWithFlags,
+       (CUgraphExec * executable, CUgraph graph, unsigned long long flags),
+       (executable, graph, flags), graph_instantiated(*executable, graph, flags))
+HOOK_PAIR(cuGraphInstantiateWithParams, _ptsz,
+          (CUgraphExec * executable, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *how),
+          (executable, graph, how))
+THEN(graph_instantiated(*executable, graph, how->flags), (executable, graph, how))
+
+FOLLOW(cuGraphExecUpdate,
+       (CUgraphExec executable, CUgraph graph, CUgraphNode *culprit,
+        CUgraphExecUpdateResult *outcome),
+       (executable, graph, culprit, outcome), graph_updated(executable, graph))
+FOLLOW(cuGraphExecUpdate_v2,
+       (CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome),
+       (executable, graph, outcome), graph_updated(executable, graph))
+
+HOOK(cuGraphExecDestroy, (CUgraphExec executable), (executable))
+{
+    graph_destroyed(executable);
+    return real(executable);
+}
+
+HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (executable, stream))
+{
+    return graph_launch(executable, stream, call.per_thread, real);
+}
+
+/* `repeat` makes the same change to `copy`, the node of gpuguard's own graph. */
+#define CHANGES_NODE(name, more, more_values, repeat)                                              \
+    HOOK(name, (CUgraphExec executable, CUgraphNode node, HOOK_LIST more),                         \
+         (executable, node, HOOK_LIST more_values))                                                \
+    {                                                                                              \
+        CUresult result = real(executable, node, HOOK_LIST more_values);                           \
+        if (result == CUDA_SUCCESS) {                                                              \
+            CUgraphNode copy = graph_node_copy(executable, node);                                  \
+            graph_node_changed(executable, node, copy ? (repeat) : CUDA_ERROR_NOT_FOUND);          \
+        }                                                                                          \
+        return result;                                                                             \
+    }
+#define CHANGES_NODE_UNSEEN(name, type)                                                            \
+    CHANGES_NODE(name, (type value), (value), CUDA_ERROR_NOT_SUPPORTED)
+
+CHANGES_NODE(cuGraphExecKernelNodeSetParams_v2, (const CUDA_KERNEL_NODE_PARAMS *shape), (shape),
+             driver.cuGraphKernelNodeSetParams_v2(copy, shape))
+CHANGES_NODE(cuGraphExecKernelNodeSetParams, (const CUDA_KERNEL_NODE_PARAMS_v1 *shape), (shape),
+             driver.cuGraphKernelNodeSetParams(copy, shape))
+CHANGES_NODE(cuGraphExecMemcpyNodeSetParams, (const CUDA_MEMCPY3D *shape, CUcontext context),
+             (shape, context), driver.cuGraphMemcpyNodeSetParams(copy, shape))
+CHANGES_NODE(cuGraphExecMemsetNodeSetParams,
+             (const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context), (shape, context),
+             driver.cuGraphMemsetNodeSetParams(copy, shape))
+CHANGES_NODE(cuGraphExecNodeSetParams, (CUgraphNodeParams * shape), (shape),
+             driver.cuGraphNodeSetParams(copy, shape))
+CHANGES_NODE_UNSEEN(cuGraphExecHostNodeSetParams, const CUDA_HOST_NODE_PARAMS *)
+CHANGES_NODE_UNSEEN(cuGraphExecChildGraphNodeSetParams, CUgraph)
+CHANGES_NODE_UNSEEN(cuGraphExecEventRecordNodeSetEvent, CUevent)
+CHANGES_NODE_UNSEEN(cuGraphExecEventWaitNodeSetEvent, CUevent)
+CHANGES_NODE_UNSEEN(cuGraphExecBatchMemOpNodeSetParams, const CUDA_BATCH_MEM_OP_NODE_PARAMS *)
+CHANGES_NODE_UNSEEN(cuGraphExecExternalSemaphoresSignalNodeSetParams,
+                    const CUDA_EXT_SEM_SIGNAL_NODE_PARAMS *)
+CHANGES_NODE_UNSEEN(cuGraphExecExternalSemaphoresWaitNodeSetParams,
+                    const CUDA_EXT_SEM_WAIT_NODE_PARAMS *)
+CHANGES_NODE_UNSEEN(cuGraphNodeSetEnabled, unsigned)

@@ -1,0 +1,59 @@
+/* The calls that manage stream-ordered memory pools. */
+#include "heap/pool.h"
+#include "launch/memory.h"
+#include "preload/hook.h"
+
+HOOK(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties), (pool, properties))
+{
+    CUresult result = real(pool, properties);
+    if (result == CUDA_SUCCESS)
+        pool_created(*pool, properties);
+    return result;
+}
+
+HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool))
+{
+    CUresult result = real(pool);
+    if (result == CUDA_SUCCESS)
+        pool_destroyed(pool);
+    return result;
+}
+
+HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep))
+{
+    memory_trim();
+    return real(pool, keep);
+}
+
+HOOK(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),
+     (pool, attribute, value))
+{
+    CUresult result = real(pool, attribute, value);
+    uint64_t ours = result == CUDA_SUCCESS ? pool_statistic(pool, attribute) : 0;
+    if (ours)
+        *(cuuint64_t *)value += ours;
+    return result;
+}
+
+HOOK(cuMemPoolSetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),
+     (pool, attribute, value))
+{
+    CUresult result = real(pool, attribute, value);
+    if (result == CUDA_SUCCESS)
+        pool_reset_statistic(pool, attribute);
+    return result;
+}
+
+HOOK(cuMemPoolSetAccess, (CUmemoryPool handle, const CUmemAccessDesc *grants, size_t count),
+     (handle, grants, count))
+{
+    CUresult result = real(handle, grants, count);
+    struct pool *pool = result == CUDA_SUCCESS ? pool_get(handle) : NULL;
+    if (pool && pool->device) {
+        state_lock();
+        pool->peers = pool_apply_grants(pool->peers, pool->device, grants, count);
+        heap_set_peers(pool->device, pool, pool->peers);
+        state_unlock();
+    }
+    return result;
+}

@@ -1,0 +1,165 @@
+/* The library's start and end in a process. Until cuInit succeeds it only reads its options and
+ * prepares Python and Julia. */
+#include "preload/lifecycle.h"
+
+#include "common/pools.h"
+#include "fault/dump.h"
+#include "fault/fault.h"
+#include "fault/incident.h"
+#include "fault/queue.h"
+#include "journal/journal.h"
+#include "journal/reporter.h"
+#include "launch/background.h"
+#include "launch/settle.h"
+#include "launch/watcher.h"
+#include "preload/hook.h"
+#include "preload/lookup.h"
+#include "preload/python_startup.h"
+#include "stacks/python_frames.h"
+#include "stacks/stacks.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *bad_setting;
+static pid_t owner; /* the process in which CUDA started */
+static bool forked;
+
+bool lifecycle_is_forked_child(void)
+{
+    return forked;
+}
+
+/* After a vfork no fork handler has run. */
+static bool is_owner(void)
+{
+    return hooks_active && getpid() == owner;
+}
+
+/* Registered after the driver's and the runtime's own handlers, so it runs while they still work.
+ */
+static void check_at_exit(void)
+{
+    static atomic_flag done = ATOMIC_FLAG_INIT;
+    if (!is_owner() || atomic_flag_test_and_set(&done))
+        return;
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && context->canary_kernel && !settle_briefly(context))
+            settle_check(context, NULL);
+    }
+    background_stop();
+    journal_header->finished = 1;
+}
+
+static int conclude(int status)
+{
+    check_at_exit();
+    misuse_report_leaks(NULL);
+    return incidents_conclude(status);
+}
+
+/* Registered before anything else, so it runs after every destructor. */
+static void conclude_at_exit(int status, __attribute__((unused)) void *unused)
+{
+    int verdict = is_owner() ? conclude(status) : status;
+    if ((verdict & 0xff) != (status & 0xff)) {
+        fcloseall();
+        journal_exit(verdict);
+    }
+}
+
+static bool in_signal_handler(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return !sigisemptyset(&blocked);
+}
+
+/* Python's worker processes end this way. In a signal handler nothing that locks is safe. */
+EXPORT void _exit(int status)
+{
+    if (is_owner() && !in_signal_handler())
+        status = conclude(status);
+    else if (is_owner() && !journal_has_runner() && incidents_unsuppressed() &&
+             settings.error_exitcode)
+        status = settings.error_exitcode;
+    ((__typeof__(_exit) *)driver_libc_function("_exit"))(status);
+    journal_exit(status);
+}
+
+static void after_fork_in_child(void)
+{
+    hooks_active = false;
+    forked = true;
+}
+
+static void on_new_context(void)
+{
+    static bool started;
+    fault_remember_limits();
+    if (started)
+        return;
+    started = true;
+    if (!queue_open(journal_header->driver_version))
+        journal_note("The driver's fault queue is not available, so reports of faults have no "
+                     "address.");
+    background_start();
+    atexit(check_at_exit);
+}
+
+/* Another library's constructor can start CUDA before ours has run. */
+static void prepare(void)
+{
+    bad_setting = journal_read_settings();
+    reporter_locate();
+    on_exit(conclude_at_exit, NULL);
+}
+static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+
+static void start(void)
+{
+    pthread_once(&prepared, prepare);
+    if (bad_setting)
+        journal_die("%s", bad_setting);
+    int version = 0;
+    driver.cuDriverGetVersion(&version);
+    journal_open(version);
+    if (!journal_path() && !journal_has_runner() && settings.run_dir)
+        journal_exit(EXIT_GPUGUARD_FAILED);
+    stacks_start();
+    watcher_choose(deepbind_bypasses());
+    context_on_new = on_new_context;
+    owner = getpid();
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    hooks_active = true;
+}
+
+HOOK_EARLY(cuInit, (unsigned flags), (flags))
+{
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    CUresult result = real(flags);
+    if (result == CUDA_SUCCESS && !forked)
+        pthread_once(&started, start);
+    return result;
+}
+
+HOOK(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, size_t *size),
+     (attribute, value, size))
+{
+    dump_yield_to_program();
+    return real(attribute, value, size);
+}
+
+__attribute__((constructor)) static void load(void)
+{
+    pthread_once(&prepared, prepare);
+    int python = python_frames_version();
+    if (settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options")))
+        pools_set_switches();
+    if (python)
+        python_startup_install(python);
+    dlerror();
+}
