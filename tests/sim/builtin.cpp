@@ -1,6 +1,8 @@
 // gpuguard's own device code, compiled for the host. It runs with one thread to a block.
 #include "kernel.h"
 
+#include "cli/selftest.h"
+
 #include <string.h>
 
 struct triple {
@@ -50,17 +52,23 @@ static void run_canary(const sim_thread *position, const unsigned char *argument
     gpuguard_canary(*(const canary_launch *)arguments);
 }
 
+// What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
+static void run_self_test(const sim_thread *, const unsigned char *bytes)
+{
+    const uint64_t *arguments = (const uint64_t *)bytes;
+    *(uint32_t *)(arguments[0] + arguments[1]) = 1;
+}
+
 extern "C" const sim_kernel *builtin_find(const char *name)
 {
-    static const sim_kernel canary = {
-        SIM_KERNEL_MAGIC,
-        CANARY_KERNEL_NAME,
-        run_canary,
-        1,
-        {{0, sizeof(canary_launch)}},
-        (size_t)(_end - __bss_start),
-        true,
-        nullptr,
+    const size_t size = sizeof(canary_launch), variables = _end - __bss_start;
+    static const sim_kernel kernels[] = {
+        {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr},
+        {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr},
     };
-    return strcmp(name, canary.name) == 0 ? &canary : nullptr;
+    for (const sim_kernel &kernel : kernels) {
+        if (strcmp(name, kernel.name) == 0)
+            return &kernel;
+    }
+    return nullptr;
 }

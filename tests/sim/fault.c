@@ -171,5 +171,17 @@ static CUresult set_dump_attribute(CUcoredumpSettings attribute, const void *val
     return CUDA_SUCCESS;
 }
 
+static CUresult get_dump_attribute(CUcoredumpSettings attribute, void *value, size_t size)
+{
+    memset(value, 0, size);
+    if (attribute == CU_COREDUMP_ENABLE_ON_EXCEPTION)
+        *(bool *)value = dumps_armed;
+    if (attribute == CU_COREDUMP_FILE)
+        memcpy(value, dump_path, strnlen(dump_path, size - 1));
+    return CUDA_SUCCESS;
+}
+
+API(cuCoredumpGetAttributeGlobal, (CUcoredumpSettings attribute, void *value, size_t *size),
+    REQUIRE(settings.dumps, NOT_SUPPORTED) ?: get_dump_attribute(attribute, value, *size))
 API(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, IGNORE size_t *size),
     REQUIRE(settings.dumps, NOT_SUPPORTED) ?: set_dump_attribute(attribute, value))

@@ -1,0 +1,43 @@
+"""When gpuguard arms a GPU core dump, and whether it keeps one. The simulated dumps are junk."""
+
+import pytest
+from program_runner import Setup, run_command
+
+
+@pytest.fixture
+def fault(build, tmp_path):
+    """Runs a faulting program, and returns its coverage notes and the dumps that remain."""
+
+    def run(watch, *options, **variables):
+        command = [str(build / "programs" / "sim" / "into_neighbour"), "bug"]
+        options = [f"--run-dir={tmp_path}", *options]
+        setup = Setup("sim", watch, "run")
+        outcome = run_command(build, setup, command, options, variables | {"SIMCUDA_DUMPS": "1"})
+        assert outcome.status == 86, outcome.stderr
+        assert [finding["kind"] for finding in outcome.findings] == ["out-of-bounds"]
+        return " ".join(outcome.reports[0]["coverage"]["notes"]), list(tmp_path.rglob("*.nvcudmp"))
+
+    return run
+
+
+def test_dump_is_deleted_by_default(fault):
+    _, dumps = fault("shim")
+    assert dumps == []
+
+
+@pytest.mark.parametrize(("watch", "kept"), [("auto", 1), ("shim", 1), ("cupti", 0)])
+def test_dump_is_kept_on_request_unless_cupti_watches(fault, watch, kept):
+    _, dumps = fault(watch, "--gpu-dump=keep")
+    assert len(dumps) == kept
+
+
+def test_no_dump_under_mps(fault, tmp_path):
+    notes, dumps = fault("shim", "--gpu-dump=keep", CUDA_MPS_PIPE_DIRECTORY=str(tmp_path))
+    assert dumps == []
+    assert "MPS" in notes
+
+
+def test_users_own_dump_settings_win(fault):
+    notes, dumps = fault("shim", "--gpu-dump=keep", CUDA_ENABLE_COREDUMP_ON_EXCEPTION="1")
+    assert dumps == []
+    assert "your own" in notes
