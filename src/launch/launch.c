@@ -192,9 +192,8 @@ CUresult launch_wait(struct fence fence, bool *blocked)
 }
 
 /* With no core dump to name the kernel that died, each launch needs a marker of its own. */
-static struct fence follow(const struct launch_watch *watch)
+static struct fence follow(struct lane *lane, const struct launch_watch *watch)
 {
-    struct lane *lane = watch->lane;
     state_lock();
     bool due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
                lane->window_size >= CANARY_TASKS - ROTATION_STEP;
@@ -220,7 +219,7 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
 
     struct fence fence = {0};
     if (result == CUDA_SUCCESS) {
-        fence = follow(watch);
+        fence = follow(lane, watch);
     } else {
         state_lock();
         history_void(watch->id);
