@@ -121,21 +121,12 @@ def after_torch(torch: Any) -> None:
 
 
 def start_torch_cuda(start: Any) -> Any:
-    import os
-
-    split = torch_is_split()
-    if split:
+    if torch_is_split():
         # Set after the import, this is too late to count, and PyTorch asserts that it agrees.
         drop_torch_setting("backend:native")
-    result = start()
-    backend = sys.modules["torch"].cuda.get_allocator_backend()
-    settings = ",".join(os.environ.get(name, "") for name in TORCH_SETTINGS).replace(" ", "")
-    if backend == "pluggable":
+    elif sys.modules["torch"].cuda.get_allocator_backend() == "pluggable":
         note("PyTorch used the program's own allocator; only its requests to CUDA were guarded.")
-    elif backend == "native" and "expandable_segments:True" in settings:
-        # The library knows the native pool by its allocation calls, and this one makes none.
-        pool_whole("PyTorch's expandable segments stayed whole, so its tensors were not guarded.")
-    return result
+    return start()
 
 
 def lend_backward_stack(autograd: Any) -> None:

@@ -122,9 +122,9 @@ def test_torch_backend_chosen_too_late_is_harmless(run):
 
 @one_version
 @pytest.mark.parametrize("use", ["", "torch._C._cuda_init()"])
-def test_expandable_segments_count_as_whole_once_used(run, use):
-    result = run(f"import torch; {use}", "--pools=keep", PYTORCH_CUDA_ALLOC_CONF=EXPANDABLE)
-    assert ("expandable segments" in result.notes) == bool(use)
+def test_torch_allocator_of_the_program_is_noted_once_used(run, use):
+    result = run(f"import torch; torch.backend = 'pluggable'; {use}")
+    assert ("program's own allocator" in result.notes) == bool(use)
 
 
 @one_version
