@@ -14,7 +14,9 @@ struct inquiry {
     const struct allocation *buffer;
     const struct lane *lane; /* that found the damage, */
     uint64_t checked_at;     /* after this launch */
-    uint64_t clean_at;
+    uint64_t window_at;      /* its previous check came after this one */
+    uint64_t clean_at;       /* and the buffer's after this one */
+    uint64_t base_key, known_key;
     uint64_t candidates, holders;
     uint64_t to_skip;
     bool listing;
@@ -51,24 +53,28 @@ static void consider(struct inquiry *inquiry, const struct launch *launch, struc
     if (replay)
         replay->suspect = true;
     /* A sum, so that their order does not make a repeat look new. */
-    if (frame_first_mention(&inquiry->incident.frame, RECORD_LAUNCH, (uintptr_t)work->kernel))
-        inquiry->incident.key += hash_mix((uintptr_t)work->kernel, work->stack);
+    uint64_t share = hash_mix((uintptr_t)work->kernel, work->stack);
+    if (frame_first_mention(&inquiry->incident.frame, RECORD_LAUNCH, share >> 8))
+        inquiry->incident.key += share;
+    if (incident_was_published(inquiry->base_key + share))
+        inquiry->known_key = inquiry->base_key + share;
 }
 
 static void consider_launches(struct inquiry *inquiry)
 {
     const struct record_allocation *buffer = &inquiry->buffer->facts;
     uint64_t last = buffer->state == ALLOCATION_LIVE ? state.clock : buffer->died;
+    uint64_t before = most(least(inquiry->clean_at, inquiry->window_at), buffer->born);
     uint64_t first = last + 1;
-    while (first - 1 > most(inquiry->clean_at, buffer->born) && history_get(first - 1))
+    while (first - 1 > before && history_get(first - 1))
         first--;
-    if (first - 1 > most(inquiry->clean_at, buffer->born))
+    if (first - 1 > before)
         inquiry->incident.facts.flags |= INCIDENT_LAUNCHES_MISSING;
 
     for (uint64_t id = first; id <= last; id++) {
         const struct launch *launch = history_get(id);
-        if (!launch->fence.lane ||
-            (launch->fence.lane == inquiry->lane && id > inquiry->checked_at))
+        bool same_lane = launch->fence.lane == inquiry->lane;
+        if (!launch->fence.lane || (same_lane ? id > inquiry->checked_at : id <= inquiry->clean_at))
             continue;
         struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
         for (uint32_t i = 0; replay && i < replay->node_count; i++)
@@ -88,10 +94,8 @@ static void consider_node(struct inquiry *inquiry, uint64_t tag)
         if (launch->replay == replay->serial && launch->round && launch->fence.lane)
             break;
     }
-    for (uint32_t i = 0; launch && i < replay->node_count; i++) {
-        if (replay->nodes[i].outer == index)
-            consider(inquiry, launch, replay, &replay->nodes[i]);
-    }
+    if (launch)
+        consider(inquiry, launch, replay, &replay->nodes[index]);
 }
 
 static void gather(struct inquiry *inquiry, uint64_t tag)
@@ -119,8 +123,10 @@ static void report(const struct context *context, const struct canary_damage *da
         return;
     }
     if (!(damage->tag & REPLAY_TAG)) {
-        inquiry.lane = context->lanes[damage->tag >> CANARIES_CLOCK_BITS];
-        inquiry.checked_at = damage->tag % (UINT64_C(1) << CANARIES_CLOCK_BITS);
+        union canaries_tag tag = {damage->tag};
+        inquiry.lane = context->lanes[tag.lane];
+        inquiry.checked_at = tag.clock;
+        inquiry.window_at = inquiry.checked_at - tag.reach;
         inquiry.clean_at = state.clock - (uint32_t)((uint32_t)state.clock - damage->since);
     }
     const struct record_allocation *buffer = &inquiry.buffer->facts;
@@ -138,7 +144,11 @@ static void report(const struct context *context, const struct canary_damage *da
     inquiry.incident.key =
         hash_mix(inquiry.incident.key, 2 * (uint64_t)buffer->stack + (damage->first < 0));
     incident_add_allocation(&inquiry.incident, inquiry.buffer);
+    inquiry.base_key = inquiry.incident.key;
     gather(&inquiry, damage->tag);
+    /* One of the candidates has been caught at this before, so it counts as a repeat of that. */
+    if (inquiry.known_key)
+        inquiry.incident.key = inquiry.known_key;
     state_unlock();
     incident_publish(&inquiry.incident);
 }

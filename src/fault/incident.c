@@ -212,6 +212,15 @@ void incident_publish(struct incident *incident)
     free(incident->stacks);
 }
 
+bool incident_was_published(uint64_t key)
+{
+    struct published *earlier;
+    pthread_mutex_lock(&publish_lock);
+    HASH_FIND(hh, published, &key, sizeof key, earlier);
+    pthread_mutex_unlock(&publish_lock);
+    return earlier != NULL;
+}
+
 uint64_t incidents_seen(void)
 {
     return seen;

@@ -27,6 +27,8 @@ void incident_add_node(struct incident *incident, const struct launch *launch,
  * may not return. Hold no lock but the fault lock. */
 void incident_publish(struct incident *incident);
 
+bool incident_was_published(uint64_t key);
+
 /* Errors so far, repeats included; and the different ones not known to be suppressed. */
 uint64_t incidents_seen(void);
 uint64_t incidents_unsuppressed(void);

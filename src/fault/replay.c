@@ -81,19 +81,17 @@ bool *replay_running_nodes(const struct replay *replay, const struct launch *lau
     bool *done = journal_calloc(replay->node_count, sizeof *done);
     for (uint32_t i = 0; i < replay->node_count; i++) {
         const struct replay_node *node = &replay->nodes[i];
-        bool ready = true;
+        bool ready = node->outer == REPLAY_TOP || running[node->outer];
         for (uint32_t k = 0; k < node->after_count; k++)
             ready &= done[node->after[k]];
         if (!launch->round || !counters) {
             running[i] = true;
-        } else if (node->outer != i) {
-            running[i] = running[node->outer];
-        } else {
-            uint32_t count = __atomic_load_n(&counters[(launch->counters + i) % CANARY_COUNTERS],
-                                             __ATOMIC_RELAXED);
-            done[i] = replay_node_is_checked(node) ? count >= launch->round : ready;
-            running[i] = ready && !done[i];
+            continue;
         }
+        uint32_t count =
+            __atomic_load_n(&counters[(launch->counters + i) % CANARY_COUNTERS], __ATOMIC_RELAXED);
+        done[i] = replay_node_is_checked(node) ? count >= launch->round : ready;
+        running[i] = ready && !done[i];
     }
     free(done);
     return running;

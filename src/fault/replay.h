@@ -5,14 +5,17 @@
 #include "fault/history.h"
 #include "fault/misuse.h"
 
+#define REPLAY_TOP UINT32_MAX
+
 /* Nodes are in dependency order. Those of a child graph follow the node that embeds it. */
 struct replay_node {
     struct launch launch; /* it owns its arguments and holds its buffers; no kernel if not one */
     struct span spans[2]; /* what a copy or a memset touches */
     CUgraphNodeType type;
-    uint32_t outer;  /* the index of the top-level node that it is, or is in */
+    uint32_t outer;  /* the index of the node whose child graph it is in, or REPLAY_TOP */
+    uint32_t rank;   /* where the driver lists it among its graph's nodes */
     uint32_t number; /* from 1 among the kernel nodes */
-    uint32_t *after; /* the top-level nodes that a top-level node depends on */
+    uint32_t *after; /* the nodes of its graph that it depends on */
     uint32_t after_count;
     uint64_t newest_id; /* of the allocations when it was captured */
 };

@@ -115,7 +115,7 @@ void canaries_arm(struct lane *lane)
 struct flush {
     struct lane *lane;
     uint64_t serial;
-    uint64_t before; /* the last launch that this lane's previous check came after */
+
     uint64_t others;
     struct canary_launch launch;
 };
@@ -128,8 +128,7 @@ static void add_check(struct flush *flush, struct allocation *allocation)
         !fence_set_add(&block->checks, (struct fence){lane, lane->issued + 1}))
         return;
     block->flush = flush->serial;
-    flush->launch.tasks[flush->launch.count++] =
-        canaries_task(block->tenant, least(block->clean, flush->before));
+    flush->launch.tasks[flush->launch.count++] = canaries_task(block->tenant, block->clean);
     if (fence_precedes(block->user, lane))
         block->clean = state.clock;
 }
@@ -140,7 +139,7 @@ static void add_check(struct flush *flush, struct allocation *allocation)
 static bool in_rotation(const struct allocation *allocation, const struct lane *lane)
 {
     const struct block *block = allocation->block;
-    if (!block || !fence_precedes(block->user, lane))
+    if (!block || !fence_precedes(block->user, lane) || !fence_set_precedes(&block->checks, lane))
         return false;
     return block->kind <= BLOCK_PACKED || lane == lane->context->own_lane ||
            (block->kind == BLOCK_DECLARED && block->freed.lane == lane);
@@ -176,12 +175,16 @@ struct fence canaries_flush(struct lane *lane, uint64_t others)
     flush.others = others;
     state_lock();
     flush.serial = ++flushes;
-    flush.before = lane->unchecked ? lane->first_unchecked - 1 : state.clock;
+    uint64_t before = lane->unchecked ? lane->first_unchecked - 1 : state.clock;
     lane->unchecked = 0;
     for (;;) {
         flush.launch.count = 0;
         gather_checks(&flush);
-        flush.launch.tag = (uint64_t)lane->index << CANARIES_CLOCK_BITS | state.clock;
+        union canaries_tag tag = {0};
+        tag.clock = state.clock;
+        tag.reach = least(state.clock - before, 2047);
+        tag.lane = lane->index;
+        flush.launch.tag = tag.bits;
         flush.launch.marker = ++lane->issued;
         bool more = lane->window_size || flush.others;
         state_unlock();

@@ -3,8 +3,15 @@
 
 #include "heap/block.h"
 
-/* The tag of a flush holds the launch clock in these low bits, and the index of its lane above. */
-enum { CANARIES_CLOCK_BITS = 48 };
+/* What a flush leaves in its damage reports. The top bit stays clear. */
+union canaries_tag {
+    uint64_t bits;
+    struct {
+        uint64_t clock : 40;
+        uint64_t reach : 11; /* how far before `clock` the lane's previous check was */
+        uint64_t lane : 12;
+    };
+};
 
 /* These need the state lock. */
 

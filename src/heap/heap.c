@@ -77,14 +77,24 @@ static struct block *reuse_block(const struct heap_request *request, enum block_
     return block;
 }
 
+/* A framework that believes it is using cuMemAlloc gives peer access only to contexts. */
+static bool follows_context_peers(const struct pool *pool)
+{
+    return !pool || state.pools_split;
+}
+
+static uint64_t peers_of(const struct device *device, const struct pool *pool)
+{
+    return (pool ? pool->peers : 0) | (follows_context_peers(pool) ? device->peers : 0);
+}
+
 static struct allocation *place(const struct heap_request *request, enum block_kind kind,
                                 struct layout layout)
 {
     struct block *block = reuse_block(request, kind, layout);
     if (!block && !(block = create_block(request, kind, layout)))
         return NULL;
-    uint64_t peers = request->peers | (request->pool ? request->pool->peers : 0) |
-                     (request->kind == ALLOCATION_DEVICE ? request->device->peers : 0);
+    uint64_t peers = request->peers | peers_of(request->device, request->pool);
     struct slot *view = block_next_view(block, peers);
     if (!view) {
         block_destroy(block);
@@ -270,13 +280,15 @@ void heap_end_context(struct context *context, uint32_t stack)
     state_unlock();
 }
 
-void heap_set_peers(struct device *device, const struct pool *pool, uint64_t peers)
+void heap_update_peers(struct device *device)
 {
     struct allocation *allocation;
     DL_FOREACH (device->live, allocation) {
         struct block *block = allocation->block;
-        if (!block || block->kind > BLOCK_PACKED || allocation->pool != pool || !allocation->slot)
+        if (!block || block->kind > BLOCK_PACKED || !allocation->slot ||
+            (allocation->keepers && !allocation->pool))
             continue;
+        uint64_t peers = peers_of(device, allocation->pool);
         allocation->facts.peers = peers;
         if (block->chunk)
             packed_share(block->chunk, peers);

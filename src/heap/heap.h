@@ -46,8 +46,8 @@ void heap_untrack(uint64_t start, uint64_t size, uint32_t stack);
 struct allocation *heap_occupy(struct block *block, struct slot *slot,
                                struct record_allocation facts);
 
-/* Gives devices access to the device's buffers from `pool`, or from no pool; and takes it away. */
-void heap_set_peers(struct device *device, const struct pool *pool, uint64_t peers);
+/* The `peers` of the device or of one of its pools have changed. */
+void heap_update_peers(struct device *device);
 
 /* Unmaps and releases what the device has finished with, and blocks idle for `age` nanoseconds. */
 void heap_collect(uint64_t age);

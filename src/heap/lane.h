@@ -9,7 +9,7 @@
 
 #include <sys/types.h>
 
-enum { LANE_WINDOW = 256, FENCE_SET_SIZE = 3 };
+enum { LANE_WINDOW = 256, FENCE_SET_SIZE = 4 };
 
 struct lane_key {
     CUstream stream;   /* never 0: CU_STREAM_LEGACY, CU_STREAM_PER_THREAD or a handle */

@@ -13,6 +13,7 @@ struct state {
     pthread_mutex_t lock;
     uint64_t clock;       /* launches so far; under the lock */
     _Atomic int captures; /* stream captures in progress */
+    bool pools_split;     /* stream-ordered buffers stand in for those of a framework's own pool */
 };
 extern struct state state;
 

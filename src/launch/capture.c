@@ -106,20 +106,38 @@ CUgraphNode *capture_nodes(CUgraph graph, size_t *count)
     return nodes;
 }
 
+static CUgraph child_of(CUgraphNode node)
+{
+    CUgraphNodeType type;
+    CUgraph child;
+    bool has_one = !driver.cuGraphNodeGetType(node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH &&
+                   !driver.cuGraphChildGraphNodeGetGraph(node, &child);
+    return has_one ? child : NULL;
+}
+
+/* A clone lists its nodes in the order of the original. */
 void capture_graph_cloned(CUgraph clone, CUgraph original)
 {
-    size_t count;
-    CUgraphNode *nodes = capture_nodes(original, &count);
-    state_lock();
-    for (size_t i = 0; i < count; i++) {
+    size_t count, copy_count;
+    CUgraphNode *nodes = capture_nodes(original, &count),
+                *copies = capture_nodes(clone, &copy_count);
+    for (size_t i = 0; i < count && i < copy_count; i++) {
         struct node_origin origin;
-        CUgraphNode copy;
-        if (capture_origin(nodes[i], &origin) &&
-            !driver.cuGraphNodeFindInClone(&copy, nodes[i], clone))
-            remember(copy, origin);
+        state_lock();
+        if (capture_origin(nodes[i], &origin))
+            remember(copies[i], origin);
+        state_unlock();
+        capture_graph_embedded(copies[i], child_of(nodes[i]));
     }
-    state_unlock();
+    free(copies);
     free(nodes);
+}
+
+void capture_graph_embedded(CUgraphNode node, CUgraph original)
+{
+    CUgraph clone = original ? child_of(node) : NULL;
+    if (clone)
+        capture_graph_cloned(clone, original);
 }
 
 void capture_graph_destroyed(CUgraph graph)

@@ -23,6 +23,7 @@ void capture_note_last_node(const struct lane *lane);
 bool capture_origin(CUgraphNode node, struct node_origin *origin);
 
 void capture_graph_cloned(CUgraph clone, CUgraph original);
+void capture_graph_embedded(CUgraphNode node, CUgraph original);
 void capture_graph_destroyed(CUgraph graph);
 
 /* The graph's nodes, to free. */

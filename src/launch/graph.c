@@ -7,6 +7,7 @@
 #include "heap/heap.h"
 #include "journal/journal.h"
 #include "launch/launch.h"
+#include "launch/survey.h"
 #include "launch/twin.h"
 #include "stacks/stacks.h"
 
@@ -238,7 +239,8 @@ static bool choose_twin(struct graph *graph, struct lane *lane)
         return graph->last_was_twin && claim_twin(graph, lane);
     state_lock();
     bool wanted = settings.mode == MODE_SYNC || graph->fresh_replays < CHECKED_REPLAYS ||
-                  graph->survey.replay->suspect;
+                  graph->survey.replay->suspect ||
+                  launch_can_spare(graph->survey.replay->kernel_count);
     state_unlock();
     if (!wanted || !graph->mirror || graph->survey.replay->kernel_count == 0)
         return false;
@@ -249,7 +251,8 @@ static bool choose_twin(struct graph *graph, struct lane *lane)
 
     graph->builds++;
     twin_destroy(&graph->twin);
-    if (twin_build(&graph->twin, &graph->survey, graph->mirror, graph->copies, graph->flags, lane))
+    if (twin_build(&graph->twin, graph->survey.replay, graph->mirror, graph->copies, graph->flags,
+                   lane))
         return claim_twin(graph, lane);
     graph->builds = EAGER_BUILDS;
     note_no_twin();

@@ -29,6 +29,11 @@ static struct allowance spare_checks = {.burst = 4096, .interval = 500 * MICROSE
 static _Atomic uint64_t patience = 2 * SECONDS;
 #define LEAST_PATIENCE (20 * MILLISECONDS)
 
+bool launch_can_spare(uint64_t checks)
+{
+    return allowance_take(&spare_checks, checks);
+}
+
 /* A freed buffer that is still mapped would let a stale pointer through. Correct programs pass such
  * pointers too, in unused fields, so a kernel that keeps doing so without a fault is tested less
  * and less. Returns whether there is one to unmap, after `*fence`. */
@@ -155,7 +160,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     history_add(&launch, lane);
     journal_header->launches++;
     bool check_now = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
-                                          kernel->suspect || allowance_take(&spare_checks, 1));
+                                          kernel->suspect || launch_can_spare(1));
     state_unlock();
     *watch = (struct launch_watch){lane, NULL, kernel, launch.id, check_now};
 }
@@ -164,7 +169,7 @@ uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly)
 {
     uint64_t live = lane->context->device->live_count;
     uint64_t room = CANARY_TASKS - least(lane->window_size, CANARY_TASKS);
-    if (thoroughly && live <= SWEEP_LIMIT && allowance_take(&spare_checks, live / CANARY_TASKS))
+    if (thoroughly && live <= SWEEP_LIMIT && launch_can_spare(live / CANARY_TASKS))
         return live;
     return thoroughly && settings.mode == MODE_SYNC ? room : least(room, ROTATION_STEP);
 }

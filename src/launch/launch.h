@@ -23,6 +23,9 @@ CUresult launch_end(struct launch_watch *watch, CUresult result);
 /* Unmaps freed buffers that are due, waiting for them if `insist` or in sync mode. Hold no lock. */
 void launch_unmap_freed(struct fence fence, bool insist);
 
+/* Whether so many more canary launches are within budget now. Needs the state lock. */
+bool launch_can_spare(uint64_t checks);
+
 /* How many buffers besides the lane's window a check should cover. Needs the state lock. */
 uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly);
 

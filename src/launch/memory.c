@@ -151,8 +151,9 @@ static enum verdict judge(const struct free_request *request, const struct alloc
 bool memory_free(struct free_request *request, CUresult *result)
 {
     struct lane *lane = request->lane;
+    /* Frameworks free in destructors, and abort on an error that their own pool never gave. */
     if (lane && lane->context->error) {
-        *result = lane->context->error;
+        *result = state.pools_split ? CUDA_SUCCESS : lane->context->error;
         return true;
     }
     CUgraph graph = lane && state.captures ? capture_graph(lane) : request->graph;

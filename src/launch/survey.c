@@ -1,7 +1,6 @@
 /* Reads a graph's nodes, order and arguments into a replay. */
 #include "launch/survey.h"
 
-#include "driver/platform.h"
 #include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/launch.h"
@@ -99,38 +98,6 @@ void survey_node_again(struct replay *replay, struct replay_node *node, CUgraphN
     read_node(replay, node, handle, (struct node_origin){stacks_capture(STACK_CALL), UINT64_MAX});
 }
 
-/* The driver limits how deep child graphs nest. Returns the node's place. */
-static uint32_t append(struct replay *replay, CUgraphNode handle, uint32_t outer, uint32_t stack)
-{
-    uint32_t place = replay->node_count++;
-    if ((place & (place - 1)) == 0) {
-        replay->nodes = reallocarray(replay->nodes, 2 * (size_t)place + 1, sizeof *replay->nodes);
-        if (!replay->nodes)
-            journal_die("out of host memory");
-    }
-    struct replay_node *node = &replay->nodes[place];
-    *node = (struct replay_node){.type = CU_GRAPH_NODE_TYPE_EMPTY, .outer = least(outer, place)};
-    driver.cuGraphNodeGetType(handle, &node->type);
-    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL)
-        node->number = ++replay->kernel_count;
-    struct node_origin origin = {stack, UINT64_MAX};
-    state_lock();
-    capture_origin(handle, &origin);
-    state_unlock();
-    read_node(replay, node, handle, origin);
-
-    CUgraph child;
-    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH &&
-        !driver.cuGraphChildGraphNodeGetGraph(handle, &child)) {
-        size_t count;
-        CUgraphNode *inner = capture_nodes(child, &count);
-        for (size_t i = 0; i < count; i++)
-            append(replay, inner[i], least(outer, place), origin.stack);
-        free(inner);
-    }
-    return place;
-}
-
 /* Returns the edges, to free. */
 static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t vertex_count)
 {
@@ -162,13 +129,73 @@ static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t
     return edges;
 }
 
-static void place_vertex(struct replay *replay, struct vertex *vertex, uint32_t stack)
+static struct replay_node *append(struct replay *replay)
 {
-    vertex->place = append(replay, vertex->handle, UINT32_MAX, stack);
-    struct replay_node *node = &replay->nodes[vertex->place];
+    uint32_t place = replay->node_count++;
+    if ((place & (place - 1)) == 0) {
+        replay->nodes = reallocarray(replay->nodes, 2 * (size_t)place + 1, sizeof *replay->nodes);
+        if (!replay->nodes)
+            journal_die("out of host memory");
+    }
+    return &replay->nodes[place];
+}
+
+static void read_graph(struct replay *replay, CUgraph graph, uint32_t outer, uint32_t stack,
+                       uint32_t *places);
+
+static void read_vertex(struct replay *replay, struct vertex *vertex, uint32_t rank, uint32_t outer,
+                        uint32_t stack)
+{
+    vertex->place = replay->node_count;
+    struct replay_node *node = append(replay);
+    *node = (struct replay_node){.type = CU_GRAPH_NODE_TYPE_EMPTY, .outer = outer, .rank = rank};
     node->after = journal_calloc(vertex->before_count, sizeof *node->after);
     for (const struct edge *edge = vertex->in; edge; edge = edge->next_in)
         node->after[node->after_count++] = edge->from->place;
+    driver.cuGraphNodeGetType(vertex->handle, &node->type);
+    if (node->type == CU_GRAPH_NODE_TYPE_KERNEL)
+        node->number = ++replay->kernel_count;
+
+    struct node_origin origin = {stack, UINT64_MAX};
+    state_lock();
+    capture_origin(vertex->handle, &origin);
+    state_unlock();
+    read_node(replay, node, vertex->handle, origin);
+    CUgraph child;
+    if (node->type == CU_GRAPH_NODE_TYPE_GRAPH &&
+        !driver.cuGraphChildGraphNodeGetGraph(vertex->handle, &child))
+        read_graph(replay, child, vertex->place, origin.stack, NULL);
+}
+
+/* `places`, if given, gets the place of the node of each rank. */
+static void read_graph(struct replay *replay, CUgraph graph, uint32_t outer, uint32_t stack,
+                       uint32_t *places)
+{
+    size_t count, ready_count = 0;
+    CUgraphNode *handles = capture_nodes(graph, &count);
+    struct vertex *vertices = journal_calloc(count, sizeof *vertices);
+    struct vertex **ready = journal_calloc(count, sizeof(struct vertex *));
+    for (size_t i = 0; i < count; i++)
+        vertices[i].handle = handles[i];
+    struct edge *edges = link_vertices(graph, vertices, count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (vertices[i].unplaced == 0)
+            ready[ready_count++] = &vertices[i];
+    }
+    for (size_t i = 0; i < ready_count; i++) {
+        read_vertex(replay, ready[i], (uint32_t)(ready[i] - vertices), outer, stack);
+        for (const struct edge *edge = ready[i]->out; edge; edge = edge->next_out) {
+            if (--edge->to->unplaced == 0)
+                ready[ready_count++] = edge->to;
+        }
+    }
+    for (size_t i = 0; places && i < count; i++)
+        places[i] = vertices[i].place;
+    free(edges);
+    free(ready);
+    free(vertices);
+    free(handles);
 }
 
 struct survey survey_graph(CUgraph graph, uint32_t stack)
@@ -176,29 +203,7 @@ struct survey survey_graph(CUgraph graph, uint32_t stack)
     struct survey survey = {.replay = journal_calloc(1, sizeof *survey.replay)};
     survey.handles = capture_nodes(graph, &survey.count);
     survey.places = journal_calloc(survey.count, sizeof *survey.places);
-    struct vertex *vertices = journal_calloc(survey.count, sizeof *vertices);
-    struct vertex **ready = journal_calloc(survey.count, sizeof(struct vertex *));
-    for (size_t i = 0; i < survey.count; i++)
-        vertices[i].handle = survey.handles[i];
-    struct edge *edges = link_vertices(graph, vertices, survey.count);
-
-    size_t ready_count = 0;
-    for (size_t i = 0; i < survey.count; i++) {
-        if (vertices[i].unplaced == 0)
-            ready[ready_count++] = &vertices[i];
-    }
-    for (size_t i = 0; i < ready_count; i++) {
-        place_vertex(survey.replay, ready[i], stack);
-        survey.places[ready[i] - vertices] = ready[i]->place;
-        for (const struct edge *edge = ready[i]->out; edge; edge = edge->next_out) {
-            if (--edge->to->unplaced == 0)
-                ready[ready_count++] = edge->to;
-        }
-    }
-    free(edges);
-    free(ready);
-    free(vertices);
-
+    read_graph(survey.replay, graph, REPLAY_TOP, stack, survey.places);
     state_lock();
     replay_register(survey.replay);
     state_unlock();

@@ -3,6 +3,7 @@
 
 #include "heap/canaries.h"
 #include "journal/journal.h"
+#include "launch/capture.h"
 
 #include <stdlib.h>
 
@@ -46,12 +47,10 @@ static CUresult add_check(struct twin *twin, const struct replay *replay, uint32
                    counter * sizeof(uint32_t),
         .lane = CANARY_NO_LANE,
     };
+    const struct launch *work = &replay->nodes[place].launch;
     state_lock();
-    for (uint32_t i = place; i < replay->node_count && replay->nodes[i].outer == place; i++) {
-        const struct launch *work = &replay->nodes[i].launch;
-        for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
-            add_task(twin, &launch, work->buffers[k], lane);
-    }
+    for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
+        add_task(twin, &launch, work->buffers[k], lane);
     state_unlock();
 
     CUDA_KERNEL_NODE_PARAMS shape = {
@@ -67,36 +66,62 @@ static CUresult add_check(struct twin *twin, const struct replay *replay, uint32
     return driver.cuGraphAddKernelNode_v2(check, graph, &node, 1, &shape);
 }
 
-/* Each check comes after its node and before whatever depends on that node. */
-static CUresult add_checks(struct twin *twin, const struct survey *survey, CUgraph graph,
-                           const CUgraphNode *copies, struct lane *lane)
+/* A node of the graph that is being built. */
+struct site {
+    CUgraph graph;
+    CUgraphNode node, check;
+    CUgraph child;
+    CUgraphNode *inner; /* the child's nodes before any check was added */
+    size_t inner_count;
+};
+
+/* The driver cannot find a node of a child graph in a clone, but lists them in the same order. */
+static CUresult locate(struct site *sites, const struct replay_node *node, struct site *site,
+                       CUgraph graph, const CUgraphNode *copies)
 {
-    const struct replay *replay = survey->replay;
-    CUgraphNode *nodes = journal_calloc(2 * (size_t)replay->node_count, sizeof(CUgraphNode));
-    CUgraphNode *checks = nodes + replay->node_count;
-    CUresult result = CUDA_SUCCESS;
-    for (size_t i = 0; i < survey->count && !result; i++) {
-        uint32_t place = survey->places[i];
-        result = driver.cuGraphNodeFindInClone(&nodes[place], copies[i], graph);
-        if (!result && replay_node_is_checked(&replay->nodes[place]))
-            result = add_check(twin, replay, place, graph, nodes[place], &checks[place], lane);
+    CUresult result = CUDA_ERROR_NOT_FOUND;
+    if (node->outer == REPLAY_TOP) {
+        site->graph = graph;
+        result = driver.cuGraphNodeFindInClone(&site->node, copies[node->rank], graph);
+    } else if (node->rank < sites[node->outer].inner_count) {
+        site->graph = sites[node->outer].child;
+        site->node = sites[node->outer].inner[node->rank];
+        result = CUDA_SUCCESS;
     }
-    for (uint32_t place = 0; place < replay->node_count; place++) {
-        const struct replay_node *node = &replay->nodes[place];
-        for (uint32_t k = 0; k < node->after_count && !result; k++) {
-            if (checks[node->after[k]])
-                result =
-                    driver.cuGraphAddDependencies(graph, &checks[node->after[k]], &nodes[place], 1);
-        }
+    if (!result && node->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+        result = driver.cuGraphChildGraphNodeGetGraph(site->node, &site->child);
+        site->inner = result ? NULL : capture_nodes(site->child, &site->inner_count);
     }
-    free(nodes);
     return result;
 }
 
-bool twin_build(struct twin *twin, const struct survey *survey, CUgraph mirror,
+/* Each check comes after its node and before whatever depends on that node. */
+static CUresult add_checks(struct twin *twin, const struct replay *replay, CUgraph graph,
+                           const CUgraphNode *copies, struct lane *lane)
+{
+    struct site *sites = journal_calloc(replay->node_count, sizeof *sites);
+    CUresult result = CUDA_SUCCESS;
+    for (uint32_t place = 0; place < replay->node_count && !result; place++) {
+        const struct replay_node *node = &replay->nodes[place];
+        struct site *site = &sites[place];
+        result = locate(sites, node, site, graph, copies);
+        if (!result && replay_node_is_checked(node))
+            result = add_check(twin, replay, place, site->graph, site->node, &site->check, lane);
+        for (uint32_t k = 0; k < node->after_count && !result; k++) {
+            const CUgraphNode *check = &sites[node->after[k]].check;
+            if (*check)
+                result = driver.cuGraphAddDependencies(site->graph, check, &site->node, 1);
+        }
+    }
+    for (uint32_t place = 0; place < replay->node_count; place++)
+        free(sites[place].inner);
+    free(sites);
+    return result;
+}
+
+bool twin_build(struct twin *twin, const struct replay *replay, CUgraph mirror,
                 const CUgraphNode *copies, unsigned long long flags, struct lane *lane)
 {
-    const struct replay *replay = survey->replay;
     CUgraph graph;
     if (replay->node_count > NODE_LIMIT || driver.cuGraphClone(&graph, mirror) != CUDA_SUCCESS)
         return false;
@@ -111,7 +136,7 @@ bool twin_build(struct twin *twin, const struct survey *survey, CUgraph mirror,
 
     bool entered = context_enter(lane->context);
     CUstreamCaptureMode mode = driver_relax_capture_mode();
-    CUresult result = add_checks(twin, survey, graph, copies, lane);
+    CUresult result = add_checks(twin, replay, graph, copies, lane);
     if (result == CUDA_SUCCESS)
         result = driver.cuGraphInstantiateWithFlags(
             &twin->executable, graph, flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);

@@ -2,7 +2,7 @@
  * is launched in the original's place, so that damage and faults can be pinned on one node. */
 #pragma once
 
-#include "launch/survey.h"
+#include "fault/replay.h"
 
 struct twin {
     CUgraphExec executable; /* NULL if there is none */
@@ -13,9 +13,9 @@ struct twin {
     uint32_t rounds;
 };
 
-/* `mirror` is gpuguard's copy of the graph, and `copies` its nodes in the survey's order. The
+/* `mirror` is gpuguard's copy of the graph, and `copies` its nodes by rank. The
  * caller holds the lane's `order` lock. */
-bool twin_build(struct twin *twin, const struct survey *survey, CUgraph mirror,
+bool twin_build(struct twin *twin, const struct replay *replay, CUgraph mirror,
                 const CUgraphNode *copies, unsigned long long flags, struct lane *lane);
 
 /* Whether every canary that it checks is still there for this lane. If so, they are kept until the

@@ -190,7 +190,7 @@ static void set_peer(CUcontext handle, bool enabled)
     uint64_t bit = UINT64_C(1) << user->device->ordinal;
     state_lock();
     owner->device->peers = enabled ? owner->device->peers | bit : owner->device->peers & ~bit;
-    heap_set_peers(owner->device, NULL, owner->device->peers);
+    heap_update_peers(owner->device);
     state_unlock();
 }
 

@@ -58,6 +58,8 @@ FOLLOW(cuGraphKernelNodeSetParams_v2, (CUgraphNode node, const CUDA_KERNEL_NODE_
        (node, shape), capture_note_node(node))
 FOLLOW(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams *shape), (node, shape),
        capture_note_node(node))
+FOLLOW(cuGraphAddChildGraphNode, (PLACE, CUgraph child), (node, graph, after, count, child),
+       capture_graph_embedded(*node, child))
 FOLLOW(cuGraphClone, (CUgraph * clone, CUgraph graph), (clone, graph),
        capture_graph_cloned(*clone, graph))
 

@@ -52,7 +52,7 @@ HOOK(cuMemPoolSetAccess, (CUmemoryPool handle, const CUmemAccessDesc *grants, si
     if (pool && pool->device) {
         state_lock();
         pool->peers = pool_apply_grants(pool->peers, pool->device, grants, count);
-        heap_set_peers(pool->device, pool, pool->peers);
+        heap_update_peers(pool->device);
         state_unlock();
     }
     return result;

@@ -157,7 +157,9 @@ __attribute__((constructor)) static void load(void)
 {
     pthread_once(&prepared, prepare);
     int python = python_frames_version();
-    if (settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options")))
+    state.pools_split =
+        settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options"));
+    if (state.pools_split)
         pools_set_switches();
     if (python)
         python_startup_install(python);

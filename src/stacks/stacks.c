@@ -185,6 +185,9 @@ static int write_module_if_used(struct dl_phdr_info *info, __attribute__((unused
 static void write_python(struct frame *frame, const struct stack *stack, bool borrowed)
 {
     for (uint32_t i = 0; i < stack->python_count; i++) {
+        /* A frame with no line is a stub of the interpreter's own. */
+        if (stack->python[i].line == 0)
+            continue;
         struct record_python_frame item = {stack->python[i].line, borrowed};
         frame_add(frame, RECORD_PYTHON_FRAME, &item, sizeof item);
         frame_add_text(frame, stack->python[i].function);
