@@ -18,9 +18,7 @@ include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gpuguardConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
 install(TARGETS gpuguard RUNTIME DESTINATION "${bin_folder}")
-if(TARGET gpuguard_library)
 install(TARGETS gpuguard_library LIBRARY DESTINATION "${root}/lib")
-endif()
 install(FILES include/gpuguard.h DESTINATION "${root}/include")
 install(FILES "${packaging}/gpuguardConfig.cmake" "${PROJECT_BINARY_DIR}/gpuguardConfigVersion.cmake"
   DESTINATION "${root}/lib/cmake/gpuguard")

@@ -126,7 +126,7 @@ static int answer_exit(struct question *question)
     const struct options *options = &question->session.options;
     bool kept_dump = catch_up(question, true);
     int status = session_finish(&question->session, (int)(question->number & 0xff));
-    if (!options->run_dir && !(kept_dump && options->gpu_dump == GPU_DUMP_KEEP))
+    if (!options->run_dir && !kept_dump)
         tidy(question->record);
     return status;
 }

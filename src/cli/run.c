@@ -99,7 +99,7 @@ static int run_in(struct session *session, char **command, char *directory, bool
     bool kept_dump =
         runs_read(session, (char *[]){directory, NULL}, 2, SOURCE_PRINT) | watch.kept_dump;
     record_ending(&watch, &outcome);
-    *keep |= outcome.left_running || (kept_dump && options->gpu_dump == GPU_DUMP_KEEP);
+    *keep |= outcome.left_running || kept_dump;
     return session_finish(session, outcome.status);
 }
 

@@ -34,6 +34,24 @@ static void add_problem(struct source *source, const char *problem)
                    problem);
 }
 
+/* The path of the finding's dump, to free; NULL for none or the user's own, which is never beside
+ * the record. It is rebuilt from the record's path, since JSON cannot hold every file name. */
+static char *own_dump(const struct source *source, const json_t *finding)
+{
+    const char *dump = field_text(finding, "dump");
+    if (!dump)
+        return NULL;
+    char *beside = words_format("%.*s%s", (int)(basename(source->path) - source->path),
+                                source->path, basename(dump));
+    json_t *as_text = diagnose_text(beside);
+    if (!json_equal(as_text, field(finding, "dump"))) {
+        free(beside);
+        beside = NULL;
+    }
+    json_decref(as_text);
+    return beside;
+}
+
 static void apply(struct source *source, json_t *event, bool print)
 {
     struct session *session = source->session;
@@ -48,7 +66,9 @@ static void apply(struct source *source, json_t *event, bool print)
         if (news != RESULT_NEW && field_text(finding, "dump"))
             result_note(&session->result, "The GPU core dump of process %lld is %s",
                         field_number(finding, "pid"), field_text(finding, "dump"));
-        source->kept_dump |= field_text(finding, "dump") != NULL;
+        char *dump = own_dump(source, finding);
+        source->kept_dump |= dump != NULL;
+        free(dump);
     }
     if (field(event, "repeats"))
         result_repeat(field(source->tallies, number.text), field_number(event, "repeats"));
@@ -62,26 +82,6 @@ static void apply(struct source *source, json_t *event, bool print)
 static void apply_stored(json_t *event, void *context)
 {
     apply(context, event, false);
-}
-
-/* The path of the finding's dump if it is due for deletion, to free. The user's own dumps are never
- * beside the record. It is rebuilt from the record's path, since JSON cannot hold every file name.
- */
-static char *disposable_dump(const struct source *source, const json_t *finding)
-{
-    const char *dump = field_text(finding, "dump");
-    if (!dump || !(source->flags & SOURCE_DELETE_DUMPS) ||
-        source->session->options.gpu_dump == GPU_DUMP_KEEP)
-        return NULL;
-    char *beside = words_format("%.*s%s", (int)(basename(source->path) - source->path),
-                                source->path, basename(dump));
-    json_t *as_text = diagnose_text(beside);
-    if (!json_equal(as_text, field(finding, "dump"))) {
-        free(beside);
-        beside = NULL;
-    }
-    json_decref(as_text);
-    return beside;
 }
 
 static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, uint64_t next)
@@ -101,7 +101,9 @@ static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, 
 /* Takes `event`. It is stored before its dump is deleted, so one of the two always exists. */
 static void resolve(struct source *source, json_t *event)
 {
-    char *dump = disposable_dump(source, field(event, "finding"));
+    bool disposable =
+        source->flags & SOURCE_DELETE_DUMPS && source->session->options.gpu_dump != GPU_DUMP_KEEP;
+    char *dump = disposable ? own_dump(source, field(event, "finding")) : NULL;
     if (dump)
         json_object_set_new(field(event, "finding"), "dump", json_null());
     if (source->flags & SOURCE_STORE && !store_append(source->path, event)) {

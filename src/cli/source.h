@@ -14,9 +14,9 @@ struct source {
     struct session *session;
     char *path;
     unsigned flags;
-    uint64_t offset; /* of the next frame; 0 before the store is read */
-    json_t *tallies; /* by incident number */
-    bool kept_dump;
+    uint64_t offset;             /* of the next frame; 0 before the store is read */
+    json_t *tallies;             /* by incident number */
+    bool kept_dump;              /* beside the record */
     struct record_header header; /* as last read; zero until then */
 };
 

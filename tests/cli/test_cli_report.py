@@ -1,0 +1,159 @@
+"""gpuguard report, the output formats, and suppressions."""
+
+import json
+import re
+import shutil
+import xml.etree.ElementTree as ElementTree
+from urllib.parse import unquote
+
+import pytest
+from cli_records import Record, overrun
+from cli_support import BUGGY, CLEAN, HERE, worker
+
+ALL_FORMATS = ("--sarif=out.sarif", "--junit=out.xml")
+AWKWARD = "a b\"c'<d>&]]>\033[2J\n::error::x\r%0A*?[\\ #\x9b\u202e\uffff\udcff"
+
+
+def junit(shell):
+    return ElementTree.parse(shell.directory / "out.xml").find("testsuite")
+
+
+def sarif(shell):
+    return shell.json("out.sarif")["runs"][0]
+
+
+def test_ranks_share_a_run_directory_and_merge_in_order_of_time(shell):
+    for rank, kernel in enumerate(["late", "early", "late"]):
+        when = 1 if kernel == "early" else 9 - rank
+        code = f"Record(rank={rank}, host='n{rank}').add(overrun(1, '{kernel}', time_ns={when}))"
+        shell.run(worker(code), "--run-dir=runs/job")
+    done = shell.report("runs", "runs/job", "--junit=out.xml")
+    assert done.returncode == 86
+    assert shell.kernels() == ["early", "late"]
+    late = shell.json()["findings"][1]
+    assert (late["count"], late["rank"], late["host"]) == (2, 2, "n2")
+    assert "watched 3 launches in 3 processes" in done.stderr
+
+
+def test_report_repeats_the_run_and_changes_nothing(shell):
+    command = worker("Record().add(note('A pool stayed whole.') + overrun())")
+    live = shell.run(command, "--run-dir=runs")
+    before = {path: path.read_bytes() for path in shell.directory.glob("runs/*/*")}
+    assert shell.report("runs").stderr == live.stderr
+    assert "gpuguard: note: A pool stayed whole.\n" in live.stderr
+    assert {path: path.read_bytes() for path in shell.directory.glob("runs/*/*")} == before
+
+
+@pytest.mark.parametrize("arguments", [[], ["missing"], ["tmp"], ["tmp", "--mode=fast"]])
+def test_report_of_nothing_fails(shell, arguments):
+    assert shell.report(*arguments).returncode == 125
+
+
+def test_run_kept_by_version_1_still_renders(shell):
+    """Its programs are gone, so the lines can only come from the store."""
+    shutil.copytree(HERE / "fixtures", shell.directory / "kept")
+    done = shell.report("kept/run-1")
+    assert done.returncode == 86
+    kinds = [finding["kind"] for finding in shell.json()["findings"]]
+    assert kinds == ["out-of-bounds", "double-free"]
+    assert "off_by_one_write.cu:15 in run" in done.stderr
+
+    done = shell.report("kept/run-1", "--suppressions=kept/version-1.supp")
+    assert done.returncode == 0
+    assert [entry["name"] for entry in shell.json()["unused_suppressions"]] == ["long fixed"]
+
+
+def test_junit_and_sarif_name_the_test_and_line(shell):
+    file = shell.directory / "tests/test_a.py"
+    command = worker(f"""
+        Record(pid=1).add(overrun(file="{file}", test="tests/test_a.py::B::test_c[x::1] (call)"))
+        Record(pid=2).add(overrun(file="{file}", test="tests/test_a.py::test_d"))
+    """)
+    shell.run(command, *ALL_FORMATS)
+    suite = junit(shell)
+    assert (suite.get("tests"), suite.get("failures"), suite.get("errors")) == ("3", "2", "0")
+    cases = [case.attrib for case in suite.findall("testcase[failure]")]
+    assert sorted((c["classname"], c["name"], c["file"], c["line"]) for c in cases) == [
+        ("tests.test_a", "test_d", "tests/test_a.py", "88"),
+        ("tests.test_a.B", "test_c[x::1]", "tests/test_a.py", "88"),
+    ]
+    (result,) = sarif(shell)["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (place["artifactLocation"]["uri"], place["region"]) == (
+        "tests/test_a.py",
+        {"startLine": 88},
+    )
+    assert "test_c" in result["message"]["text"]
+    assert result["ruleId"] in [rule["id"] for rule in sarif(shell)["tool"]["driver"]["rules"]]
+
+
+@pytest.mark.parametrize(("command", "errors"), [(CLEAN, 0), (["true"], 1)])
+def test_formats_tell_a_clean_run_from_an_unchecked_one(shell, command, errors):
+    shell.run(command, *ALL_FORMATS)
+    assert len(junit(shell).findall("testcase/error")) == int(junit(shell).get("errors")) == errors
+    assert sarif(shell)["invocations"][0]["executionSuccessful"] == (not errors)
+    assert sarif(shell)["results"] == []
+
+
+def test_annotations_only_under_github_actions(shell):
+    assert "::error" not in shell.run(BUGGY).stderr
+    done = shell.run(BUGGY, "--log-file=log", env={"GITHUB_ACTIONS": "true"})
+    (line,) = done.stderr.splitlines()
+    assert line.startswith(
+        "::error file=train.py,line=88,title=out-of-bounds write in kernel blur::"
+    )
+
+
+def test_json_to_standard_output_keeps_what_is_there(shell):
+    with (shell.directory / "output").open("w") as output:
+        shell.run(worker("Record(); print('first')"), "--json=/dev/stdout", stdout=output)
+    first, rest = (shell.directory / "output").read_text().split("\n", 1)
+    assert (first, json.loads(rest)["schema"]) == ("first", 1)
+
+
+def test_awkward_text_stays_text(shell):
+    code = f"t = {AWKWARD!r}; Record().add(overrun(1, t, t + '.py', test=t) + note(t))"
+    directory = "--run-dir=" + AWKWARD.replace("%", "%%")
+    done = shell.run(worker(code), directory, *ALL_FORMATS, env={"GITHUB_ACTIONS": "true"})
+    assert done.returncode == 86
+    assert not re.search("[\0-\t\v-\x1f\x7f-\x9f\u202e\udc80-\udcff]", done.stderr)
+    assert len(re.findall(r"^\s*::", done.stderr, re.MULTILINE)) == 1
+
+    text = AWKWARD.replace("\udcff", "\ufffd")
+    assert shell.kernels() == [text]
+    assert "a b\"c'<d>&]]>\\x1b[2J" in junit(shell).find("testcase/failure").get("message")
+    place = sarif(shell)["results"][0]["locations"][0]["physicalLocation"]
+    assert unquote(place["artifactLocation"]["uri"]) == text + ".py"
+    assert shell.report(AWKWARD).returncode == 86
+
+
+@pytest.mark.parametrize("kernel", ["blur", "_Z5scaleIfEvPT_i", AWKWARD, " x "])
+def test_generated_suppression_covers_its_finding_and_no_other(shell, kernel):
+    Record(shell.directory / "runs").add(overrun(1, kernel))
+    printed = shell.report("runs", "--gen-suppressions").stderr
+    shell.write("supp", re.search(r"^\[.*?\n\n", printed, re.MULTILINE | re.DOTALL)[0])
+    done = shell.report("runs", "--suppressions=supp", *ALL_FORMATS)
+    assert done.returncode == 0
+    assert "0 errors (1 suppressed)" in done.stderr
+    assert sarif(shell)["results"][0]["suppressions"][0]["kind"] == "external"
+
+    Record(shell.directory / "runs", pid=1).add(overrun(1, "other"))
+    assert shell.report("runs", "--suppressions=supp").returncode == 86
+    assert shell.kernels() == ["other"]
+
+
+def test_unused_entries_and_bad_lines_are_located(shell):
+    shell.write("supp", "# known\n[old]\nkind = leak\n")
+    done = shell.run(CLEAN, "--suppressions=supp")
+    assert f"unused suppression [old] at {shell.directory}/supp:2" in done.stderr
+    shell.write("supp", "[old]\n\nkernal = blur\n")
+    done = shell.run(CLEAN, "--suppressions=supp")
+    assert done.returncode == 125
+    assert "supp:3: unknown key 'kernal'" in done.stderr
+
+
+def test_suppressed_fault_still_fails_the_program(shell):
+    shell.write("supp", "[known]\nkernel = blur\n")
+    done = shell.run(worker("Record().add(overrun(dump='')); sys.exit(1)"), "--suppressions=supp")
+    assert done.returncode == 1
+    assert "suppressed by [known], but fatal" in done.stderr

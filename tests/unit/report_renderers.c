@@ -1,0 +1,147 @@
+/* The text of a finding and of the summary. tests/cli parses the other formats. */
+#include "report/finding.h"
+#include "report/render.h"
+#include "report_testing.h"
+
+/* JSON with ' for ", to keep the cases readable. */
+static json_t *parse(const char *text)
+{
+    char *copy = words_format("%s", text);
+    for (char *quote = copy; (quote = strchr(quote, '\''));)
+        *quote = '"';
+    json_t *value = json_loads(copy, 0, NULL);
+    assert_non_null(value);
+    free(copy);
+    return value;
+}
+
+static void assert_renders(const char *finding_json, const char *part)
+{
+    json_t *finding = parse(finding_json);
+    char *text = render_finding_text(finding);
+    assert_contains(text, part);
+    free(text);
+    json_decref(finding);
+}
+
+static void whole_finding(void **state)
+{
+    (void)state;
+    assert_renders(
+        "{'kind': 'out-of-bounds', 'access': 'read', 'summary': '4 bytes read', 'offset': 307200,"
+        " 'kernel': {'name': 'blur(int)', 'grid': [300,1,1], 'block': [16,16,1], 'stream': 7,"
+        "            'device': 0, 'launch': 1042},"
+        " 'site': {'file': 'blur.cu', 'line': 14, 'source': '\\tx = in[i];', 'block': [299,0,0],"
+        "          'thread': [15,15,0]},"
+        " 'stack': [{'function': 'step', 'file': 'train.py', 'line': 88}, {'framework': true}],"
+        " 'allocation': {'size': 307200, 'state': 'live', 'name': 'in',"
+        "                'stack': [{'module': '/bin/app', 'offset': '0x10'}]},"
+        " 'pid': 7, 'program': '/bin/app', 'host': 'node', 'rank': 0, 'hints': ['Look.']}",
+        "gpuguard: out-of-bounds read in kernel blur(int)\n"
+        "  4 bytes read\n\n"
+        "     [ 307,200 bytes                         ]^ offset 307,200\n\n"
+        "  at blur.cu:14, block (299,0,0), thread (15,15,0)\n"
+        "     14 |  x = in[i];\n"
+        "  launched as <<<300, (16,16,1)>>> on stream 7, device 0 (launch 1,042)\n"
+        "     train.py:88 in step\n"
+        "     (1 framework frame folded)\n"
+        "  buffer \"in\" allocated at\n"
+        "     app+0x10\n"
+        "  in process 7 (app) on node, rank 0\n"
+        "  hint: Look.\n\n");
+}
+
+static void diagrams(void **state)
+{
+    (void)state;
+    assert_renders("{'offset': -4, 'allocation': {'size': 8, 'state': 'live'}}",
+                   "offset -4 ^[ 8 bytes ");
+    assert_renders("{'offset': 8192, 'precision': 'page', 'allocation': {'size': 8}}",
+                   "] ... ^ in the page at offset 8,192");
+    assert_renders("{'offset': 0, 'allocation': {'size': 1, 'state': 'freed'}}",
+                   "[ 1 byte, freed                         ]\n      ^ offset 0\n");
+}
+
+static void doubt_is_shown(void **state)
+{
+    (void)state;
+    assert_renders("{'site': {'file': 'a.cu', 'line': 3}}", "at a.cu:3, thread unknown");
+    assert_renders("{'candidates': [{'name': 'a'}, {'name': 'b'}]}", "in one of 2 launches");
+    assert_renders("{'candidates': [{'name': 'a'}, {'name': 'b'}]}", "candidate 2: b, launched");
+    assert_renders("{'allocation': {'inferred': true}}", "buffer (inferred) allocated at");
+    assert_renders("{'arguments': [{'argument': 1, 'size': 4096, 'address': '0x1'}]}",
+                   "argument 1 is a 4,096-byte buffer at 0x1");
+    assert_renders("{'kernel': {'launch': 1, 'graph': {'node': 3, 'nodes': 5}}}",
+                   "kernel node 3 of 5 in a graph");
+}
+
+static void mistyped_keys_read_as_unknown(void **state)
+{
+    (void)state;
+    assert_renders("{'kind': 1, 'kernel': [], 'stack': [1, null], 'site': 'x', 'hints': [{}],"
+                   " 'allocation': 3, 'offset': 'x', 'candidates': [0]}",
+                   "gpuguard: error");
+}
+
+static void numbers(void **state)
+{
+    (void)state;
+    assert_string_equal(words_number(-100).text, "-100");
+    assert_string_equal(words_number(1000).text, "1,000");
+    assert_string_equal(words_number(INT64_MIN).text, "-9,223,372,036,854,775,808");
+}
+
+static void summary_names_every_gap(void **state)
+{
+    (void)state;
+    struct result result;
+    result_create(&result);
+    result_add_process(&result, &(struct record_header){.guarded = 2,
+                                                        .canary_only = 3,
+                                                        .unguarded = 1,
+                                                        .whole_pools = 1,
+                                                        .launches = 1042,
+                                                        .lost_frames = 1});
+    result_conclude(&result, &(struct options){.error_exitcode = 86}, 0);
+    assert_int_equal(result.status, EXIT_GPUGUARD_FAILED);
+
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    render_summary(out, &result, false);
+    fclose(out);
+    assert_contains(text, "note: 1 process did not reach the checks at exit");
+    assert_contains(text,
+                    "0 errors, but the check is incomplete. Guarded 2 of 6 allocations (3 with "
+                    "canaries only, 1 unguarded), but not the arrays inside 1 pool; watched "
+                    "1,042 launches.\n");
+    free(text);
+    result_destroy(&result);
+}
+
+static void annotations_go_to_a_file_in_the_checkout(void **state)
+{
+    (void)state;
+    setenv("GITHUB_WORKSPACE", "/repo/", 1);
+    json_t *finding = parse("{'site': {'file': '/repository/a.cu', 'line': 1},"
+                            " 'stack': [{'file': '/repo/lib.py', 'line': 2, 'framework': true},"
+                            "           {'file': '/repo/app.py', 'line': 3}]}");
+    assert_int_equal(field_number(finding_place(finding), "line"), 3);
+    setenv("GITHUB_WORKSPACE", "/repository", 1);
+    assert_int_equal(field_number(finding_place(finding), "line"), 1);
+    json_decref(finding);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(whole_finding),
+        cmocka_unit_test(diagrams),
+        cmocka_unit_test(doubt_is_shown),
+        cmocka_unit_test(mistyped_keys_read_as_unknown),
+        cmocka_unit_test(numbers),
+        cmocka_unit_test(summary_names_every_gap),
+        cmocka_unit_test(annotations_go_to_a_file_in_the_checkout),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
