@@ -11,7 +11,14 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from program_catalog import FOLDER
+
 TIMEOUT = 60
+SANITIZER_SETTINGS = {
+    # A preloaded library comes before the runtime, which is harmless here.
+    "ASAN_OPTIONS": "verify_asan_link_order=0",
+    "TSAN_OPTIONS": f"atexit_sleep_ms=0:suppressions='{FOLDER}/thread-suppressions.txt'",
+}
 
 
 @dataclass(frozen=True)
@@ -72,7 +79,7 @@ def library_path(build, target):
 @contextlib.contextmanager
 def card(alone):
     """Shares the GPU between pytest's workers. The gate stops others overtaking one that waits."""
-    with open(__file__) as gate, open(Path(__file__).with_name("program.h")) as users:
+    with open(__file__) as gate, open(FOLDER / "program.h") as users:
         fcntl.flock(gate, fcntl.LOCK_EX)
         fcntl.flock(users, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
         fcntl.flock(gate, fcntl.LOCK_UN)
@@ -106,9 +113,7 @@ def execute(command, variables, timeout, folder):
 def run_command(build, setup, command, options=(), variables=None, timeout=TIMEOUT):
     variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | (variables or {})
     if is_sanitized(build):
-        # A preloaded library comes before the sanitizer's runtime, which is harmless here.
-        variables["ASAN_OPTIONS"] = "verify_asan_link_order=0"
-        variables["TSAN_OPTIONS"] = "atexit_sleep_ms=0"
+        variables |= SANITIZER_SETTINGS
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:
         mode = "--thorough" if setup.mode == "thorough" else f"--mode={setup.mode}"
         options = [f"--watch={setup.watch}", mode, f"--json={folder}/%p.json", *options]
@@ -130,7 +135,7 @@ def run_case(build, case, setup, side, wrapper=()):
     """`side` is "bug" or "twin". `wrapper` is another tool's command line to run it under."""
     keys = case.expected(setup.scopes(case))
     command = [*wrapper, str(executable(build, case, setup.target)), side, case.variant]
-    variables = dict(pair.split("=") for pair in keys.get("env", "").split(",") if pair)
+    variables = dict(pair.split("=", 1) for pair in keys.get("env", "").split(",") if pair)
     timeout = int(keys.get("timeout", TIMEOUT))
     with card("alone" in keys) if setup.target == "gpu" else contextlib.nullcontext():
         options = keys.get("options", "").split()

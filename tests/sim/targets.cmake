@@ -46,6 +46,10 @@ function(target_use_sim target runtime)
     -fsanitize=kernel-address -fsanitize-recover=kernel-address
     --param=asan-instrumentation-with-call-threshold=0 --param=asan-stack=0 --param=asan-globals=0)
   target_link_libraries(${target} PRIVATE -Wl,--no-as-needed sim_device ${runtime})
+  if(GPUGUARD_SANITIZE)
+    # The sanitizers must know libunwind from the start: they miss the library's own dlopen of it.
+    target_link_libraries(${target} PRIVATE unwind)
+  endif()
 endfunction()
 
 add_executable(sim_rules "${sim_source}/check/rules.c")
