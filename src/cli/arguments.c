@@ -100,8 +100,9 @@ static void visit_destinations(void (*visit)(const char *name, const char *value
         char name[OPTION_VARIABLE_SIZE];
         variable_of(*flag, name);
         char *mark = words_format("GPUGUARD_INTERNAL_%s", name + strlen("GPUGUARD_"));
-        if (getenv(name))
-            visit(name, getenv(name), mark);
+        const char *value = getenv(name);
+        if (value)
+            visit(name, value, mark);
         free(mark);
     }
 }

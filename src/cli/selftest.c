@@ -29,9 +29,10 @@ static const char ptx[] = ".version 7.0\n"
     X(cuInit)                                                                                      \
     X(cuDriverGetVersion)                                                                          \
     X(cuGetErrorName)                                                                              \
-    X(cuDeviceGetCount) X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute)                  \
-        X(cuDevicePrimaryCtxRetain) X(cuCtxSetCurrent) X(cuMemAlloc_v2) X(cuMemFree_v2)            \
-            X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize)
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)          \
+        X(cuCtxSetCurrent) X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuModuleLoadData)                    \
+            X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize)
 
 static struct {
 #define DECLARE(name) __typeof__(name) *name;

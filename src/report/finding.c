@@ -98,7 +98,7 @@ char *finding_sentence(const json_t *finding)
 
 static bool has_line(const json_t *place)
 {
-    return field_text(place, "file") && field_number(place, "line") > 0;
+    return *field_or(place, "file", "") && field_number(place, "line") > 0;
 }
 
 json_t *finding_user_frame(const json_t *stack)

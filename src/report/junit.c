@@ -43,12 +43,14 @@ static void print_test_name(FILE *out, const char *test)
     char *class = words_need(calloc(strlen(copy) + 1, 1));
     char *next = class;
     for (const char *c = copy; c + 2 < name; c++) {
-        if (strncmp(c, ".py::", 5) == 0)
+        if (strncmp(c, ".py::", 5) == 0) {
             c += 2;
-        else if (*c == '/' || strncmp(c, "::", 2) == 0)
-            c += *c == ':', *next++ = '.';
-        else
+        } else if (*c == '/' || strncmp(c, "::", 2) == 0) {
+            *next++ = '.';
+            c += *c == ':';
+        } else {
             *next++ = *c;
+        }
     }
     print_attribute(out, "classname", *class ? class : "gpuguard");
     print_attribute(out, "name", name);

@@ -34,6 +34,15 @@ static json_t *location(const json_t *place, const char *message)
                      message ? json_pack("{ss}", "text", message) : NULL);
 }
 
+/* GitHub refuses a result with no location, so without line information the program stands in. */
+static json_t *main_location(const json_t *finding)
+{
+    json_t *found = location(finding_place(finding), NULL);
+    return found ? found
+                 : json_pack("{s{so}}", "physicalLocation", "artifactLocation",
+                             artifact(field_or(finding, "program", "unknown")));
+}
+
 static void add_related(json_t *related, const json_t *place, const char *message)
 {
     json_t *found = location(place, message);
@@ -63,7 +72,7 @@ static json_t *message(const char *text)
     for (const char *c = text; *c; c++) {
         if (*c == '{' || *c == '}')
             *next++ = *c;
-        else if ((*c == ']' && c[1] == '('))
+        else if (*c == ']' && c[1] == '(')
             *next++ = '\\';
         *next++ = *c;
     }
@@ -81,11 +90,11 @@ static json_t *sarif_result(const json_t *finding)
     char *fingerprint = words_format("%016" PRIx64, record_checksum(identity, strlen(identity)));
 
     json_t *result = json_pack(
-        "{ss ss so s[o*] so sI s{ss} s{sO*}}", "ruleId", field_or(finding, "kind", "kernel-fault"),
-        "level", "error", "message", message(text), "locations",
-        location(finding_place(finding), NULL), "relatedLocations", related_locations(finding),
-        "occurrenceCount", field_number(finding, "count"), "partialFingerprints", "gpuguard/v1",
-        fingerprint, "properties", "occurrences", field(finding, "occurrences"));
+        "{ss ss so s[o] so sI s{ss} s{sO*}}", "ruleId", field_or(finding, "kind", "kernel-fault"),
+        "level", "error", "message", message(text), "locations", main_location(finding),
+        "relatedLocations", related_locations(finding), "occurrenceCount",
+        field_number(finding, "count"), "partialFingerprints", "gpuguard/v1", fingerprint,
+        "properties", "occurrences", field(finding, "occurrences"));
     if (field(finding, "suppression"))
         json_object_set_new(result, "suppressions",
                             json_pack("[{ss sO}]", "kind", "external", "justification",

@@ -87,6 +87,12 @@ def test_junit_and_sarif_name_the_test_and_line(shell):
     assert result["ruleId"] in [rule["id"] for rule in sarif(shell)["tool"]["driver"]["rules"]]
 
 
+def test_sarif_result_without_a_line_points_at_the_program(shell):
+    shell.run(worker("Record().add(overrun(file=''))"), *ALL_FORMATS)
+    (location,) = sarif(shell)["results"][0]["locations"]
+    assert location["physicalLocation"]["artifactLocation"]["uri"] == "app"
+
+
 @pytest.mark.parametrize(("command", "errors"), [(CLEAN, 0), (["true"], 1)])
 def test_formats_tell_a_clean_run_from_an_unchecked_one(shell, command, errors):
     shell.run(command, *ALL_FORMATS)

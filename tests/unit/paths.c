@@ -41,11 +41,11 @@ static void bad_patterns_say_why(void **state)
 static void run_directories_are_new_and_their_parents_are_made(void **state)
 {
     (void)state;
-    char *root = paths_make_run_directory(NULL);
+    char *root = words_need(paths_make_run_directory(NULL));
     char *parent = words_format("%s/a b", root);
-    char *first = paths_make_run_directory(parent);
-    char *second = paths_make_run_directory(parent);
-    assert_contains(first, "/a b/gpuguard-");
+    char *first = words_need(paths_make_run_directory(parent));
+    char *second = words_need(paths_make_run_directory(parent));
+    assert_non_null(strstr(first, "/a b/gpuguard-"));
     assert_string_not_equal(first, second);
     char *made[] = {first, second, parent, root};
     for (size_t i = 0; i < sizeof made / sizeof *made; i++) {
