@@ -12,6 +12,7 @@ enum {
     CANARY_DAMAGES = 1024,   /* reports that the host can fall behind by */
     CANARY_WIDTH = 4096,     /* the longest canary on one side of a buffer */
     CANARY_COUNTERS = 65536, /* progress counters for graph nodes */
+    CANARY_FAULT_COUNT = 3,  /* its place in the control block */
     CANARY_NO_LANE = 0xffff  /* a launch that writes no marker */
 };
 
@@ -39,6 +40,10 @@ struct canary_damage {
 
 /* Pinned host memory, so it stays readable after the context dies. */
 struct canary_mailbox {
+    /* The first page is the control block of the driver's fault queue. While its count of faults
+     * differs from `faults_known`, the kernel does nothing that the host could see. */
+    uint32_t queue_control[1024];
+    uint32_t faults_known;
     uint64_t markers[CANARY_LANES];
     struct canary_damage damages[CANARY_DAMAGES];
     uint32_t counters[CANARY_COUNTERS];

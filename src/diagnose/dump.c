@@ -212,6 +212,23 @@ static uint32_t warp_exception(struct dump_bytes warp, const struct section *lan
     return exception;
 }
 
+static const char *kernel_at(struct dump *dump, uint64_t address)
+{
+    const struct cubin *cubin = dump_cubin_at(dump, address);
+    return cubin ? cubin_function_at(cubin, address).kernel : NULL;
+}
+
+/* A store can fault after its warp has exited. The warp that has taken its place by then, from the
+ * next kernel, is marked with the error. */
+static bool inherited_the_error(struct dump *dump, const struct dump_warp *warp)
+{
+    if (dump->warp_count && dump->warps[0].pc == warp->pc &&
+        dump->warps[0].grid.entry == warp->grid.entry)
+        return false;
+    const char *guilty = kernel_at(dump, warp->pc), *running = kernel_at(dump, warp->grid.entry);
+    return guilty && running && guilty != running;
+}
+
 /* Keeps the warps that met the same exception as the first. */
 static void read_warp(struct dump *dump, const struct section *warps, size_t index)
 {
@@ -225,19 +242,23 @@ static void read_warp(struct dump *dump, const struct section *warps, size_t ind
 
     const struct section *blocks = parent_of(file, warps), *sms = parent_of(file, blocks);
     struct dump_bytes block = row_at(blocks, warps->parent_row);
-    if (!dump->warp_count) {
+    if (!dump->warps) {
         dump->warps = xcalloc(DUMP_WARP_LIMIT, sizeof *dump->warps);
         dump->exception = exception;
         dump->pc = pc ? pc : dump->pc;
         read_device(dump, sms);
     }
-    struct dump_warp *warp = &dump->warps[dump->warp_count++];
+    struct dump_warp *warp = &dump->warps[dump->warp_count];
     warp->pc = pc ? pc : dump->pc;
     warp->shared_size = field32(row, WARP_SHARED_SIZE);
     warp->uniform_registers = child(file, warps, index, SECTION_UNIFORM_REGISTERS)->bytes;
     field_triple(block, BLOCK_INDEX, warp->block);
+    warp->grid = (struct dump_grid){0};
     read_grid(file, sms, field64(block, BLOCK_GRID), &warp->grid);
+    if (inherited_the_error(dump, warp))
+        return;
     read_lanes(file, lanes, field32(row, WARP_ACTIVE), warp);
+    dump->warp_count++;
 }
 
 /* An SM remembers the fault even when its warp has exited. */

@@ -91,7 +91,7 @@ static uint64_t patience(void)
 {
     switch (dump_state()) {
     case DUMP_ARMED:
-        return dump_exists() ? 300 * SECONDS : 30 * SECONDS;
+        return dump_exists() ? 300 * SECONDS : 15 * SECONDS;
     case DUMP_USERS:
         return 0; /* the driver may be about to abort the process */
     case DUMP_SPOILED:
@@ -254,6 +254,10 @@ static CUresult handle(CUresult result, bool from_program)
         discard_evidence();
     else if (fatal ? !current || !current->error : evident())
         investigate(fatal ? result : CUDA_SUCCESS, from_program ? stacks_capture(STACK_CALL) : 0);
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && !queue_has_fault())
+            context_dismiss_faults(context);
+    }
     investigating = false;
     pthread_mutex_unlock(&fault_lock);
 

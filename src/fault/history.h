@@ -23,6 +23,8 @@ struct launch {
     uint32_t grid[3], block[3];
     uint32_t shared_bytes;
     uint32_t stack;
+    bool checked_at_once; /* else its marker may be a plain write, which a late fault does not stop
+                           */
 
     uint64_t position; /* of the next two in the history's storage */
     unsigned char *arguments;

@@ -6,6 +6,7 @@
 #include "fault/queue.h"
 
 #include "driver/platform.h"
+#include "heap/context.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -22,7 +23,7 @@ enum {
     ENABLE_EVENTS = 58,
     FATAL_FAULT = 6,
     ENTRIES = 1024,
-    WRITTEN_WORD = 3,
+
     FIRST_UNKNOWN_DRIVER = 14000,
 };
 
@@ -43,12 +44,8 @@ struct entry {
     uint8_t rest[48];
 };
 
-struct queue {
-    struct entry entries[ENTRIES];
-    uint32_t control[1024];
-};
-
-static struct queue *_Atomic queue;
+static struct entry *_Atomic queue;
+static const uint32_t *control;
 static _Atomic uint32_t taken;
 
 static int find_uvm_descriptor(void)
@@ -66,11 +63,11 @@ static int find_uvm_descriptor(void)
     return found;
 }
 
-static bool subscribe(int tools, int uvm, struct queue *memory)
+static bool subscribe(int tools, int uvm, struct entry *memory)
 {
-    struct tracking_request tracking = {.entries = (uintptr_t)memory->entries,
+    struct tracking_request tracking = {.entries = (uintptr_t)memory,
                                         .entry_count = ENTRIES,
-                                        .control = (uintptr_t)memory->control,
+                                        .control = (uintptr_t)control,
                                         .all_processors = 1,
                                         .uvm_descriptor = (uint32_t)uvm,
                                         .status = UINT32_MAX};
@@ -85,9 +82,11 @@ bool queue_open(int driver_version)
     int tools = uvm < 0 ? -1 : open("/dev/nvidia-uvm-tools", O_RDWR | O_CLOEXEC);
     if (tools < 0)
         return false;
-    struct queue *memory =
-        mmap(NULL, sizeof *memory, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (memory != MAP_FAILED && madvise(memory, sizeof *memory, MADV_DONTFORK) == 0 &&
+    control = context_queue_control();
+    size_t size = ENTRIES * sizeof(struct entry);
+    struct entry *memory =
+        mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory != MAP_FAILED && madvise(memory, size, MADV_DONTFORK) == 0 &&
         subscribe(tools, uvm, memory))
         queue = memory;
     else
@@ -102,7 +101,7 @@ bool queue_is_open(void)
 
 static uint32_t written(void)
 {
-    return queue ? __atomic_load_n(&queue->control[WRITTEN_WORD], __ATOMIC_ACQUIRE) : 0;
+    return queue ? __atomic_load_n(&control[CANARY_FAULT_COUNT], __ATOMIC_ACQUIRE) : 0;
 }
 
 bool queue_has_fault(void)
@@ -115,7 +114,7 @@ bool queue_take(uint64_t *page, enum incident_access *access)
     uint32_t end = written();
     if (end == taken)
         return false;
-    struct entry entry = queue->entries[taken % ENTRIES];
+    struct entry entry = queue[taken % ENTRIES];
     taken = end;
     *page = entry.page;
     /* 3 is an atomic. */

@@ -63,6 +63,14 @@ static bool unfinished(const struct launch *launch, struct search search)
     return launch->fence.marker > most(lane->confirmed, search.dumped ? 0 : lane_marker(lane));
 }
 
+/* With no dump, the last marker written may have slipped past its own launch's fault. */
+static bool barely_finished(const struct launch *launch, struct search search)
+{
+    const struct lane *lane = launch->fence.lane;
+    return lane && lane->context->dying && !search.dumped && !launch->checked_at_once &&
+           launch->fence.marker == lane_marker(lane) && launch->fence.marker > lane->confirmed;
+}
+
 static void add(struct incident *incident, const struct launch *launch, struct search search)
 {
     const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
@@ -92,6 +100,8 @@ static void add_launches(struct incident *incident, struct search search)
     }
     for (uint64_t id = first; id <= state.clock; id++) {
         const struct launch *launch = history_get(id);
+        if (barely_finished(launch, search))
+            add(incident, launch, search);
         if (!unfinished(launch, search))
             continue;
         struct lane *lane = launch->fence.lane;

@@ -60,6 +60,17 @@ struct device *device_get(int ordinal)
     return devices[ordinal];
 }
 
+uint32_t *context_queue_control(void)
+{
+    static uint32_t *page;
+    if (!page) {
+        page = mmap(NULL, 4 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        if (page == MAP_FAILED)
+            journal_die("out of host memory");
+    }
+    return page;
+}
+
 /* The mailbox is our own mapping, so that it outlives the context. The kernel is loaded now, since
  * loading can wait for running kernels and none of the program's has started yet. */
 static CUresult equip(struct context *context)
@@ -68,6 +79,9 @@ static CUresult equip(struct context *context)
     context->mailbox = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (context->mailbox == MAP_FAILED)
         journal_die("out of host memory");
+    /* An old size of 0 maps shared memory a second time. If it fails, the count just stays 0. */
+    mremap(context_queue_control(), 0, 4 * KIB, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
+    context_dismiss_faults(context);
     madvise(context->mailbox, size, MADV_DONTFORK);
 
     CUmodule module;
@@ -151,6 +165,13 @@ void context_leave(bool entered)
     CUcontext left;
     if (entered)
         driver.cuCtxPopCurrent_v2(&left);
+}
+
+void context_dismiss_faults(struct context *context)
+{
+    struct canary_mailbox *mailbox = context->mailbox;
+    uint32_t count = __atomic_load_n(&mailbox->queue_control[CANARY_FAULT_COUNT], __ATOMIC_ACQUIRE);
+    __atomic_store_n(&mailbox->faults_known, count, __ATOMIC_RELEASE);
 }
 
 void context_forget(struct context *context)

@@ -68,5 +68,11 @@ static inline bool context_alive(const struct context *context)
 bool context_enter(const struct context *context);
 void context_leave(bool entered);
 
+/* The page that every mailbox begins with. The first call is made while setting a context up. */
+uint32_t *context_queue_control(void);
+
+/* The faults on record so far did not kill this context, so its markers are to go on. */
+void context_dismiss_faults(struct context *context);
+
 /* The driver has destroyed it. */
 void context_forget(struct context *context);

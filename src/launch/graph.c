@@ -283,8 +283,10 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream, bool per_thread,
     if (!verify(graph))
         return CUDA_ERROR_INVALID_VALUE;
     struct replay *replay = graph->survey.replay;
-    struct launch record = {
-        .api = "cuGraphLaunch", .stack = stacks_capture(STACK_CALL), .replay = replay->serial};
+    struct launch record = {.api = "cuGraphLaunch",
+                            .stack = stacks_capture(STACK_CALL),
+                            .checked_at_once = true,
+                            .replay = replay->serial};
 
     pthread_mutex_lock(&lane->order);
     canaries_arm(lane);

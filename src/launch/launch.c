@@ -157,10 +157,11 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 
     pthread_mutex_lock(&lane->order);
     prepare_canaries(lane, &launch);
-    history_add(&launch, lane);
     journal_header->launches++;
     bool check_now = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
                                           kernel->suspect || launch_can_spare(1));
+    launch.checked_at_once = check_now;
+    history_add(&launch, lane);
     state_unlock();
     *watch = (struct launch_watch){lane, NULL, kernel, launch.id, check_now};
 }
