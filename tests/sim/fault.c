@@ -21,6 +21,7 @@ enum {
     ENABLE_EVENTS = 58,
     FATAL_FAULT = 6,
     STATUS_INVALID = 0x1f,
+    DUMP_DURATION_US = 100000, /* what a small real dump takes */
     DUMP_GRACE_NS = 100000000,
 };
 
@@ -128,6 +129,9 @@ static void write_junk_dump(void)
         fputs("\177ELF, but the simulated driver cannot write a real dump\n", file);
         fclose(file);
     }
+    sim_unlock();
+    usleep(DUMP_DURATION_US);
+    sim_lock();
 }
 
 void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool write)
@@ -139,13 +143,11 @@ void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool 
     /* A tool that attached after dumps were armed hangs the faulting work for good. */
     while (dumps_armed && tool)
         sim_wait();
-    context->error = error;
-    context->error_due = 0;
-    if (dumps_armed && !dumps_spoiled) {
+    bool dumped = dumps_armed && !dumps_spoiled;
+    if (dumped)
         write_junk_dump();
-        context->error = error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
-        context->error_due = sim_nanoseconds() + DUMP_GRACE_NS;
-    }
+    context->error = dumped && error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
+    context->error_due = dumped ? sim_nanoseconds() + DUMP_GRACE_NS : 0;
     sim_announce();
 }
 

@@ -1,5 +1,7 @@
 // Children are forked while another thread allocates and launches. They exit or exec, and the
 // parent's one bug is still reported once.
+// LeakSanitizer cannot run in a child that was forked from several threads.
+// expect: env=LSAN_OPTIONS=detect_leaks=0
 // expect: kind=out-of-bounds access=write kernel=poke size=1000 offset=1000 argument=0
 // variant exit:
 // variant exec:
