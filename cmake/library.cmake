@@ -13,10 +13,13 @@ set(machine_code)
 foreach(chip 75 80 90 100 120)
   list(APPEND machine_code -gencode=arch=compute_75,code=sm_${chip})
 endforeach()
-add_custom_command(OUTPUT "${embedded}/canary.fatbin"
-  COMMAND "${GPUGUARD_NVCC}" --fatbin --no-compress ${machine_code}
-          "${CMAKE_SOURCE_DIR}/kernels/canary.cu" -o "${embedded}/canary.fatbin"
-  DEPENDS kernels/canary.cu ${kernel_headers} VERBATIM)
+function(add_fatbin name)
+  add_custom_command(OUTPUT "${embedded}/${name}.fatbin"
+    COMMAND "${GPUGUARD_NVCC}" --fatbin --no-compress ${machine_code} ${ARGN}
+            "${CMAKE_SOURCE_DIR}/kernels/${name}.cu" -o "${embedded}/${name}.fatbin"
+    DEPENDS kernels/${name}.cu ${kernel_headers} VERBATIM)
+endfunction()
+add_fatbin(canary)
 
 # A CUDA 12 driver loads neither CUDA 13's machine code nor its PTX version. The kernel needs nothing
 # new, so its PTX is labelled as old, and ptxas confirms that the label is true.
@@ -29,6 +32,24 @@ add_custom_command(OUTPUT "${embedded}/canary.ptx"
           -o "${embedded}/canary-check.cubin"
   DEPENDS kernels/canary.cu ${kernel_headers} VERBATIM)
 
+# --thorough needs the Compute Sanitizer API's headers. Its library is opened at run time.
+find_path(GPUGUARD_SANITIZER_INCLUDE sanitizer_patching.h
+  HINTS "${GPUGUARD_CUDA_ROOT}/compute-sanitizer/include" "${GPUGUARD_CUDA_INCLUDE}"
+        "${CMAKE_SOURCE_DIR}/.toolkit/packages/nvidia/cu13/include")
+set(thorough_sources src/launch/thorough/absent.c)
+if(GPUGUARD_SANITIZER_INCLUDE)
+  set(thorough_sources src/launch/thorough/patching.c src/launch/thorough/sanitizer.c
+    src/launch/thorough/variables.c src/launch/thorough/embedded.S)
+  target_include_directories(cuda_headers SYSTEM INTERFACE "${GPUGUARD_SANITIZER_INCLUDE}")
+  add_fatbin(access --compile-as-tools-patch)
+  add_fatbin(stack_top)
+  set_source_files_properties(src/launch/thorough/embedded.S PROPERTIES
+    COMPILE_OPTIONS "-Wa,-I${embedded}"
+    OBJECT_DEPENDS "${embedded}/access.fatbin;${embedded}/stack_top.fatbin")
+else()
+  message(STATUS "Building without --thorough: sanitizer_patching.h was not found")
+endif()
+
 set_source_files_properties(src/preload/embedded.S PROPERTIES
   COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/python"
   OBJECT_DEPENDS
@@ -37,7 +58,7 @@ set_source_files_properties(src/preload/embedded.S PROPERTIES
 # Everything below the hooks, which the heap's own tests link as well.
 file(GLOB core_sources CONFIGURE_DEPENDS
   src/driver/*.c src/journal/*.c src/stacks/*.c src/heap/*.c src/fault/*.c src/launch/*.c)
-add_library(gpuguard_core STATIC ${core_sources} src/preload/embedded.S)
+add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/preload/embedded.S)
 target_include_directories(gpuguard_core PUBLIC kernels)
 target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
 

@@ -2,6 +2,7 @@
 #include "fault/damage.h"
 
 #include "driver/platform.h"
+#include "fault/accesses.h"
 #include "fault/incident.h"
 #include "heap/canaries.h"
 #include "journal/journal.h"
@@ -118,7 +119,8 @@ static void report(const struct context *context, const struct canary_damage *da
     state_lock();
     struct inquiry inquiry = {.buffer = (const struct allocation *)damage->owner,
                               .checked_at = state.clock};
-    if (inquiry.buffer->muted) {
+    uint64_t seen = inquiry.buffer->overrun_seen;
+    if (inquiry.buffer->muted || (seen && (uint32_t)seen > damage->since)) {
         state_unlock();
         return;
     }
@@ -166,6 +168,7 @@ void damage_collect(struct context *context)
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
     if (lead(context, context->damages_read) < 0)
         return;
+    accesses_collect();
     pthread_mutex_lock(&lock);
     for (int32_t ahead; (ahead = lead(context, context->damages_read)) >= 0;) {
         struct canary_damage damage =

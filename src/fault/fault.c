@@ -2,6 +2,7 @@
 #include "fault/fault.h"
 
 #include "driver/platform.h"
+#include "fault/accesses.h"
 #include "fault/damage.h"
 #include "fault/dump.h"
 #include "fault/incident.h"
@@ -91,7 +92,7 @@ static uint64_t patience(void)
 {
     switch (dump_state()) {
     case DUMP_ARMED:
-        return dump_exists() ? 300 * SECONDS : 15 * SECONDS;
+        return dump_exists() ? 300 * SECONDS : 60 * SECONDS;
     case DUMP_USERS:
         return 0; /* the driver may be about to abort the process */
     case DUMP_SPOILED:
@@ -146,6 +147,21 @@ static bool lock_state_unless_stuck(void)
     return pthread_mutex_timedlock(&state.lock, &deadline) == 0;
 }
 
+static void publish(struct record_incident facts, const char *dump)
+{
+    struct incident incident;
+    bool locked = lock_state_unless_stuck();
+    facts.failed_size = last_failure.failed_size;
+    facts.failed_clock = last_failure.failed_clock;
+    facts.failed_stack = last_failure.failed_stack;
+    incident_begin(&incident, facts, NULL, dump ? basename(dump) : NULL);
+    suspects_add(&incident, dump != NULL);
+    if (locked)
+        state_unlock();
+    incident.key = hash_mix(incident.key, incident.facts.time_ns);
+    incident_publish(&incident);
+}
+
 static void report(struct record_incident facts)
 {
     facts.type = INCIDENT_FAULT;
@@ -161,19 +177,9 @@ static void report(struct record_incident facts)
         if (context->dying)
             facts.device = context->device->ordinal;
     }
-
-    struct incident incident;
-    bool locked = lock_state_unless_stuck();
-    facts.failed_size = last_failure.failed_size;
-    facts.failed_clock = last_failure.failed_clock;
-    facts.failed_stack = last_failure.failed_stack;
-    incident_begin(&incident, facts, NULL, dump ? basename(dump) : NULL);
-    suspects_add(&incident, dump != NULL);
-    if (locked)
-        state_unlock();
-    incident.key = hash_mix(incident.key, incident.facts.time_ns);
+    if (!accesses_explain(&facts))
+        publish(facts, dump);
     free(dump);
-    incident_publish(&incident);
 
     reported = (CUresult)facts.error;
     for (struct context *context = contexts; context; context = context->next) {
@@ -277,8 +283,10 @@ CUresult fault_filter_wait(CUresult result, struct fence fence)
     result = fault_filter(result);
     if (fence.lane) {
         result = fence.lane->context->error ? fence.lane->context->error : result;
-        if (result == CUDA_SUCCESS)
+        if (result == CUDA_SUCCESS) {
             lane_confirm(fence.lane, fence.marker);
+            accesses_collect();
+        }
         damage_collect(fence.lane->context);
     }
     return result;

@@ -1,6 +1,7 @@
 /* The reserved address space that guarded slots come from. */
 #include "heap/arena.h"
 
+#include "heap/bounds.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -11,6 +12,7 @@
 #define UNIT (257 * ARENA_PAGE)
 #define LEAST_GAP (256 * MIB)
 #define LARGEST_ARENA (32768 * GIB)
+_Static_assert(UNIT == ACCESS_UNIT_BYTES && LARGEST_ARENA / UNIT <= ACCESS_UNITS, "see access.h");
 
 static uint64_t arena_start, unit_count, cursor, mapped_units;
 static struct slot **units;
@@ -28,6 +30,7 @@ static void reserve(void)
             arena_start = start;
             unit_count = size / UNIT;
             units = journal_calloc(unit_count, sizeof *units);
+            bounds_set_arena(start, unit_count * UNIT);
             return;
         }
     }
@@ -106,6 +109,7 @@ struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int 
         units[cursor] = slot;
     }
     mapped_units += span / UNIT;
+    bounds_allow(slot, base, base + bytes);
     return slot; /* NOLINT(clang-analyzer-unix.Malloc): a slot has at least one unit */
 }
 
@@ -119,6 +123,7 @@ void arena_set_peers(struct slot *slot, uint64_t peers)
 void arena_unmap(struct slot *slot)
 {
     driver.cuMemUnmap(slot->base, slot->bytes);
+    bounds_allow(slot, 0, 0);
     slot->mapped = false;
     mapped_units -= slot->span / UNIT;
 }

@@ -93,11 +93,13 @@ static bool quarantined(const struct block *block)
            block->device->freed_bytes - block->cached_at_bytes < settings.quarantine;
 }
 
-static bool has_room(const struct device *device, uint64_t bytes)
+/* By how much `bytes` more would take gpuguard too far past the program's own peak. */
+static uint64_t excess_over_limit(const struct device *device, uint64_t bytes)
 {
     uint64_t peak = most(device->peak_bytes, device->live_bytes + bytes);
-    return device->live_bytes + device->cached_bytes + bytes <=
-           peak + peak / 8 + settings.quarantine + 128 * MIB;
+    uint64_t limit = peak + peak / 4 + settings.quarantine + 128 * MIB;
+    uint64_t total = device->live_bytes + device->cached_bytes + bytes;
+    return total - least(total, limit);
 }
 
 /* Without virtual memory management, cells belong to a context. */
@@ -118,7 +120,7 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
     if (block && !quarantined(block) && reachable(block))
         return block;
 
-    bool eager = !lane || layout.bytes > WORTH_REARMING || !has_room(device, layout.bytes);
+    bool eager = !lane || layout.bytes > WORTH_REARMING || excess_over_limit(device, layout.bytes);
     uint64_t now = clock_coarse();
     bucket = bucket_for(by_bytes(device, kind, layout), false);
     block = bucket ? bucket->blocks : NULL;
@@ -138,18 +140,30 @@ static void destroy(struct block *block)
     block_destroy(block);
 }
 
+/* Making a block costs the same whatever its size, so the fewest blocks go: the smallest that is
+ * enough, or else the largest. Blocks that a training loop no longer uses go first. */
+static struct block *victim(const struct device *device, uint64_t excess)
+{
+    uint64_t now = clock_coarse();
+    struct block *block, *best = NULL;
+    DL_FOREACH (device->cached, block) {
+        if (!fence_passed(block->freed))
+            continue;
+        if (now - block->cached_at_time > STALE_AFTER)
+            return block;
+        uint64_t bytes = block->layout.bytes, other = best ? best->layout.bytes : 0;
+        if (other < excess ? bytes > other : bytes >= excess && bytes < other)
+            best = block;
+    }
+    return best;
+}
+
 void cache_make_room(struct device *device, uint64_t bytes)
 {
-    int busy = 0;
-    struct block *block, *next;
-    DL_FOREACH_SAFE (device->cached, block, next) {
-        if (has_room(device, bytes) || busy == LOOK_AHEAD)
-            break;
-        if (fence_passed(block->freed))
-            destroy(block);
-        else
-            busy++;
-    }
+    struct block *block;
+    while (excess_over_limit(device, bytes) &&
+           (block = victim(device, excess_over_limit(device, bytes))))
+        destroy(block);
     block_collect();
 }
 

@@ -1,6 +1,7 @@
 /* The sub-allocations that a program declares through gpuguard.h. */
 #include "heap/declared.h"
 
+#include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "journal/journal.h"
 
@@ -56,6 +57,9 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
         if (usable && outer->device == lane->context->device)
             layout.back = (uint16_t)least(red_zone, CANARY_WIDTH);
         add(outer, layout, address, lane, stack);
+        /* A kernel that was not waited for may still have a right to those bytes. */
+        if (bounds_table && lanes_have_hazard())
+            bounds_poison(address + size, layout.back, false);
     }
     state_unlock();
     if (usable && !problem)
@@ -70,6 +74,7 @@ static void forget(struct slot *slot, const struct lane *lane, uint32_t stack)
     /* A check in another stream may run after the pool has reused the red zone. */
     allocation->muted = !fence_set_precedes(&allocation->block->checks, lane);
     shadow_mark_freed(allocation, ALLOCATION_FREED, stack);
+    bounds_vacate(allocation->block, slot);
     block_destroy(allocation->block);
     shadow_remove(SHADOW_DECLARED, slot);
     shadow_vacate(slot);

@@ -1,6 +1,7 @@
 /* Allocates and frees device buffers: chooses their protection, and keeps the accounts. */
 #include "heap/heap.h"
 
+#include "heap/bounds.h"
 #include "heap/cache.h"
 #include "heap/canaries.h"
 #include "heap/declared.h"
@@ -29,6 +30,7 @@ struct allocation *heap_occupy(struct block *block, struct slot *slot,
     allocation->block = block;
     block->tenant = allocation;
     shadow_hold(allocation);
+    bounds_occupy(block, slot);
     return allocation;
 }
 
@@ -62,7 +64,8 @@ static struct block *create_block(const struct heap_request *request, enum block
 static struct block *reuse_block(const struct heap_request *request, enum block_kind kind,
                                  struct layout layout)
 {
-    struct lane *lane = request->keeper ? NULL : request->lane;
+    /* A graph runs in any stream, and --thorough sees a change of bounds at once. */
+    struct lane *lane = request->keeper || bounds_table ? NULL : request->lane;
     struct block *block = cache_choose(request->device, kind, layout, lane);
     if (block && lane && block->due_on == lane && block->clean != state.clock) {
         state_unlock();
@@ -195,6 +198,8 @@ static void free_block(struct allocation *allocation, struct fence after, bool h
     block->freed = allocation->slot->freed = after;
     if (!after.lane || held)
         block_doom_view(allocation->slot);
+    if (!after.lane && block->kind == BLOCK_PACKED)
+        bounds_poison(allocation->facts.address, least(allocation->facts.size, 16 * KIB), true);
     if (block->exported || (!after.lane && block->layout.bytes > ARENA_PAGE))
         block_destroy(block);
     else
@@ -253,12 +258,16 @@ static void rearm(struct block *block)
     block_set_layout(block, layout);
 }
 
-void heap_end_context(struct context *context, uint32_t stack)
+void heap_leave_context(struct context *context)
 {
     context_forget(context);
     for (uint32_t i = 0; i < context->lane_count; i++)
         lane_retire(context->lanes[i]);
+}
 
+void heap_end_context(struct context *context, uint32_t stack)
+{
+    heap_leave_context(context);
     state_lock();
     struct device *device = context->device;
     struct allocation *allocation, *next;

@@ -29,6 +29,9 @@ void heap_track(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
 /* Frees the buffer at this point in the lane. The caller has set `given_up`. */
 void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32_t stack);
 
+/* The driver has destroyed the context, but not what was allocated in it. */
+void heap_leave_context(struct context *context);
+
 /* Frees what lived and died with a context that the driver has destroyed. */
 void heap_end_context(struct context *context, uint32_t stack);
 

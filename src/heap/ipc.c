@@ -1,6 +1,7 @@
 /* Legacy IPC for guarded buffers, between processes that both run under gpuguard. */
 #include "heap/ipc.h"
 
+#include "heap/bounds.h"
 #include "heap/packed.h"
 #include "journal/journal.h"
 
@@ -207,6 +208,7 @@ static CUresult map_offer(struct import *import, const struct offer *offer, int 
                                           .kind = ALLOCATION_IMPORTED,
                                           .protection = PROTECTION_GUARD,
                                           .stack = stack};
+        bounds_allow(slot, facts.address, facts.address + facts.size + settings.slack);
         shadow_create(slot, device, facts)->context = import->context;
     }
     state_unlock();

@@ -201,7 +201,8 @@ static void submit(struct lane *lane, struct canary_launch *launch, bool by_kern
     bool entered = context_enter(context);
     CUresult result = CUDA_ERROR_NOT_SUPPORTED;
     if (!by_kernel) {
-        CUdeviceptr marker = context->mailbox_address + lane->index * sizeof(uint64_t);
+        CUdeviceptr marker = context->mailbox_address + offsetof(struct canary_mailbox, markers) +
+                             lane->index * sizeof(uint64_t);
         result = driver.cuStreamWriteValue64_v2(lane->key.stream, marker, launch->marker, 0);
     }
     if (result != CUDA_SUCCESS)

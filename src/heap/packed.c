@@ -1,6 +1,7 @@
 /* Packs buffers between canaries, in equal cells of a chunk. */
 #include "heap/packed.h"
 
+#include "heap/bounds.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -103,6 +104,7 @@ void packed_release(struct block *block)
 {
     struct chunk *chunk = block->chunk, **list = list_for(chunk->device, chunk->cell_bytes);
     chunk->cells[(block->inner - chunk->slot->base) / chunk->cell_bytes] = NULL;
+    bounds_vacate(block, block->views[0]);
     shadow_vacate(block->views[0]);
     free(block->views[0]);
     if (chunk->used-- == cell_count(chunk))

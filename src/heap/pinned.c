@@ -1,6 +1,7 @@
 /* Pinned host buffers, in mappings of our own between inaccessible pages. */
 #include "heap/pinned.h"
 
+#include "heap/bounds.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -104,6 +105,7 @@ CUresult pinned_unregister(struct allocation *allocation)
 void pinned_release(struct allocation *allocation)
 {
     struct slot *slot = allocation->slot;
+    bounds_vacate(allocation->block, slot);
     block_destroy(allocation->block);
     reserve((void *)slot->base, slot->bytes);
     slot->mapped = false;

@@ -15,7 +15,7 @@
 
 /* Launches and damage reports name allocations for a while after their last hold. Records are
  * never freed, only reused, so a late reader finds a younger allocation and no bad pointer. */
-enum { REMEMBERED = 1 << 15 };
+enum { REMEMBERED = 1 << 14 };
 
 static struct allocation *remembered;
 static size_t remembered_count;

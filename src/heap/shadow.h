@@ -13,7 +13,8 @@ struct allocation {
     struct pool *pool;
     struct allocation *earlier, *later; /* at the same address in the same capture */
     char *name;
-    uint64_t mentioned;   /* the last description of a launch that listed it */
+    uint64_t mentioned;    /* the last description of a launch that listed it */
+    uint64_t overrun_seen; /* the launch in which --thorough last saw a write beside it */
     uint32_t holds;       /* by its slot and by graphs; after the last, the record is soon reused */
     uint32_t keepers;     /* graphs that keep it alive */
     unsigned flags;       /* the program's own, for pinned memory */

@@ -8,6 +8,7 @@
 #include "heap/canaries.h"
 #include "journal/journal.h"
 #include "launch/capture.h"
+#include "launch/thorough.h"
 #include "stacks/stacks.h"
 
 #include <string.h>
@@ -21,8 +22,8 @@ enum {
     STALE_TRIALS = 16,
 };
 
-/* A canary launch costs the host about 5 microseconds, so these come to 1% of its time. */
-static struct allowance spare_checks = {.burst = 4096, .interval = 500 * MICROSECONDS};
+/* A canary launch costs the host about 5 microseconds, so these come to under 1% of its time. */
+static struct allowance spare_checks = {.burst = 4096, .interval = MILLISECONDS};
 
 /* Each time a wait is given up the next is shorter, so that a program loses a few seconds in all.
  */
@@ -136,12 +137,15 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     struct lane *lane = call->function ? lane_get(stream, per_thread) : NULL;
     if (!lane || !context_alive(lane->context))
         return;
-    if (state.captures && !lane_usable(lane)) {
+    struct kernel *kernel = kernel_get(call->function);
+    bool capturing = state.captures && !lane_usable(lane);
+    if (settings.thorough)
+        thorough_prepare(call, kernel, lane->context, capturing);
+    if (capturing) {
         watch->capturing = lane;
         return;
     }
 
-    struct kernel *kernel = kernel_get(call->function);
     uint32_t stack = stacks_capture(STACK_CALL);
     struct launch launch;
     struct fence freed = {0};

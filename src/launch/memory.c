@@ -55,7 +55,8 @@ void memory_note_pool(uint32_t stack)
     if (stack <= newest)
         return;
     newest = stack;
-    if (stacks_pass_through(stack, "libc10_cuda") && !getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") &&
+    if (stacks_called_from(stack, &(const char *){"libc10_cuda"}, 1) &&
+        !getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") &&
         journal_note(
             "PyTorch's pool stayed whole, so an overrun from one tensor into the next goes "
             "unseen. --pools=split splits it, unless the allocator's settings name a "

@@ -4,6 +4,7 @@
 #include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/launch.h"
+#include "launch/thorough.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -32,6 +33,9 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     struct launch_call call =
         LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
     struct kernel *kernel = kernel_get(function);
+    struct context *context = settings.thorough ? context_current() : NULL;
+    if (context)
+        thorough_prepare(&call, kernel, context, true);
     struct launch launch;
     state_lock();
     history_describe(&launch, &call, kernel);

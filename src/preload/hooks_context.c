@@ -12,6 +12,8 @@
 #include "preload/hook.h"
 #include "stacks/stacks.h"
 
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 HOOK_PAIR(cuStreamSynchronize, _ptsz, (CUstream stream), (stream))
 {
     struct fence fence = settle_before_wait(lane_get(stream, call.per_thread));
@@ -174,6 +176,40 @@ static CUresult end_primary(__typeof__(cuDevicePrimaryCtxReset) *real, CUdevice 
     {                                                                                              \
         return how;                                                                                \
     }
+
+/* PyCUDA ends its contexts this way. Only the last of several detaches does. */
+HOOK(cuCtxDetach, (CUcontext handle), (handle))
+{
+    struct context *context = context_find(handle);
+    if (!context || context->attachments == 0)
+        return destroy_context(real, handle);
+    context->attachments--;
+    return real(handle);
+}
+
+HOOK(cuCtxAttach, (CUcontext * handle, unsigned flags), (handle, flags))
+{
+    CUresult result = real(handle, flags);
+    struct context *context = result == CUDA_SUCCESS ? context_get(*handle) : NULL;
+    if (context)
+        context->attachments++;
+    return result;
+}
+
+/* Its buffers belong to the primary context and live on. */
+HOOK(cuGreenCtxDestroy, (CUgreenCtx green), (green))
+{
+    CUcontext handle = NULL;
+    struct context *context =
+        driver.cuCtxFromGreenCtx(&handle, green) ? NULL : context_find(handle);
+    before_end(context);
+    background_pause();
+    CUresult result = real(green);
+    if (result == CUDA_SUCCESS && context)
+        heap_leave_context(context);
+    background_resume();
+    return result;
+}
 
 ENDS(cuCtxDestroy, CUcontext, destroy_context(real, which))
 ENDS(cuCtxDestroy_v2, CUcontext, destroy_context(real, which))

@@ -4,6 +4,7 @@
 #include "heap/keeper.h"
 #include "heap/pinned.h"
 #include "heap/pool.h"
+#include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/memory.h"
 #include "preload/hook.h"
@@ -27,6 +28,9 @@ static CUresult track(CUresult result, const CUdeviceptr *address,
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         fault_remember_failed_allocation(request->size, request->stack);
     if (result == CUDA_SUCCESS && request->context && request->size) {
+        if (request->kind != ALLOCATION_MANAGED)
+            journal_note("Some buffers are the driver's own, with no guards: gpuguard could not "
+                         "make them, or their pool can be shared or is not on a device.");
         bool in_order = request->kind == ALLOCATION_STREAM_ORDERED;
         heap_track(*address, request->size, request->kind, request->context->device,
                    in_order ? NULL : request->context, request->stack);
@@ -87,7 +91,7 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
     if (!lane)
         return false;
     request->context = lane->context;
-    request->stack = stacks_capture(STACK_HEAP);
+    request->stack = stacks_capture(STACK_POOL);
     if (!handle && driver.cuDeviceGetMemPool(&handle, lane->context->device->ordinal))
         return false;
     request->pool = pool_get(handle);
@@ -163,17 +167,18 @@ HOOK(cuMemAllocHost_v2, (void **address, size_t size), (address, size))
     return track(real(address, size), (const CUdeviceptr *)address, &request);
 }
 
-static struct free_request free_request(struct call call, enum free_call kind, CUdeviceptr address)
+static struct free_request free_request(struct call call, enum free_call kind, CUdeviceptr address,
+                                        enum stack_use use)
 {
     return (struct free_request){.api = call.api,
                                  .call = kind,
                                  .address = address,
-                                 .stack = address ? stacks_capture(STACK_HEAP) : 0};
+                                 .stack = address ? stacks_capture(use) : 0};
 }
 
 HOOK(cuMemFree_v2, (CUdeviceptr address), (address))
 {
-    struct free_request request = free_request(call, FREE_DEVICE, address);
+    struct free_request request = free_request(call, FREE_DEVICE, address, STACK_HEAP);
     CUresult result;
     return memory_free(&request, &result) ? result
                                           : memory_freed_by_driver(&request, real(address));
@@ -181,7 +186,7 @@ HOOK(cuMemFree_v2, (CUdeviceptr address), (address))
 
 HOOK(cuMemFreeHost, (void *address), (address))
 {
-    struct free_request request = free_request(call, FREE_HOST, (uintptr_t)address);
+    struct free_request request = free_request(call, FREE_HOST, (uintptr_t)address, STACK_HEAP);
     CUresult result;
     return memory_free(&request, &result) ? result
                                           : memory_freed_by_driver(&request, real(address));
@@ -189,7 +194,7 @@ HOOK(cuMemFreeHost, (void *address), (address))
 
 HOOK_PAIR(cuMemFreeAsync, _ptsz, (CUdeviceptr address, CUstream stream), (address, stream))
 {
-    struct free_request request = free_request(call, FREE_DEVICE, address);
+    struct free_request request = free_request(call, FREE_DEVICE, address, STACK_POOL);
     request.lane = lane_get(stream, call.per_thread);
     CUresult result;
     return memory_free(&request, &result) ? result

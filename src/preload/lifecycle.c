@@ -11,6 +11,7 @@
 #include "journal/reporter.h"
 #include "launch/background.h"
 #include "launch/settle.h"
+#include "launch/thorough.h"
 #include "launch/watcher.h"
 #include "preload/hook.h"
 #include "preload/lookup.h"
@@ -114,14 +115,29 @@ static void on_new_context(void)
 static void prepare(void)
 {
     bad_setting = journal_read_settings();
+    if (settings.thorough)
+        settings.mode = MODE_SYNC;
     reporter_locate();
     on_exit(conclude_at_exit, NULL);
 }
 static pthread_once_t prepared = PTHREAD_ONCE_INIT;
 
+/* The Sanitizer API has to be there before the driver starts, and may call cuInit itself. */
+static void attach_thorough(void)
+{
+    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    static bool attached;
+    pthread_mutex_lock(&lock);
+    bool first = !attached;
+    attached = true;
+    const char *problem = first ? thorough_attach() : NULL;
+    if (problem)
+        journal_die("--thorough cannot run: %s", problem);
+    pthread_mutex_unlock(&lock);
+}
+
 static void start(void)
 {
-    pthread_once(&prepared, prepare);
     if (bad_setting)
         journal_die("%s", bad_setting);
     int version = 0;
@@ -140,6 +156,9 @@ static void start(void)
 HOOK_EARLY(cuInit, (unsigned flags), (flags))
 {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
+    if (settings.thorough && !forked)
+        attach_thorough();
     CUresult result = real(flags);
     if (result == CUDA_SUCCESS && !forked)
         pthread_once(&started, start);

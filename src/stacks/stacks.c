@@ -115,8 +115,10 @@ uint32_t stacks_capture(enum stack_use use)
 
     int depth = NATIVE_DEPTH;
     if (head.python_count || head.lender)
-        depth = use == STACK_HEAP ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL : NATIVE_DEPTH_UNDER_PYTHON;
-    int unwound = unwind ? unwind(native, depth) : 0;
+        depth = use == STACK_CALL                          ? NATIVE_DEPTH_UNDER_PYTHON
+                : use == STACK_HEAP || settings.leak_check ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL
+                                                           : 0;
+    int unwound = unwind && depth ? unwind(native, depth) : 0;
     for (int i = 0; i < unwound; i++)
         head.hash = hash_mix(head.hash, (uintptr_t)(native[head.native_count++]));
 
@@ -136,17 +138,22 @@ void stacks_lend(bool on)
     lent_stack = ++lenders == 1 ? stack : 0;
 }
 
-uint32_t stacks_count(void)
+static bool holds_any(const char *name, const char *const *parts, size_t count)
 {
-    return stack_count;
+    bool found = false;
+    for (size_t i = 0; i < count; i++)
+        found |= strstr(name, parts[i]) != NULL;
+    return found;
 }
 
-bool stacks_pass_through(uint32_t stack, const char *part)
+bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count)
 {
+    static const char *const layers[] = {"libgpuguard.so", "libcuda.so", "libcudart", "libcupti"};
     for (uint32_t i = 0; stack && i < stacks[stack]->native_count; i++) {
         Dl_info place;
-        if (dladdr(stacks[stack]->native[i], &place) && strstr(place.dli_fname, part))
-            return true;
+        if (dladdr(stacks[stack]->native[i], &place) &&
+            !holds_any(basename(place.dli_fname), layers, LENGTH(layers)))
+            return holds_any(basename(place.dli_fname), parts, count);
     }
     return false;
 }

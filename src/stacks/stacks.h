@@ -10,7 +10,8 @@ void stacks_start(void);
 
 enum stack_use {
     STACK_CALL, /* a launch, or a call that is at fault */
-    STACK_HEAP, /* an allocation or a free: in Python code its Python frames say enough */
+    STACK_HEAP, /* an allocation or a free */
+    STACK_POOL, /* a stream-ordered one: in Python code its Python frames say enough */
 };
 
 /* The calling thread's stack; 0 once too many different ones have been stored. */
@@ -19,11 +20,9 @@ uint32_t stacks_capture(enum stack_use use);
 /* While on, PyTorch's autograd threads continue their stacks with this thread's Python frames. */
 void stacks_lend(bool on);
 
-/* Whether a native frame of the stack is in a file whose name holds `part`. Slow. */
-bool stacks_pass_through(uint32_t stack, const char *part);
-
-/* How many stacks are stored, which is also the number of the newest. */
-uint32_t stacks_count(void);
+/* Whether the innermost frame outside gpuguard and CUDA's own layers is in a file whose name holds
+ * one of the `parts`. Slow. */
+bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count);
 
 /* Adds the stack and its modules to the frame, unless it is there already. */
 void stacks_write(struct frame *frame, uint32_t stack);

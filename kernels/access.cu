@@ -1,0 +1,212 @@
+/* The patches of --thorough, which the Sanitizer API calls before each memory access. They let
+ * every access go ahead, so the hardware gives the program the error that it would have had. */
+#include "access.h"
+
+enum { PROCEED = 0, IS_WRITE = 2, IS_PREFETCH = 8, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16 };
+
+static __device__ __forceinline__ uint64_t load(const uint64_t &value)
+{
+    return __ldg((const unsigned long long *)&value);
+}
+
+static __device__ __forceinline__ access_table *table_of(const access_kernel *kernel)
+{
+    return (access_table *)load(kernel->table);
+}
+
+static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
+                                           uint64_t address, uint32_t size, bool is_write,
+                                           uint32_t space, uint32_t limit)
+{
+    access_table *table = table_of(kernel);
+    for (uint32_t probe = 0; probe < ACCESS_SITES; probe++) {
+        access_site *site = &table->sites[(pc / 16 + probe) % ACCESS_SITES];
+        volatile access_site *seen = site;
+        uint64_t owner = seen->pc;
+        if (owner == 0)
+            owner = atomicCAS(&site->pc, 0, pc);
+        if (owner != 0 && owner != pc)
+            continue;
+        if (seen->count < ACCESS_COUNT_LIMIT)
+            atomicAdd(&site->count, 1);
+        if (owner == 0) {
+            seen->kernel = (uint64_t)kernel;
+            seen->address = address;
+            seen->size = size;
+            seen->limit = limit;
+            seen->is_write = is_write;
+            seen->space = space;
+            seen->block[0] = blockIdx.x, seen->block[1] = blockIdx.y, seen->block[2] = blockIdx.z;
+            seen->thread[0] = threadIdx.x, seen->thread[1] = threadIdx.y,
+            seen->thread[2] = threadIdx.z;
+            __threadfence_system();
+            seen->ready = 1;
+            *(volatile uint32_t *)&table->has_sites = 1;
+            __threadfence_system();
+        }
+        /* This access may kill the context, so the first thread's report has to be out before it.
+         */
+        for (int spin = 0; !seen->ready && spin < 1000; spin++)
+            continue;
+        return;
+    }
+}
+
+/* `size` is at most 16, and the access is aligned to it. */
+static __device__ __forceinline__ bool poisoned(const access_table *table, uint64_t address,
+                                                uint32_t size)
+{
+    uint64_t page = address / ACCESS_PAGE_BYTES;
+    uint32_t first = ACCESS_FIRST_WAY(page), offset = address % ACCESS_PAGE_BYTES;
+#pragma unroll 1
+    for (uint32_t way = first; way < first + ACCESS_WAYS; way++) {
+        uint64_t held = load(table->pages[way]);
+        if (held == page)
+            return __ldg(&table->poison[way][offset / 32]) >> offset % 32 & ((1u << size) - 1);
+        if (held == 0)
+            break;
+    }
+    return false;
+}
+
+/* False if the address is not in the arena. */
+static __device__ __forceinline__ bool bounds_at(const access_table *table, uint64_t address,
+                                                 ulonglong2 &bounds)
+{
+    ulonglong2 arena = __ldg((const ulonglong2 *)&table->arena_start);
+    uint64_t offset = address - arena.x;
+    if (offset >= arena.y)
+        return false;
+    uint32_t unit = (uint32_t)(offset >> 20) / (uint32_t)(ACCESS_UNIT_BYTES >> 20);
+    bounds = __ldg((const ulonglong2 *)&table->units[unit]);
+    return true;
+}
+
+static __device__ __noinline__ bool forbidden(const access_table *table, uint64_t address,
+                                              uint32_t size)
+{
+    ulonglong2 bounds;
+    if (bounds_at(table, address, bounds)) {
+        if (address < bounds.x || address + size > (bounds.y & ~ACCESS_LOOK_CLOSER))
+            return true;
+        if (!(bounds.y & ACCESS_LOOK_CLOSER))
+            return false;
+    } else if (address - load(table->poison_start) >= load(table->poison_size)) {
+        return address < ACCESS_NULL_BYTES || address >> 57;
+    }
+    return poisoned(table, address, size);
+}
+
+/* Nearly every access ends here. ACCESS_LOOK_CLOSER makes the end negative. */
+static __device__ __forceinline__ bool plainly_allowed(const access_kernel *kernel,
+                                                       uint64_t address, uint32_t size)
+{
+    ulonglong2 bounds;
+    return bounds_at(table_of(kernel), address, bounds) && address >= bounds.x &&
+           (int64_t)(address + size) <= (int64_t)bounds.y;
+}
+
+static __device__ __forceinline__ void check_shared(const access_kernel *kernel, uint64_t pc,
+                                                    uint32_t address, uint32_t size, bool is_write)
+{
+    uint32_t dynamic, base = __ldg(&kernel->shared_base), limit = __ldg(&kernel->shared_bytes);
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
+    if (dynamic)
+        limit = (limit + 15) / 16 * 16 + dynamic;
+    address &= WINDOW_MASK; /* the top byte names a block of the cluster */
+    if (address + size > base + limit)
+        report(kernel, pc, address - base, size, is_write, ACCESS_IN_SHARED, limit);
+}
+
+static __device__ __forceinline__ void check_bulk(const access_kernel *kernel, uint64_t pc,
+                                                  uint64_t address, uint32_t blocks, bool is_write)
+{
+    if (!blocks)
+        return;
+    uint64_t last = address + (blocks - 1) * BULK_BLOCK;
+    bool first_is_bad = forbidden(table_of(kernel), address, BULK_BLOCK);
+    if (first_is_bad || forbidden(table_of(kernel), last, BULK_BLOCK))
+        report(kernel, pc, first_is_bad ? address : last, BULK_BLOCK, is_write, ACCESS_IN_GLOBAL,
+               0);
+}
+
+/* The compiler may widen a load, and then says which bytes it uses. */
+static __device__ __forceinline__ uint32_t used_size(uint32_t size, uint32_t flags,
+                                                     const void *data)
+{
+    uint32_t used = flags & IS_WRITE || !data ? 0 : *(const uint32_t *)data & ((1u << size) - 1);
+    return used ? 32 - __clz(used) : size;
+}
+
+static __device__ __noinline__ int look_closer(const access_kernel *kernel, uint64_t pc,
+                                               uint64_t address, uint32_t size, uint32_t flags,
+                                               const void *data)
+{
+    if (!(flags & IS_PREFETCH) &&
+        forbidden(table_of(kernel), address, used_size(size, flags, data)))
+        report(kernel, pc, address, size, flags & IS_WRITE, ACCESS_IN_GLOBAL, 0);
+    return PROCEED;
+}
+
+#define PATCH extern "C" __device__ __noinline__ int
+
+PATCH gpuguard_global(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
+                      uint32_t flags, const void *data)
+{
+    if (!kernel || plainly_allowed(kernel, address, size))
+        return PROCEED;
+    return look_closer(kernel, pc, address, size, flags, data);
+}
+
+PATCH gpuguard_shared(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
+                      uint32_t flags, const void *data)
+{
+    if (kernel)
+        check_shared(kernel, pc, (uint32_t)address, used_size(size, flags, data), flags & IS_WRITE);
+    return PROCEED;
+}
+
+/* The stack grows down from its top, and this function's frame lies below the program's. */
+PATCH gpuguard_local(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
+                     uint32_t flags, const void *)
+{
+    uint32_t top = kernel ? __ldg(&table_of(kernel)->stack_top) : 0;
+    uint64_t bottom;
+    asm volatile("stacksave.u64 %0;" : "=l"(bottom));
+    if (top &&
+        ((uint32_t)address + (uint64_t)size > top || (uint32_t)address < (bottom & WINDOW_MASK)))
+        report(kernel, pc, (uint32_t)address, size, flags & IS_WRITE, ACCESS_IN_LOCAL, 0);
+    return PROCEED;
+}
+
+/* Such a copy may read less than its size and fill in zeros, so only its first byte is certain. */
+PATCH gpuguard_async_copy(const access_kernel *kernel, uint64_t pc, uint64_t source,
+                          uint32_t target, uint32_t size)
+{
+    if (kernel && source && !plainly_allowed(kernel, source, 1) &&
+        forbidden(table_of(kernel), source, 1))
+        report(kernel, pc, source, size, false, ACCESS_IN_GLOBAL, 0);
+    if (kernel)
+        check_shared(kernel, pc, target, size, true);
+    return PROCEED;
+}
+
+PATCH gpuguard_bulk_read(const access_kernel *kernel, uint64_t pc, uint64_t source, uint32_t target,
+                         uint32_t, uint32_t data, uint32_t)
+{
+    if (kernel) {
+        check_bulk(kernel, pc, source, data & 0xffff, false);
+        check_shared(kernel, pc, target, (data & 0xffff) * BULK_BLOCK, true);
+    }
+    return PROCEED;
+}
+
+PATCH gpuguard_bulk_write(const access_kernel *kernel, uint64_t pc, uint64_t target,
+                          uint32_t source, uint32_t blocks)
+{
+    if (kernel) {
+        check_bulk(kernel, pc, target, blocks, true);
+        check_shared(kernel, pc, source, blocks * BULK_BLOCK, false);
+    }
+    return PROCEED;
+}

@@ -1,0 +1,65 @@
+/* What the host and the patches of --thorough share. All of it lies in pinned host memory: the
+ * device keeps the few lines that a kernel needs in its cache, and the host needs no copy to change
+ * them. */
+#pragma once
+
+#include <stdint.h>
+
+#define ACCESS_UNIT_BYTES (UINT64_C(514) << 20) /* of the arena */
+#define ACCESS_LOOK_CLOSER (UINT64_C(1) << 63)  /* in access_bounds.end: there is poison inside */
+
+enum {
+    ACCESS_UNITS = 1 << 16,
+    ACCESS_PAGE_BYTES = 4096,
+    ACCESS_BUCKETS = 1 << 13,
+    ACCESS_WAYS = 8,
+    ACCESS_SITES = 256,
+    ACCESS_KERNELS = 1 << 15,
+    ACCESS_COUNT_LIMIT = 1 << 16, /* for one instruction in one launch */
+    ACCESS_NULL_BYTES = 1 << 16,
+};
+
+enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
+
+/* What may be touched in one unit of the arena. */
+struct access_bounds {
+    uint64_t begin, end;
+};
+
+/* The first bad access of one instruction. */
+struct access_site {
+    unsigned long long pc; /* 0 while the entry is free */
+    uint64_t kernel;       /* the address of its access_kernel */
+    uint64_t address;
+    uint32_t size, limit;
+    uint32_t is_write, space;
+    uint32_t block[3], thread[3];
+    uint32_t count;
+    uint32_t ready; /* written last */
+};
+
+/* The patches' user data. A kernel that is not being checked has none. */
+struct access_kernel {
+    uint64_t table;
+    uint32_t shared_base;  /* where the program's shared memory starts in the window */
+    uint32_t shared_bytes; /* static */
+};
+
+struct access_table {
+    uint64_t arena_start, arena_size;
+    uint64_t poison_start, poison_size; /* around all poison outside the arena */
+    uint32_t stack_top;                 /* 0 if not known */
+    uint32_t has_sites;
+    uint64_t padding[3];
+    struct access_bounds units[ACCESS_UNITS];
+    /* A hash table of the pages with forbidden bytes, and a bit for each of their bytes. */
+    uint64_t pages[ACCESS_BUCKETS * ACCESS_WAYS];
+    uint32_t poison[ACCESS_BUCKETS * ACCESS_WAYS][ACCESS_PAGE_BYTES / 32];
+    struct access_site sites[ACCESS_SITES];
+    struct access_kernel kernels[ACCESS_KERNELS];
+};
+
+/* The first of the ways that can hold a page. Neighbouring pages never share them. */
+#define ACCESS_FIRST_WAY(page)                                                                     \
+    ((uint32_t)((page) + ((page) >> 13) * 40503 + ((page) >> 26) * 977) % ACCESS_BUCKETS *         \
+     ACCESS_WAYS)

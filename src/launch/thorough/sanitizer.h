@@ -1,0 +1,40 @@
+/* The Compute Sanitizer API, opened at run time, and what its callbacks tell of modules. */
+#pragma once
+
+#include "driver/driver.h"
+
+#include <sanitizer_callbacks.h>
+#include <uthash.h>
+
+#define SANITIZER_FUNCTIONS(X)                                                                     \
+    X(sanitizerSubscribe)                                                                          \
+    X(sanitizerEnableCallback) X(sanitizerGetResultString) X(sanitizerAddPatches)                  \
+        X(sanitizerPatchInstructions) X(sanitizerPatchModule) X(sanitizerUnpatchModule)            \
+            X(sanitizerSetCallbackData) X(sanitizerGetFunctionPcAndSize)
+
+struct sanitizer {
+#define MEMBER(name) __typeof__(name) *name;
+    SANITIZER_FUNCTIONS(MEMBER)
+#undef MEMBER
+};
+extern struct sanitizer sanitizer;
+
+/* Never freed, since functions point to it. */
+struct module {
+    CUmodule handle;
+    void *cubin; /* a copy, if it has line information */
+    size_t cubin_size;
+    _Atomic bool unloaded;
+
+    /* These belong to whoever patches. */
+    bool patched;
+    bool in_graph;      /* so it has to stay as it is */
+    uint64_t unwanted;  /* launches in a row that needed no checks, */
+    uint64_t tolerated; /* and how many of them it takes to undo the patches */
+    UT_hash_handle hh;
+};
+
+struct module *sanitizer_module(CUmodule handle);
+
+/* Stops the process if a call failed: --thorough never checks less than it was asked to. */
+void sanitizer_require(SanitizerResult result, const char *doing);
