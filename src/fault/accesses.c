@@ -91,6 +91,9 @@ static void add_owner(struct incident *incident, struct allocation *buffer)
         buffer = &variable;
     }
     incident_add_allocation(incident, buffer);
+    /* The address is also inside the pool's own buffer, where it would look harmless. */
+    if (buffer && buffer->facts.kind == ALLOCATION_DECLARED)
+        incident->facts.allocation = buffer->facts.id;
     if (buffer && incident->facts.access == ACCESS_WRITE)
         buffer->overrun_seen = state.clock;
 }

@@ -10,14 +10,28 @@
 
 static struct block *dying;
 
+struct layout layout_with_canaries(struct layout layout)
+{
+    layout.front = (uint16_t)least(layout.offset, CANARY_WIDTH);
+    layout.back = (uint16_t)least(layout.bytes - layout.offset - layout.size, CANARY_WIDTH);
+    return layout;
+}
+
 struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page)
 {
     struct layout layout = {.bytes = round_up(size + settings.slack, page), .size = size};
     if (settings.guard == GUARD_END)
         layout.offset = (layout.bytes - size - settings.slack) / align * align;
-    layout.front = (uint16_t)least(layout.offset, CANARY_WIDTH);
-    layout.back = (uint16_t)least(layout.bytes - layout.offset - size, CANARY_WIDTH);
-    return layout;
+    return layout_with_canaries(layout);
+}
+
+struct layout layout_stretched(struct layout layout, uint64_t bytes)
+{
+    layout.surplus = bytes - layout.bytes;
+    layout.bytes = bytes;
+    if (settings.guard == GUARD_END)
+        layout.offset += layout.surplus;
+    return layout_with_canaries(layout);
 }
 
 CUresult block_create_memory(const struct device *device, uint64_t bytes,
@@ -71,6 +85,7 @@ void block_cancel_arming(struct block *block)
 void block_set_layout(struct block *block, struct layout layout)
 {
     block->clean = state.clock;
+    block->layout.surplus = layout.surplus;
     if (block->layout.size == layout.size && block->layout.offset == layout.offset)
         return;
     block_cancel_arming(block);

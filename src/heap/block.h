@@ -18,6 +18,7 @@ struct layout {
     uint64_t offset;
     uint64_t size;
     uint16_t front, back; /* canary widths */
+    uint64_t surplus;     /* whole pages more than it needs */
 };
 
 struct block {
@@ -50,8 +51,14 @@ struct block {
     struct block *prev, *next;
 };
 
+/* Sets the canary widths from the other fields. */
+struct layout layout_with_canaries(struct layout layout);
+
 /* A buffer against the edge of whole pages, as --guard and --slack say. */
 struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page);
+
+/* The same in a block of `bytes`, which may be more than it needs. */
+struct layout layout_stretched(struct layout layout, uint64_t bytes);
 
 /* NULL if the device has no memory for it. */
 struct block *block_create_guarded(struct device *device, struct layout layout);

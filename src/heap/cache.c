@@ -8,7 +8,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-enum { LOOK_AHEAD = 8 };
+enum { LOOK_AHEAD = 8, LOOSEST_FIT = 16 };
 
 /* Moving the canaries of a block costs a launch. For a small one, a new block is the better buy. */
 #define WORTH_REARMING (4 * MIB)
@@ -96,8 +96,8 @@ static bool quarantined(const struct block *block)
 /* By how much `bytes` more would take gpuguard too far past the program's own peak. */
 static uint64_t excess_over_limit(const struct device *device, uint64_t bytes)
 {
-    uint64_t peak = most(device->peak_bytes, device->live_bytes + bytes);
-    uint64_t limit = peak + peak / 4 + settings.quarantine + 128 * MIB;
+    uint64_t peak = most(device->peak_bytes, device->needed_bytes + bytes);
+    uint64_t limit = peak + peak * 3 / 10 + settings.quarantine + 128 * MIB;
     uint64_t total = device->live_bytes + device->cached_bytes + bytes;
     return total - least(total, limit);
 }
@@ -112,6 +112,29 @@ static bool reachable(const struct block *block)
     return block->chunk->context->handle == current;
 }
 
+static bool available(const struct block *block, const struct lane *lane)
+{
+    return !quarantined(block) && fence_precedes(block->freed, lane) &&
+           fence_set_precedes(&block->checks, lane) && reachable(block);
+}
+
+/* The sizes of a training step peak at different times. Lending one size's blocks to another keeps
+ * the total near the program's own peak, with no driver call once the step has been seen. */
+static struct block *smallest_larger(const struct device *device, uint64_t bytes,
+                                     const struct lane *lane)
+{
+    struct block *block, *best = NULL;
+    uint64_t limit = bytes * LOOSEST_FIT + 1;
+    DL_FOREACH (device->cached, block) {
+        if (block->layout.bytes >= bytes && block->layout.bytes < limit &&
+            block->kind == BLOCK_GUARDED && available(block, lane)) {
+            best = block;
+            limit = block->layout.bytes;
+        }
+    }
+    return best;
+}
+
 struct block *cache_choose(struct device *device, enum block_kind kind, struct layout layout,
                            const struct lane *lane)
 {
@@ -120,18 +143,17 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
     if (block && !quarantined(block) && reachable(block))
         return block;
 
-    bool eager = !lane || layout.bytes > WORTH_REARMING || excess_over_limit(device, layout.bytes);
+    bool full = excess_over_limit(device, layout.bytes);
+    bool eager = !lane || layout.bytes > WORTH_REARMING || full;
     uint64_t now = clock_coarse();
     bucket = bucket_for(by_bytes(device, kind, layout), false);
     block = bucket ? bucket->blocks : NULL;
     for (int i = 0; block && i < LOOK_AHEAD; i++, block = block->same_bytes.next) {
-        if (quarantined(block) || !fence_precedes(block->freed, lane) ||
-            !fence_set_precedes(&block->checks, lane) || !reachable(block))
-            continue;
-        if (eager || block->layout.size == layout.size || now - block->cached_at_time > STALE_AFTER)
+        if (available(block, lane) && (eager || block->layout.size == layout.size ||
+                                       now - block->cached_at_time > STALE_AFTER))
             return block;
     }
-    return NULL;
+    return full && kind == BLOCK_GUARDED ? smallest_larger(device, layout.bytes, lane) : NULL;
 }
 
 static void destroy(struct block *block)

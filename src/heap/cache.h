@@ -7,8 +7,8 @@
 /* `lane` is where the free was queued; NULL if the device has finished with the block. */
 void cache_put(struct block *block, struct lane *lane);
 
-/* The block that a buffer first used on `lane` (NULL: anywhere) should reuse, or NULL. It stays in
- * the cache until cache_remove. */
+/* The block that a buffer first used on `lane` (NULL: anywhere) should reuse, or NULL. It may be
+ * larger than the layout, and stays in the cache until cache_remove. */
 struct block *cache_choose(struct device *device, enum block_kind kind, struct layout layout,
                            const struct lane *lane);
 void cache_remove(struct block *block);

@@ -17,11 +17,12 @@ struct device {
     struct allocation *live; /* every live allocation, */
     struct allocation *turn; /* and the next whose canaries are due */
     uint64_t live_count;
-    struct block *unarmed; /* blocks whose canaries have yet to be written */
-    struct block *cached;  /* free blocks, longest idle first */
-    uint64_t live_bytes, peak_bytes, cached_bytes;
-    uint64_t freed_bytes; /* ever; the clock of the quarantine */
-    uint64_t overhead;    /* what live guarded buffers cost beyond their size */
+    struct block *unarmed;             /* blocks whose canaries have yet to be written */
+    struct block *cached;              /* free blocks, longest idle first */
+    uint64_t live_bytes, cached_bytes; /* in blocks */
+    uint64_t needed_bytes, peak_bytes; /* in blocks, were none of them larger than it has to be */
+    uint64_t freed_bytes;              /* ever; the clock of the quarantine */
+    uint64_t overhead;                 /* what live guarded buffers cost beyond their size */
 };
 
 struct context {

@@ -16,8 +16,8 @@
 
 #define LARGEST_BUFFER (4096 * GIB)
 
-/* Unmapping costs about 80 microseconds with the new view that it makes necessary. */
-static struct allowance prompt_unmaps = {.burst = 1024, .interval = 20 * MILLISECONDS};
+/* Unmapping and the new view that it makes necessary cost up to 0.4 ms beside running kernels. */
+static struct allowance prompt_unmaps = {.burst = 1024, .interval = 100 * MILLISECONDS};
 static uint64_t held_frees;
 
 struct allocation *heap_occupy(struct block *block, struct slot *slot,
@@ -40,9 +40,11 @@ static void account(struct allocation *allocation, bool add)
     struct device *device = allocation->device;
     uint64_t sign = add ? 1 : UINT64_MAX;
     device->live_bytes += sign * layout->bytes;
-    device->peak_bytes = most(device->peak_bytes, device->live_bytes);
+    uint64_t needed = layout->bytes - layout->surplus;
+    device->needed_bytes += sign * needed;
+    device->peak_bytes = most(device->peak_bytes, device->needed_bytes);
     if (allocation->block->kind == BLOCK_GUARDED)
-        device->overhead += sign * (layout->bytes - layout->size);
+        device->overhead += sign * (needed - layout->size);
     if (allocation->pool)
         pool_account(allocation->pool, sign * layout->size, sign * layout->bytes);
 }
@@ -104,7 +106,7 @@ static struct allocation *place(const struct heap_request *request, enum block_k
         block_collect();
         return NULL;
     }
-    block_set_layout(block, layout);
+    block_set_layout(block, layout_stretched(layout, block->layout.bytes));
     struct allocation *allocation =
         heap_occupy(block, view,
                     (struct record_allocation){

@@ -19,9 +19,7 @@ struct layout layout_packed(uint64_t size, uint64_t align)
     uint64_t needed = layout.offset + size + settings.slack + LEAST_BACK;
     layout.bytes = needed > PACKED_LARGEST_CELL ? round_up(needed, ARENA_PAGE)
                                                 : UINT64_C(1) << (64 - __builtin_clzll(needed - 1));
-    layout.front = (uint16_t)least(layout.offset, CANARY_WIDTH);
-    layout.back = (uint16_t)least(layout.bytes - layout.offset - size, CANARY_WIDTH);
-    return layout;
+    return layout_with_canaries(layout);
 }
 
 static struct chunk **list_for(const struct device *device, uint64_t cell_bytes)

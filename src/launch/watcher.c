@@ -94,6 +94,14 @@ void watcher_give_way(void)
     pthread_mutex_unlock(&lock);
 }
 
+void watcher_prepare_exit(void)
+{
+    if (!atomic_exchange(&by_cupti, false))
+        return;
+    cupti_watcher_detach();
+    clock_sleep(5 * MILLISECONDS); /* for the callbacks that have already begun */
+}
+
 void watcher_enter(const struct launch_call *call, CUstream stream, bool per_thread)
 {
     current.wrapped = true;

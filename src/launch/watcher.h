@@ -10,6 +10,9 @@ void watcher_choose(bool bypassable);
 /* The program is attaching a CUPTI tool of its own. May come before watcher_choose. */
 void watcher_give_way(void);
 
+/* CUPTI does not survive other threads' launches during its own exit handlers. */
+void watcher_prepare_exit(void);
+
 /* A wrapper calls these around the driver's launch. They watch it unless CUPTI does. */
 void watcher_enter(const struct launch_call *call, CUstream stream, bool per_thread);
 CUresult watcher_leave(CUresult result);

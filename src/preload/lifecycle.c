@@ -52,6 +52,7 @@ static void check_at_exit(void)
             settle_check(context, NULL);
     }
     background_stop();
+    watcher_prepare_exit();
     journal_header->finished = 1;
 }
 
