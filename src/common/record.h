@@ -196,7 +196,7 @@ struct record_allocation {
     uint64_t address;
     uint64_t size;
     uint64_t territory;      /* the range, gaps and canaries included, that holds no other buffer */
-    uint64_t territory_size; /* equal to `size` for an unguarded buffer */
+    uint64_t territory_size; /* hardly more than `size` for an unguarded buffer */
     uint64_t born;
     uint64_t died;
     uint64_t peers; /* a bit for each other device that may access it */

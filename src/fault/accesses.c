@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool (*accesses_find_variable)(uint64_t address, uint64_t *start, uint64_t *size);
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct patched_function *functions[ACCESS_KERNELS];
 static _Atomic size_t function_count;
@@ -77,22 +75,9 @@ static uint32_t add_latest_launch(struct incident *incident, const struct kernel
 
 static void add_owner(struct incident *incident, struct allocation *buffer)
 {
-    struct allocation variable = {.facts = {.id = UINT64_C(1) << 48,
-                                            .kind = ALLOCATION_VARIABLE,
-                                            .device = incident->facts.device}};
-    struct record_allocation *facts = &variable.facts;
-    uint64_t address = incident->facts.address;
-    if (!buffer && accesses_find_variable(address, &facts->address, &facts->size)) {
-        /* Managed memory is tracked, with no territory around it. */
-        const struct allocation *tracked = shadow_find(facts->address);
-        variable = tracked ? *tracked : variable;
-        facts->territory = least(facts->address, address);
-        facts->territory_size = most(facts->address + facts->size, address + 1) - facts->territory;
-        buffer = &variable;
-    }
     incident_add_allocation(incident, buffer);
-    /* The address is also inside the pool's own buffer, where it would look harmless. */
-    if (buffer && buffer->facts.kind == ALLOCATION_DECLARED)
+    /* These need not be arguments, and a pool's own buffer would make the address look harmless. */
+    if (buffer && buffer->facts.kind >= ALLOCATION_DECLARED)
         incident->facts.allocation = buffer->facts.id;
     if (buffer && incident->facts.access == ACCESS_WRITE)
         buffer->overrun_seen = state.clock;
@@ -125,8 +110,7 @@ static void report(const struct access_site *site, const struct record_incident 
     struct allocation *buffer =
         site->space == ACCESS_IN_GLOBAL ? shadow_find_innermost(site->address) : NULL;
     uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
-    if (site->space == ACCESS_IN_GLOBAL)
-        add_owner(&incident, buffer);
+    add_owner(&incident, buffer);
     state_unlock();
     incident.key =
         hash_mix(hash_mix(incident.key, site->pc), 2 * (uint64_t)stack + (fault != NULL));

@@ -7,15 +7,12 @@
 struct patched_function {
     struct kernel *kernel;
     uint64_t pc, size;
-    const void *_Atomic cubin; /* NULL if it has no line information, or has been unloaded */
+    const void *cubin; /* NULL if it has no line information */
     size_t cubin_size;
 };
 
 /* Takes the next place in the table's `kernels`. NULL if there is none left. */
 struct access_kernel *accesses_enrol(struct patched_function *function);
-
-/* Finds a __device__ variable near an address, for the report. */
-extern bool (*accesses_find_variable)(uint64_t address, uint64_t *start, uint64_t *size);
 
 /* Call it once the launches have finished. Hold no lock but the fault lock. */
 void accesses_collect(void);

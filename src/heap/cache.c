@@ -8,7 +8,7 @@
 #include <uthash.h>
 #include <utlist.h>
 
-enum { LOOK_AHEAD = 8, LOOSEST_FIT = 16 };
+enum { LOOK_AHEAD = 8 };
 
 /* Moving the canaries of a block costs a launch. For a small one, a new block is the better buy. */
 #define WORTH_REARMING (4 * MIB)
@@ -93,11 +93,12 @@ static bool quarantined(const struct block *block)
            block->device->freed_bytes - block->cached_at_bytes < settings.quarantine;
 }
 
-/* By how much `bytes` more would take gpuguard too far past the program's own peak. */
-static uint64_t excess_over_limit(const struct device *device, uint64_t bytes)
+/* By how much `bytes` more would take gpuguard past the program's own peak, plus a quarter of it,
+ * plus `leeway` up to another quarter. */
+static uint64_t excess(const struct device *device, uint64_t bytes, uint64_t leeway)
 {
     uint64_t peak = most(device->peak_bytes, device->needed_bytes + bytes);
-    uint64_t limit = peak + peak * 3 / 10 + settings.quarantine + 128 * MIB;
+    uint64_t limit = peak + peak / 4 + least(leeway, peak / 4) + settings.quarantine + 128 * MIB;
     uint64_t total = device->live_bytes + device->cached_bytes + bytes;
     return total - least(total, limit);
 }
@@ -124,7 +125,7 @@ static struct block *smallest_larger(const struct device *device, uint64_t bytes
                                      const struct lane *lane)
 {
     struct block *block, *best = NULL;
-    uint64_t limit = bytes * LOOSEST_FIT + 1;
+    uint64_t limit = bytes + bytes / 2 + 1;
     DL_FOREACH (device->cached, block) {
         if (block->layout.bytes >= bytes && block->layout.bytes < limit &&
             block->kind == BLOCK_GUARDED && available(block, lane)) {
@@ -143,8 +144,8 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
     if (block && !quarantined(block) && reachable(block))
         return block;
 
-    bool full = excess_over_limit(device, layout.bytes);
-    bool eager = !lane || layout.bytes > WORTH_REARMING || full;
+    bool large = layout.bytes > WORTH_REARMING;
+    bool eager = !lane || large || excess(device, layout.bytes, UINT64_MAX);
     uint64_t now = clock_coarse();
     bucket = bucket_for(by_bytes(device, kind, layout), false);
     block = bucket ? bucket->blocks : NULL;
@@ -153,7 +154,9 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
                                        now - block->cached_at_time > STALE_AFTER))
             return block;
     }
-    return full && kind == BLOCK_GUARDED ? smallest_larger(device, layout.bytes, lane) : NULL;
+    return large && kind == BLOCK_GUARDED && excess(device, layout.bytes, 0)
+               ? smallest_larger(device, layout.bytes, lane)
+               : NULL;
 }
 
 static void destroy(struct block *block)
@@ -164,7 +167,7 @@ static void destroy(struct block *block)
 
 /* Making a block costs the same whatever its size, so the fewest blocks go: the smallest that is
  * enough, or else the largest. Blocks that a training loop no longer uses go first. */
-static struct block *victim(const struct device *device, uint64_t excess)
+static struct block *victim(const struct device *device, uint64_t wanted)
 {
     uint64_t now = clock_coarse();
     struct block *block, *best = NULL;
@@ -174,18 +177,23 @@ static struct block *victim(const struct device *device, uint64_t excess)
         if (now - block->cached_at_time > STALE_AFTER)
             return block;
         uint64_t bytes = block->layout.bytes, other = best ? best->layout.bytes : 0;
-        if (other < excess ? bytes > other : bytes >= excess && bytes < other)
+        if (other < wanted ? bytes > other : bytes >= wanted && bytes < other)
             best = block;
     }
     return best;
 }
 
+/* A loop that needs a little more than the limit would destroy and make blocks in every step, so
+ * each eviction of a block in recent use raises the limit. */
 void cache_make_room(struct device *device, uint64_t bytes)
 {
     struct block *block;
-    while (excess_over_limit(device, bytes) &&
-           (block = victim(device, excess_over_limit(device, bytes))))
+    for (uint64_t wanted;
+         (wanted = excess(device, bytes, device->leeway)) && (block = victim(device, wanted));) {
+        if (clock_coarse() - block->cached_at_time <= STALE_AFTER)
+            device->leeway += block->layout.bytes / 8;
         destroy(block);
+    }
     block_collect();
 }
 

@@ -51,7 +51,8 @@ struct canary_task canaries_task(const struct allocation *allocation, uint64_t s
 void canaries_request(struct lane *lane, struct allocation *allocation)
 {
     struct block *block = allocation->block;
-    if (block && block->due_on != lane && lane->window_size < LANE_WINDOW) {
+    if (block && (block->layout.front || block->layout.back) && block->due_on != lane &&
+        lane->window_size < LANE_WINDOW) {
         block->due_on = lane;
         lane->window[lane->window_size++] = allocation;
     }

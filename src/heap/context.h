@@ -21,6 +21,7 @@ struct device {
     struct block *cached;              /* free blocks, longest idle first */
     uint64_t live_bytes, cached_bytes; /* in blocks */
     uint64_t needed_bytes, peak_bytes; /* in blocks, were none of them larger than it has to be */
+    uint64_t leeway;                   /* that the cache has earned */
     uint64_t freed_bytes;              /* ever; the clock of the quarantine */
     uint64_t overhead;                 /* what live guarded buffers cost beyond their size */
 };

@@ -9,9 +9,9 @@
 #include "heap/packed.h"
 #include "heap/pinned.h"
 #include "heap/pool.h"
+#include "heap/tracked.h"
 #include "journal/journal.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 #define LARGEST_BUFFER (4096 * GIB)
@@ -158,34 +158,6 @@ CUdeviceptr heap_allocate(const struct heap_request *request)
     return address;
 }
 
-/* Whatever the table still shows there was freed by a call that gpuguard did not see. */
-void heap_track(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
-                struct device *device, struct context *context, uint32_t stack)
-{
-    struct slot *slot = journal_calloc(1, sizeof *slot);
-    *slot = (struct slot){address, size, address, size, .mapped = true};
-    state_lock();
-    heap_untrack(address, size, 0);
-    if (shadow_insert(SHADOW_BUFFERS, slot)) {
-        struct record_allocation facts = {
-            .address = address, .size = size, .kind = (uint8_t)kind, .stack = stack};
-        /* The driver decides who may use it, so no use is another device's mistake. */
-        facts.peers = ~(UINT64_C(1) << device->ordinal);
-        shadow_create(slot, device, facts)->context = context;
-    } else {
-        free(slot);
-    }
-    state_unlock();
-}
-
-void heap_untrack(uint64_t start, uint64_t size, uint32_t stack)
-{
-    struct slot *slot;
-    while ((slot = shadow_overlapping(SHADOW_BUFFERS, start, size)) && slot->allocation &&
-           slot->allocation->facts.protection == PROTECTION_NONE)
-        heap_free(slot->allocation, (struct fence){0}, ALLOCATION_FREED, stack);
-}
-
 /* Its slot, its block and being live each hold an allocation. Any more are graphs. */
 static bool held_by_graph(const struct allocation *allocation)
 {
@@ -218,9 +190,7 @@ void heap_free(struct allocation *allocation, struct fence after, enum allocatio
     shadow_mark_freed(allocation, how, stack);
 
     if (allocation->facts.protection == PROTECTION_NONE) {
-        shadow_remove(SHADOW_BUFFERS, slot);
-        shadow_vacate(slot);
-        free(slot);
+        tracked_release(slot);
     } else if (allocation->facts.kind == ALLOCATION_IMPORTED) {
         arena_unmap(slot);
     } else if (allocation->facts.kind == ALLOCATION_PINNED) {

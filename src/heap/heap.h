@@ -21,11 +21,6 @@ struct heap_request {
 /* The buffer's address, or 0 if the device or the address space is full. */
 CUdeviceptr heap_allocate(const struct heap_request *request);
 
-/* Tracks `size` bytes that the driver itself allocated or mapped. `context` owns them, if any does.
- */
-void heap_track(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
-                struct device *device, struct context *context, uint32_t stack);
-
 /* Frees the buffer at this point in the lane. The caller has set `given_up`. */
 void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32_t stack);
 
@@ -41,9 +36,6 @@ void heap_end_context(struct context *context, uint32_t stack);
  * that the device has finished with the buffer. */
 void heap_free(struct allocation *allocation, struct fence after, enum allocation_state how,
                uint32_t stack);
-
-/* Stops tracking everything unguarded in the range. */
-void heap_untrack(uint64_t start, uint64_t size, uint32_t stack);
 
 /* Places a new allocation in a block's slot. */
 struct allocation *heap_occupy(struct block *block, struct slot *slot,

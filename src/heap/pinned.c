@@ -2,6 +2,7 @@
 #include "heap/pinned.h"
 
 #include "heap/bounds.h"
+#include "heap/tracked.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -72,7 +73,7 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
     *slot = (struct slot){(uintptr_t)start, span, base, layout.bytes, .mapped = true};
 
     state_lock();
-    heap_untrack(slot->start, span, 0);
+    tracked_remove(slot->start, span, 0);
     shadow_insert(SHADOW_BUFFERS, slot);
     block->clean = state.clock;
     struct allocation *allocation =

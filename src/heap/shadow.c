@@ -39,7 +39,7 @@ static struct allocation *new_record(void)
 
 static void count_in_coverage(const struct record_allocation *facts)
 {
-    if (facts->kind == ALLOCATION_IMPORTED)
+    if (facts->kind == ALLOCATION_IMPORTED || facts->kind == ALLOCATION_VARIABLE)
         return;
     if (facts->protection == PROTECTION_GUARD)
         journal_header->guarded++;

@@ -19,11 +19,12 @@ enum {
     HABIT_SLOTS = 1 << 16,
     SWEEP_LIMIT = 512, /* live buffers up to which a check may cover them all */
     ROTATION_STEP = 4,
-    STALE_TRIALS = 16,
+    STALE_TRIALS = 8,
+    BATCH_BUFFERS = 8 /* of a launch that is not checked at once; the rest wait for rotation */,
 };
 
 /* A canary launch costs the host about 5 microseconds, so these come to under 1% of its time. */
-static struct allowance spare_checks = {.burst = 4096, .interval = MILLISECONDS};
+static struct allowance spare_checks = {.burst = 4096, .interval = 2 * MILLISECONDS};
 
 /* Each time a wait is given up the next is shorter, so that a program loses a few seconds in all.
  */
@@ -35,12 +36,26 @@ bool launch_can_spare(uint64_t checks)
     return allowance_take(&spare_checks, checks);
 }
 
+/* Whether the buffer is an argument in its own right, and not just a word inside a struct. */
+static bool passed_directly(const struct launch *launch, const struct allocation *buffer)
+{
+    for (uint32_t i = 0; i < launch->kernel->parameter_count; i++) {
+        struct record_parameter place = launch->kernel->parameters[i];
+        uint64_t value = 0;
+        if (place.size == sizeof value)
+            memcpy(&value, launch->arguments + place.offset, sizeof value);
+        if (allocation_holds(buffer, value))
+            return true;
+    }
+    return false;
+}
+
 /* A freed buffer that is still mapped would let a stale pointer through. Correct programs pass such
  * pointers too, in unused fields, so a kernel that keeps doing so without a fault is tested less
- * and less. Returns whether there is one to unmap, after `*fence`. */
+ * and less. Returns whether it is worth waiting for `*fence`, after which they can be unmapped. */
 static bool doom_stale_buffers(const struct launch *launch, struct fence *fence)
 {
-    bool stale = false;
+    bool stale = false, direct = false;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         const struct allocation *buffer = launch->buffers[i];
         struct slot *slot = buffer->slot;
@@ -52,13 +67,14 @@ static bool doom_stale_buffers(const struct launch *launch, struct fence *fence)
             if (trials > STALE_TRIALS && (trials & (trials - 1)))
                 return false;
         }
-        stale = true;
         block_doom_view(slot);
-        if (!fence_passed(slot->freed) &&
-            (fence->lane != slot->freed.lane || fence->marker < slot->freed.marker))
+        if (!stale || (!fence_passed(slot->freed) &&
+                       (fence->lane != slot->freed.lane || fence->marker < slot->freed.marker)))
             *fence = slot->freed;
+        stale = true;
+        direct |= passed_directly(launch, buffer);
     }
-    return stale;
+    return direct;
 }
 
 void launch_unmap_freed(struct fence fence, bool insist)
@@ -117,9 +133,11 @@ static bool is_novel(const struct launch *launch)
 /* Takes the state lock and keeps it. */
 static void prepare_canaries(struct lane *lane, const struct launch *launch)
 {
+    uint64_t count =
+        least(launch->buffer_count, launch->checked_at_once ? UINT64_MAX : BATCH_BUFFERS);
     for (int pass = 0;; pass++) {
         state_lock();
-        for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        for (uint32_t i = 0; i < count; i++) {
             if (allocation_live(launch->buffers[i]))
                 canaries_request_argument(lane, launch->buffers[i]);
         }
@@ -148,26 +166,23 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 
     uint32_t stack = stacks_capture(STACK_CALL);
     struct launch launch;
-    struct fence freed = {0};
     state_lock();
     history_describe(&launch, call, kernel);
     launch.stack = stack;
-    bool stale = doom_stale_buffers(&launch, &freed);
-    if (!stale)
-        freed = arena_doomed_fence();
+    launch.checked_at_once = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
+                                                  kernel->suspect || launch_can_spare(1));
+    struct fence freed = arena_doomed_fence();
+    bool insist = doom_stale_buffers(&launch, &freed);
     state_unlock();
-    if (stale || freed.lane)
-        launch_unmap_freed(freed, stale);
+    if (freed.lane)
+        launch_unmap_freed(freed, insist);
 
     pthread_mutex_lock(&lane->order);
     prepare_canaries(lane, &launch);
     journal_header->launches++;
-    bool check_now = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
-                                          kernel->suspect || launch_can_spare(1));
-    launch.checked_at_once = check_now;
     history_add(&launch, lane);
     state_unlock();
-    *watch = (struct launch_watch){lane, NULL, kernel, launch.id, check_now};
+    *watch = (struct launch_watch){lane, NULL, kernel, launch.id, launch.checked_at_once};
 }
 
 uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly)

@@ -6,6 +6,7 @@
 #include "heap/keeper.h"
 #include "heap/packed.h"
 #include "heap/pinned.h"
+#include "heap/tracked.h"
 #include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/settle.h"
@@ -209,7 +210,7 @@ void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack)
 {
     state_lock();
     bool declared = shadow_overlapping(SHADOW_DECLARED, address, size) != NULL;
-    heap_untrack(address, size, stack);
+    tracked_remove(address, size, stack);
     state_unlock();
     for (struct context *context = contexts; declared && context; context = context->next) {
         if (context_alive(context) && context->canary_kernel)

@@ -97,7 +97,9 @@ void settle_check(struct context *context, struct allocation *allocation)
 {
     state_lock();
     const struct block *block = allocation ? allocation->block : NULL;
-    bool due = allocation ? block && block->clean != state.clock : state.clock > 0;
+    bool due = allocation ? block && (block->layout.front || block->layout.back) &&
+                                block->clean != state.clock
+                          : state.clock > 0;
     state_unlock();
     struct lane *lane = due ? lane_own(context) : NULL;
     if (!lane)

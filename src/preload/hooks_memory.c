@@ -4,6 +4,7 @@
 #include "heap/keeper.h"
 #include "heap/pinned.h"
 #include "heap/pool.h"
+#include "heap/tracked.h"
 #include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/memory.h"
@@ -32,8 +33,8 @@ static CUresult track(CUresult result, const CUdeviceptr *address,
             journal_note("Some buffers are the driver's own, with no guards: gpuguard could not "
                          "make them, or their pool can be shared or is not on a device.");
         bool in_order = request->kind == ALLOCATION_STREAM_ORDERED;
-        heap_track(*address, request->size, request->kind, request->context->device,
-                   in_order ? NULL : request->context, request->stack);
+        tracked_add(*address, request->size, request->kind, request->context->device,
+                    in_order ? NULL : request->context, request->stack);
     }
     return fault_filter(result);
 }
@@ -210,7 +211,7 @@ HOOK(cuMemMap,
     struct heap_request request = request_here(size, ALLOCATION_MAPPING);
     memory_note_pool(request.stack);
     if (result == CUDA_SUCCESS && request.device)
-        heap_track(address, size, ALLOCATION_MAPPING, request.device, NULL, request.stack);
+        tracked_add(address, size, ALLOCATION_MAPPING, request.device, NULL, request.stack);
     return result;
 }
 

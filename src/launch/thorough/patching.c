@@ -6,6 +6,7 @@
 #include "launch/settle.h"
 #include "launch/thorough.h"
 #include "launch/thorough/sanitizer.h"
+#include "launch/thorough/variables.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -120,7 +121,7 @@ static bool only_global_accesses(void)
     return true;
 }
 
-static void patch(struct module *module)
+static void patch(struct module *module, struct context *context)
 {
     static const struct {
         Sanitizer_InstructionId instruction;
@@ -144,6 +145,8 @@ static void patch(struct module *module)
     }
     sanitizer_require(sanitizer.sanitizerPatchModule(module->handle), "patching a module");
     module->patched = true;
+    if (!only_global)
+        variables_track(module->variables, module->handle, context);
     module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
 }
 
@@ -214,7 +217,7 @@ static void set_up(struct known_function *known, struct context *context, bool w
     if (!known->data)
         enrol(known, context->device);
     if (!module->patched)
-        patch(module);
+        patch(module, context);
     if (known->set_for != module->tolerated)
         sanitizer_require(sanitizer.sanitizerSetCallbackData(known->function, known->data),
                           "describing a kernel");

@@ -2,7 +2,7 @@
 #include "journal/journal.h"
 
 #include "common/toolkit.h"
-#include "fault/accesses.h"
+
 #include "heap/bounds.h"
 #include "launch/thorough.h"
 #include "launch/thorough/sanitizer.h"
@@ -34,8 +34,10 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
 {
     static const char line_section[] = ".debug_line";
     struct module *module = sanitizer_module(loaded->module);
-    if (loaded->pCubin &&
-        memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
+    if (!loaded->pCubin)
+        return;
+    module->variables = variables_read(loaded->pCubin, loaded->cubinSize);
+    if (memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
         module->cubin =
             memcpy(journal_calloc(1, loaded->cubinSize), loaded->pCubin, loaded->cubinSize);
         module->cubin_size = loaded->cubinSize;
@@ -49,25 +51,20 @@ static void module_unloading(CUmodule handle)
     HASH_DEL(modules, module);
     module->unloaded = true;
     pthread_mutex_unlock(&lock);
+    variables_release(module->variables);
 }
 
 static void SANITIZERAPI on_event(__attribute__((unused)) void *unused,
                                   Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
                                   const void *data)
 {
-    const Sanitizer_ResourceMemoryData *memory = data;
+
     if (domain != SANITIZER_CB_DOMAIN_RESOURCE)
         return;
     if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
         module_loaded(data);
     else if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING)
         module_unloading(((const Sanitizer_ResourceModuleData *)data)->module);
-    else if (id == SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC)
-        variables_allocated(memory->address, memory->size,
-                            memory->flags &
-                                (SANITIZER_MEMORY_FLAG_MODULE | SANITIZER_MEMORY_FLAG_MANAGED));
-    else if (id == SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_FREE)
-        variables_freed(memory->address);
 }
 
 void sanitizer_require(SanitizerResult result, const char *doing)
@@ -81,9 +78,8 @@ void sanitizer_require(SanitizerResult result, const char *doing)
 
 const char *thorough_attach(void)
 {
-    static const Sanitizer_CallbackId events[] = {
-        SANITIZER_CBID_RESOURCE_MODULE_LOADED, SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING,
-        SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_ALLOC, SANITIZER_CBID_RESOURCE_DEVICE_MEMORY_FREE};
+    static const Sanitizer_CallbackId events[] = {SANITIZER_CBID_RESOURCE_MODULE_LOADED,
+                                                  SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING};
     void *library = toolkit_open("libsanitizer-public.so");
     if (!library)
         return "libsanitizer-public.so was not found. It is in the CUDA toolkit's "
@@ -96,7 +92,7 @@ const char *thorough_attach(void)
 #undef LOOK_UP
 
     bounds_start();
-    accesses_find_variable = variables_find;
+
     Sanitizer_SubscriberHandle subscriber;
     if (getenv("CUDA_INJECTION64_PATH") || getenv("NV_SANITIZER_INJECTION_PORT_BASE") ||
         sanitizer.sanitizerSubscribe(&subscriber, on_event, NULL) != SANITIZER_SUCCESS)

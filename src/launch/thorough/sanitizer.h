@@ -8,9 +8,10 @@
 
 #define SANITIZER_FUNCTIONS(X)                                                                     \
     X(sanitizerSubscribe)                                                                          \
-    X(sanitizerEnableCallback) X(sanitizerGetResultString) X(sanitizerAddPatches)                  \
-        X(sanitizerPatchInstructions) X(sanitizerPatchModule) X(sanitizerUnpatchModule)            \
-            X(sanitizerSetCallbackData) X(sanitizerGetFunctionPcAndSize)
+    X(sanitizerEnableCallback)                                                                     \
+    X(sanitizerGetResultString) X(sanitizerAddPatches) X(sanitizerPatchInstructions)               \
+        X(sanitizerPatchModule) X(sanitizerUnpatchModule) X(sanitizerSetCallbackData)              \
+            X(sanitizerGetFunctionPcAndSize)
 
 struct sanitizer {
 #define MEMBER(name) __typeof__(name) *name;
@@ -24,6 +25,7 @@ struct module {
     CUmodule handle;
     void *cubin; /* a copy, if it has line information */
     size_t cubin_size;
+    struct variable *variables;
     _Atomic bool unloaded;
 
     /* These belong to whoever patches. */

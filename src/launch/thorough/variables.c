@@ -1,106 +1,96 @@
-/* Puts red zones around __device__ variables and managed buffers. */
+/* Gives a module's __device__ variables exact bounds.
+ *
+ * The driver has no call that lists them, so their names come from the cubin's symbol table. */
 #include "launch/thorough/variables.h"
 
-#include "heap/bounds.h"
+#include "driver/platform.h"
+#include "heap/tracked.h"
 #include "journal/journal.h"
 
-#include <search.h>
+#include <elf.h>
 #include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
 
-enum { RED_ZONE = 256 };
+enum { OBJECT_BEFORE_CUDA_13 = STT_LOPROC };
 
-struct range {
-    uint64_t start, end;
-    bool protected;
-};
-
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *ranges;
-
-/* Overlapping ranges compare equal. */
-static int compare(const void *left, const void *right)
+static bool is_global_object(const Elf64_Sym *symbol, const char *cubin)
 {
-    const struct range *a = left, *b = right;
-    return a->end <= b->start ? -1 : b->end <= a->start;
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)cubin;
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(cubin + header->e_shoff);
+    int type = ELF64_ST_TYPE(symbol->st_info);
+    if ((type != STT_OBJECT && type != OBJECT_BEFORE_CUDA_13) || !symbol->st_size ||
+        symbol->st_shndx >= header->e_shnum)
+        return false;
+    const char *section =
+        cubin + sections[header->e_shstrndx].sh_offset + sections[symbol->st_shndx].sh_name;
+    return strncmp(section, ".nv.global", strlen(".nv.global")) == 0;
 }
 
-static struct range *overlapping(uint64_t start, uint64_t end)
+/* String constants and the like have names that begin with a '$'. */
+static struct variable *read_symbols(const char *cubin, const Elf64_Shdr *table, const char *names)
 {
-    struct range **node =
-        start < end ? tfind(&(struct range){start, end, false}, &ranges, compare) : NULL;
-    return node ? *node : NULL;
-}
-
-/* A red zone stops at the nearest other range, and at the edge of the driver's page. */
-static struct range with_red_zones(const struct range *range)
-{
-    uint64_t start = most(range->start - RED_ZONE, range->start / ARENA_PAGE * ARENA_PAGE);
-    uint64_t end = least(range->end + RED_ZONE, round_up(range->end, ARENA_PAGE));
-    for (const struct range *other; (other = overlapping(start, range->start));)
-        start = other->end;
-    for (const struct range *other; (other = overlapping(range->end, end));)
-        end = other->start;
-    return (struct range){start, end, true};
-}
-
-static void paint_red_zones(const struct range *range, bool poisoned)
-{
-    struct range whole = with_red_zones(range);
-    bounds_poison(whole.start, range->start - whole.start, poisoned);
-    bounds_poison(range->end, whole.end - range->end, poisoned);
-}
-
-static void forget(struct range *range)
-{
-    if (range->protected)
-        paint_red_zones(range, false);
-    tdelete(range, &ranges, compare);
-    free(range);
-}
-
-void variables_allocated(uint64_t start, uint64_t size, bool protect)
-{
-    if (size == 0 || start - bounds_table->arena_start < bounds_table->arena_size)
-        return;
-    struct range *range = journal_calloc(1, sizeof *range);
-    *range = (struct range){start, start + size, protect};
-    pthread_mutex_lock(&lock);
-    /* A range that lies inside a known one is part of it. */
-    if (overlapping(range->start, range->end) || !tsearch(range, &ranges, compare)) {
-        free(range);
-        range = NULL;
+    const Elf64_Sym *symbols = (const Elf64_Sym *)(cubin + table->sh_offset);
+    size_t count = table->sh_size / sizeof *symbols;
+    struct variable *variables = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = names + symbols[i].st_name;
+        if (*name == '$' || !is_global_object(&symbols[i], cubin))
+            continue;
+        struct variable *variable = journal_calloc(1, sizeof *variable);
+        variable->name = strdup(name);
+        variable->room = UINT64_MAX;
+        for (size_t k = 0; k < count; k++) {
+            if (symbols[k].st_shndx == symbols[i].st_shndx &&
+                symbols[k].st_value > symbols[i].st_value)
+                variable->room = least(variable->room, symbols[k].st_value - symbols[i].st_value);
+        }
+        LL_PREPEND(variables, variable);
     }
-    /* A neighbour's red zone can reach only this far in. */
-    bounds_poison(start, least(size, RED_ZONE), false);
-    bounds_poison(start + size - least(size, RED_ZONE), least(size, RED_ZONE), false);
-    if (range && protect)
-        paint_red_zones(range, true);
-    pthread_mutex_unlock(&lock);
+    return variables;
 }
 
-void variables_freed(uint64_t start)
+struct variable *variables_read(const char *cubin, size_t size)
 {
-    pthread_mutex_lock(&lock);
-    struct range *range = overlapping(start, start + 1);
-    if (range && range->start == start)
-        forget(range);
-    pthread_mutex_unlock(&lock);
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)cubin;
+    if (size < sizeof *header || memcmp(cubin, ELFMAG, SELFMAG) != 0 ||
+        header->e_shstrndx >= header->e_shnum ||
+        header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr) > size)
+        return NULL;
+    const Elf64_Shdr *sections = (const Elf64_Shdr *)(cubin + header->e_shoff);
+    for (size_t i = 0; i < header->e_shnum; i++) {
+        if (sections[i].sh_type == SHT_SYMTAB)
+            return read_symbols(cubin, &sections[i],
+                                cubin + sections[sections[i].sh_link].sh_offset);
+    }
+    return NULL;
 }
 
-bool variables_find(uint64_t address, uint64_t *start, uint64_t *size)
+void variables_track(struct variable *variables, CUmodule module, struct context *context)
 {
-    const struct range *range = NULL;
-    pthread_mutex_lock(&lock);
-    for (uint64_t distance = 0; distance <= RED_ZONE && !(range && range->protected); distance++) {
-        range = overlapping(address - distance, address - distance + 1);
-        if (!range || !range->protected)
-            range = overlapping(address + distance, address + distance + 1);
+    struct variable *variable;
+    LL_FOREACH (variables, variable) {
+        CUdeviceptr address;
+        size_t size;
+        if (variable->address ||
+            driver.cuModuleGetGlobal_v2(&address, &size, module, variable->name) || !size)
+            continue;
+        variable->address = address;
+        tracked_add_variable(address, size, variable->room, variable->name, context);
     }
-    bool found = range && range->protected;
-    if (found) {
-        *start = range->start;
-        *size = range->end - range->start;
+}
+
+void variables_release(struct variable *variables)
+{
+    struct variable *variable, *next;
+    LL_FOREACH_SAFE (variables, variable, next) {
+        state_lock();
+        const struct allocation *tracked =
+            variable->address ? shadow_find(variable->address) : NULL;
+        if (tracked && tracked->facts.kind == ALLOCATION_VARIABLE)
+            tracked_remove(variable->address, 1, 0);
+        state_unlock();
+        free(variable->name);
+        free(variable);
     }
-    pthread_mutex_unlock(&lock);
-    return found;
 }

@@ -1,13 +1,18 @@
-/* Puts red zones around the memory that only the driver can place: __device__ variables and managed
- * buffers. The Sanitizer API reports every range that a kernel may use, so what lies beside them
- * and was not reported is forbidden. Safe inside its callbacks. */
+/* Gives a module's __device__ variables exact bounds. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "heap/context.h"
 
-void variables_allocated(uint64_t start, uint64_t size, bool protect);
-void variables_freed(uint64_t start);
+struct variable {
+    char *name;
+    uint64_t room; /* up to the next object in its section, which may have no name to ask by */
+    CUdeviceptr address; /* once it is tracked */
+    struct variable *next;
+};
 
-/* The protected range whose red zone holds the address. */
-bool variables_find(uint64_t address, uint64_t *start, uint64_t *size);
+/* Lists the variables of a cubin that the driver has accepted. Safe inside a callback. */
+struct variable *variables_read(const char *cubin, size_t size);
+
+/* These take the state lock. */
+void variables_track(struct variable *variables, CUmodule module, struct context *context);
+void variables_release(struct variable *variables);

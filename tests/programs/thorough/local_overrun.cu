@@ -3,10 +3,10 @@
 // expect: on=gpu modes=thorough
 #include "program.h"
 
-__global__ void pick(int *result, int index)
+__global__ void pick(int *result, int count, int index)
 {
-    volatile int slots[16];
-    for (int i = 0; i < 16; i++)
+    volatile int slots[64];
+    for (int i = 0; i < count; i++)
         slots[i] = i;
     *result = slots[index]; // @site
 }
@@ -15,7 +15,7 @@ static void run(bool bug)
 {
     int *result;
     CHECK(cudaMalloc(&result, sizeof(int)));
-    LAUNCH(pick, 1, 1, 0, result, bug ? 40 : 15); // @launch
+    LAUNCH(pick, 1, 1, 0, result, 64, bug ? 80 : 63); // @launch
     CHECK(cudaDeviceSynchronize());
-    EXPECT(bug || fetch(result) == 15);
+    EXPECT(bug || fetch(result) == 63);
 }

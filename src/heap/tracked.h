@@ -1,0 +1,21 @@
+/* Buffers that the driver itself placed. They have no guards, but reports can name them, and
+ * --thorough forbids the padding after those whose padding is known. */
+#pragma once
+
+#include "heap/shadow.h"
+
+/* These two take the state lock. `context` owns the buffer, if any does. */
+void tracked_add(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
+                 struct device *device, struct context *context, uint32_t stack);
+
+/* Nothing else lies in the `room` bytes from its start. */
+void tracked_add_variable(CUdeviceptr address, uint64_t size, uint64_t room, const char *name,
+                          struct context *context);
+
+/* These two need it. */
+
+/* Frees everything unguarded in the range. */
+void tracked_remove(uint64_t start, uint64_t size, uint32_t stack);
+
+/* Takes a freed buffer out of the shadow table, since the driver will use its address again. */
+void tracked_release(struct slot *slot);
