@@ -166,15 +166,13 @@ PATCH gpuguard_shared(const access_kernel *kernel, uint64_t pc, uint64_t address
     return PROCEED;
 }
 
-/* The stack grows down from its top, and this function's frame lies below the program's. */
+/* The stack grows down from its top. Where it ends is not known: patches run on one of their own.
+ */
 PATCH gpuguard_local(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
                      uint32_t flags, const void *)
 {
     uint32_t top = kernel ? __ldg(&table_of(kernel)->stack_top) : 0;
-    uint64_t bottom;
-    asm volatile("stacksave.u64 %0;" : "=l"(bottom));
-    if (top &&
-        ((uint32_t)address + (uint64_t)size > top || (uint32_t)address < (bottom & WINDOW_MASK)))
+    if (top && (uint32_t)address + (uint64_t)size > top)
         report(kernel, pc, (uint32_t)address, size, flags & IS_WRITE, ACCESS_IN_LOCAL, 0);
     return PROCEED;
 }
