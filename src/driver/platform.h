@@ -40,6 +40,13 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
     return hash ^ hash >> 29;
 }
 
+/* Between two calls a framework runs enough code to push our records out of the cache. */
+static inline void prefetch(const void *start, size_t size)
+{
+    for (size_t at = 0; start && at < size; at += 64)
+        __builtin_prefetch((const char *)start + at, 1);
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now;

@@ -95,6 +95,8 @@ void history_add(struct launch *launch, struct lane *lane)
     if (lane->unchecked++ == 0)
         lane->first_unchecked = launch->id;
     launches[launch->id % HISTORY_LENGTH] = *launch;
+    prefetch(&launches[(launch->id + 1) % HISTORY_LENGTH], sizeof *launch);
+    prefetch(storage + least(stored % STORAGE_BYTES, STORAGE_BYTES - 256), 256);
 }
 
 void history_void(uint64_t id)

@@ -27,6 +27,7 @@ struct known_handle {
 
 static struct known_kernel *known_kernels;
 static struct known_handle *known_handles;
+static _Atomic uint64_t epoch = 1;
 
 static bool matches_any(const char *globs, const char *name)
 {
@@ -119,7 +120,7 @@ static struct kernel *find(CUfunction function)
     return handle ? handle->kernel : NULL;
 }
 
-struct kernel *kernel_get(CUfunction function)
+static struct kernel *look_up(CUfunction function)
 {
     state_lock();
     struct kernel *kernel = find(function);
@@ -147,9 +148,24 @@ struct kernel *kernel_get(CUfunction function)
     return &known->kernel;
 }
 
+struct kernel *kernel_get(CUfunction function)
+{
+    static THREAD_LOCAL struct recent {
+        CUfunction function;
+        struct kernel *kernel;
+        uint64_t epoch;
+    } recents[32];
+    struct recent *recent = &recents[hash_mix(0, (uintptr_t)function) % LENGTH(recents)];
+    uint64_t now = epoch;
+    if (recent->function != function || recent->epoch != now)
+        *recent = (struct recent){function, look_up(function), now};
+    return recent->kernel;
+}
+
 void kernels_forget_handles(void)
 {
     state_lock();
+    epoch++;
     struct known_handle *handle = known_handles;
     HASH_CLEAR(hh, known_handles);
     state_unlock();

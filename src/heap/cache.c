@@ -79,6 +79,11 @@ void cache_put(struct block *block, struct lane *lane)
 
 void cache_remove(struct block *block)
 {
+    const struct block *next = block->same_layout.next;
+    if (next) {
+        prefetch(next->views[(next->turn + 1) % BLOCK_VIEWS], sizeof(struct slot));
+        prefetch(next->same_layout.next, sizeof *next);
+    }
     DL_DELETE2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
     DL_DELETE2(block->same_bytes.bucket->blocks, block, same_bytes.prev, same_bytes.next);
     DL_DELETE(block->device->cached, block);

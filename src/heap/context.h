@@ -13,9 +13,10 @@ struct device {
     bool can_map; /* it has virtual memory management with pages of 2 MiB */
     bool can_export;
     bool can_rdma;
-    uint64_t peers;          /* a bit for each device that was given peer access to this one */
-    struct allocation *live; /* every live allocation, */
-    struct allocation *turn; /* and the next whose canaries are due */
+    uint64_t peers;            /* a bit for each device that was given peer access to this one */
+    struct pool *_Atomic pool; /* its current one; NULL if the driver has to be asked */
+    struct allocation *live;   /* every live allocation, */
+    struct allocation *turn;   /* and the next whose canaries are due */
     uint64_t live_count;
     struct block *unarmed;             /* blocks whose canaries have yet to be written */
     struct block *cached;              /* free blocks, longest idle first */

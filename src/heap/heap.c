@@ -254,6 +254,7 @@ void heap_end_context(struct context *context, uint32_t stack)
             rearm(allocation->block);
     }
     device->peers = 0;
+    pool_forget_current();
     keeper_collect();
     cache_trim(device, 0);
     block_collect();

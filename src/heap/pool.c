@@ -45,6 +45,20 @@ struct pool *pool_get(CUmemoryPool handle)
     return pool;
 }
 
+struct pool *pool_current(struct device *device)
+{
+    CUmemoryPool handle;
+    if (!device->pool && driver.cuDeviceGetMemPool(&handle, device->ordinal) == CUDA_SUCCESS)
+        device->pool = pool_get(handle);
+    return device->pool;
+}
+
+void pool_forget_current(void)
+{
+    for (struct context *context = contexts; context; context = context->next)
+        context->device->pool = NULL;
+}
+
 /* The buffers of a pool that can be exported have to be the driver's own. */
 void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties)
 {
@@ -62,6 +76,7 @@ void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties)
 void pool_destroyed(CUmemoryPool handle)
 {
     struct pool *pool;
+    pool_forget_current();
     state_lock();
     LL_SEARCH_SCALAR(pools, pool, handle, handle);
     if (pool && pool->used) {

@@ -18,6 +18,8 @@ struct pool {
 
 /* These take the state lock. */
 struct pool *pool_get(CUmemoryPool handle);
+struct pool *pool_current(struct device *device); /* NULL if it has none */
+void pool_forget_current(void);
 void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties);
 void pool_destroyed(CUmemoryPool handle);
 

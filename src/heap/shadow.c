@@ -33,6 +33,7 @@ static struct allocation *new_record(void)
     struct allocation *oldest = remembered;
     DL_DELETE(remembered, oldest);
     remembered_count--;
+    prefetch(remembered->next, sizeof *oldest);
     free(oldest->name);
     return oldest;
 }

@@ -181,8 +181,12 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     prepare_canaries(lane, &launch);
     journal_header->launches++;
     history_add(&launch, lane);
+    *watch = (struct launch_watch){
+        .lane = lane, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
+    watch->due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
+                 lane->window_size >= CANARY_TASKS - ROTATION_STEP;
+    watch->others = watch->due ? launch_sweep_size(lane, watch->check_now) : 0;
     state_unlock();
-    *watch = (struct launch_watch){lane, NULL, kernel, launch.id, launch.checked_at_once};
 }
 
 uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly)
@@ -219,16 +223,10 @@ CUresult launch_wait(struct fence fence, bool *blocked)
 /* With no core dump to name the kernel that died, each launch needs a marker of its own. */
 static struct fence follow(struct lane *lane, const struct launch_watch *watch)
 {
-    state_lock();
-    bool due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
-               lane->window_size >= CANARY_TASKS - ROTATION_STEP;
-    uint64_t others = due ? launch_sweep_size(lane, watch->check_now) : 0;
-    state_unlock();
-
-    struct fence fence = due ? canaries_flush(lane, others) : (struct fence){0};
+    struct fence fence = watch->due ? canaries_flush(lane, watch->others) : (struct fence){0};
     if (watch->kernel->may_block)
         lane_add_hazard(lane);
-    else if (!due && dump_state() != DUMP_ARMED)
+    else if (!watch->due && dump_state() != DUMP_ARMED)
         lane_mark(lane);
     return fence;
 }

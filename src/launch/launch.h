@@ -9,7 +9,9 @@ struct launch_watch {
     struct lane *capturing;
     struct kernel *kernel;
     uint64_t id;
-    bool check_now;
+    bool check_now;  /* for this launch's own sake */
+    bool due;        /* for that reason or another, */
+    uint64_t others; /* with so many buffers in rotation */
 };
 
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream stream,

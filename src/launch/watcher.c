@@ -90,6 +90,9 @@ void watcher_give_way(void)
         journal_header->watcher = WATCH_SHIM;
         journal_note("The program started a profiler, so the shim took over from CUPTI.");
     }
+    if (settings.thorough)
+        journal_note("A profiler gets no GPU events under --thorough: CUPTI and the Sanitizer API "
+                     "exclude each other.");
     dump_spoil();
     pthread_mutex_unlock(&lock);
 }

@@ -93,9 +93,9 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
         return false;
     request->context = lane->context;
     request->stack = stacks_capture(STACK_POOL);
-    if (!handle && driver.cuDeviceGetMemPool(&handle, lane->context->device->ordinal))
+    request->pool = handle ? pool_get(handle) : pool_current(lane->context->device);
+    if (!request->pool)
         return false;
-    request->pool = pool_get(handle);
     request->device = request->pool->device;
     if (state.captures && !lane_usable(lane)) {
         CUgraph graph = capture_graph(lane);

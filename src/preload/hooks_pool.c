@@ -19,6 +19,21 @@ HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool))
     return result;
 }
 
+HOOK(cuDeviceSetMemPool, (CUdevice device, CUmemoryPool pool), (device, pool))
+{
+    CUresult result = real(device, pool);
+    pool_forget_current();
+    return result;
+}
+
+HOOK(cuMemSetMemPool, (CUmemLocation * location, CUmemAllocationType type, CUmemoryPool pool),
+     (location, type, pool))
+{
+    CUresult result = real(location, type, pool);
+    pool_forget_current();
+    return result;
+}
+
 HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep))
 {
     memory_trim();

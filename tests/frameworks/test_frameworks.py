@@ -37,13 +37,13 @@ CORRECT = [
     cases("torch", "linalg fft sparse memory_statistics out_of_memory memory_history"),
     cases(
         "torch",
-        "dataloader_workers side_stream cuda_graph graphs_sharing_a_pool graphed_callables "
-        "profiler",
+        "dataloader_workers side_stream cuda_graph graphs_sharing_a_pool profiler "
+        "graphed_callables",
     ),
     cases(
         "triton",
         "wrong_mask_write wrong_mask_read index_minus_one stale_data_ptr custom_backward "
-        "tensor_made_in_graph profile_then_fault",
+        "profile_then_fault tensor_made_in_graph",
     ),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
@@ -86,6 +86,11 @@ def result_of(outcome, case):
     return line["result"]
 
 
+def skip_if_profiling(case, setup):
+    if "profile" in case and setup[0] == "thorough":
+        pytest.skip("CUPTI and the Sanitizer API exclude each other")
+
+
 def marked_lines(program):
     """The file of a bug, and the line of each one-word comment in its function."""
     native = program.module == "deepbind_cases"
@@ -115,6 +120,7 @@ def places(stack, language):
     ],
 )
 def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
+    skip_if_profiling(case, setup)
     expected, result = result_of(plain, case), result_of(guarded, case)
     check(result == pytest.approx(expected, rel=1e-4), f"{result} should be {expected}", guarded)
     # The last case also answers for the process as a whole.
@@ -140,6 +146,7 @@ def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
     ],
 )
 def test_bug_is_reported(program, expected, setup, guarded):
+    skip_if_profiling(program.cases[0], setup)
     fields, kernel, size = expected
     check(len(guarded.findings) == 1, f"{len(guarded.findings)} findings, not 1", guarded)
     [finding] = guarded.findings

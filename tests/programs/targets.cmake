@@ -30,6 +30,7 @@ set(shared_runtime -cudart=none -l:libcudart.so.13)
 set(gpu_flags_static_runtime -cudart=static)
 set(gpu_flags_per_thread_stream ${shared_runtime} -default-stream=per-thread)
 set(gpu_flags_profile_then_fault ${shared_runtime} -l:libcupti.so.13)
+set(gpu_flags_profile_then_misaligned ${gpu_flags_profile_then_fault})
 set(gpu_flags_cublas_leading_dimension ${shared_runtime} -l:libcublas.so.13)
 set(gpu_flags_stack_overflow ${shared_runtime} -Xptxas=-suppress-stack-size-warning)
 

@@ -1,0 +1,25 @@
+// After a profiler has attached, a fault that is no page fault stops the context and leaves no
+// record. It still gives a report and an exit. The twin's long kernel must not be taken for one.
+// expect: kind=kernel-fault|misaligned kernel=straddle timeout=10 error=any modes=sync,fast on=gpu
+#include "kernels.h"
+
+#include <cupti_callbacks.h>
+
+__global__ void straddle(char *bytes, int offset)
+{
+    *(int *)(bytes + offset) += 1;
+}
+
+static void ignore(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) {}
+
+static void run(bool bug)
+{
+    char *bytes;
+    CUpti_SubscriberHandle profiler;
+    CHECK(cudaMalloc(&bytes, 1024));
+    CHECK(cuptiSubscribe(&profiler, ignore, nullptr));
+    LAUNCH(straddle, 1, 1, 0, bytes, bug ? 1 : 4); // @launch
+    CHECK(cudaDeviceSynchronize());
+    LAUNCH(dawdle, 1, 1, 0, 5500);
+    CHECK(cudaDeviceSynchronize());
+}
