@@ -99,6 +99,7 @@ static void start(void)
 {
     settings.devices = (int)setting("SIMCUDA_DEVICES", 2, MAX_DEVICES);
     settings.memory = (size_t)setting("SIMCUDA_MEMORY_MIB", 8192, 1 << 20) << 20;
+    settings.largest_reservation = (size_t)setting("SIMCUDA_RESERVE_GIB", 1 << 17, 1 << 17) << 30;
     settings.vmm = setting("SIMCUDA_VMM", 1, 1);
     settings.fault_queue = setting("SIMCUDA_FAULT_QUEUE", 1, 1);
     settings.dumps = setting("SIMCUDA_DUMPS", 0, 1);

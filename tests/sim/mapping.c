@@ -62,7 +62,8 @@ const CUmemAllocationProp *mapping_properties(const struct region *region)
 static CUresult reserve(CUdeviceptr *address, size_t size, size_t alignment)
 {
     alignment = alignment > GRANULE ? alignment : GRANULE;
-    char *space = map_nothing(0, size + alignment);
+    char *space =
+        size > settings.largest_reservation ? MAP_FAILED : map_nothing(0, size + alignment);
     if (space == MAP_FAILED)
         return CUDA_ERROR_OUT_OF_MEMORY;
     struct reservation *reservation = sim_new(sizeof *reservation);

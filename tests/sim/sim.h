@@ -26,6 +26,7 @@ enum { MAX_DEVICES = 8, PAGE = 4096, GRANULE = 2 << 20, ARGUMENT_BYTES = 4096 };
 struct settings {
     int devices;
     size_t memory; /* of each device */
+    size_t largest_reservation;
     bool vmm, fault_queue, dumps;
 };
 extern struct settings settings;

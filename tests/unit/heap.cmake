@@ -1,0 +1,28 @@
+# The library's heap: its arithmetic alone, and the whole of it against a model.
+add_executable(heap_units unit/heap_units.c)
+target_link_libraries(heap_units PRIVATE gpuguard_core cmocka)
+add_test(NAME heap_units COMMAND heap_units)
+
+# The hooks are linked in, so that a test can call the driver and then look inside the library.
+add_library(heap_world OBJECT unit/heap_world.c)
+target_include_directories(heap_world PUBLIC "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(heap_world PUBLIC gpuguard_core sim_driver cmocka
+  INTERFACE $<TARGET_OBJECTS:gpuguard_library> $<$<BOOL:${GPUGUARD_SANITIZE}>:unwind>)
+target_link_options(heap_world INTERFACE LINKER:--wrap=incident_publish LINKER:--no-as-needed)
+
+add_executable(heap_model unit/heap_model.c)
+target_link_libraries(heap_model PRIVATE heap_world)
+add_dependencies(heap_model gpuguard_library)
+
+function(add_heap_test name program)
+  add_test(NAME heap_${name} COMMAND ${program} ${ARGN})
+  set_tests_properties(heap_${name} PROPERTIES ENVIRONMENT
+    "TSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/programs/thread-suppressions.txt'")
+endfunction()
+add_heap_test(model_sync heap_model HEAP_SEED=100)
+add_heap_test(model_fast heap_model HEAP_SEED=200 GPUGUARD_MODE=fast)
+add_heap_test(model_packed heap_model HEAP_SEED=300 GPUGUARD_MODE=fast GPUGUARD_MAX_OVERHEAD=8M)
+add_heap_test(model_no_vmm heap_model HEAP_SEED=400 SIMCUDA_VMM=0)
+add_heap_test(model_front heap_model HEAP_SEED=500 GPUGUARD_GUARD=front GPUGUARD_QUARANTINE=0)
+add_heap_test(model_slack heap_model HEAP_SEED=600 GPUGUARD_MODE=fast GPUGUARD_SLACK=1000
+  GPUGUARD_ALIGN=1)

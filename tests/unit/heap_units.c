@@ -1,0 +1,282 @@
+/* The parts of the library that need no driver: layouts, spans, fences, poison and kernel globs. */
+#include "heap_testing.h"
+
+#include "fault/kernels.h"
+#include "fault/misuse.h"
+#include "heap/bounds.h"
+#include "heap/packed.h"
+#include "journal/journal.h"
+
+#include <string.h>
+
+static void expect_layout(struct layout layout, uint64_t bytes, uint64_t offset, uint16_t front,
+                          uint16_t back)
+{
+    assert_int_equal(layout.bytes, bytes);
+    assert_int_equal(layout.offset, offset);
+    assert_int_equal(layout.front, front);
+    assert_int_equal(layout.back, back);
+}
+
+TEST(a_buffer_ends_as_near_the_guard_as_its_alignment_allows)
+{
+    settings = (struct options){.guard = GUARD_END};
+    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 2 * MIB - 1024, 4096, 24);
+    expect_layout(layout_guarded(1000, 1, ARENA_PAGE), 2 * MIB, 2 * MIB - 1000, 4096, 0);
+    expect_layout(layout_guarded(2 * MIB, 256, ARENA_PAGE), 2 * MIB, 0, 0, 0);
+    expect_layout(layout_guarded(2 * MIB + 1, 256, ARENA_PAGE), 4 * MIB, 2 * MIB - 256, 4096, 255);
+    settings.slack = 100;
+    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 2 * MIB - 1280, 4096, 280);
+    expect_layout(layout_guarded(2 * MIB, 4, ARENA_PAGE), 4 * MIB, 2 * MIB - 100, 4096, 100);
+}
+
+TEST(a_front_guard_leaves_the_canary_behind)
+{
+    settings = (struct options){.guard = GUARD_FRONT};
+    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 0, 0, 4096);
+    struct layout full = layout_guarded(2 * MIB - 8, 256, ARENA_PAGE);
+    expect_layout(full, 2 * MIB, 0, 0, 8);
+    expect_layout(layout_stretched(full, 4 * MIB), 4 * MIB, 0, 0, 4096);
+}
+
+static void expect_sound(struct layout layout, uint64_t size, uint64_t align)
+{
+    assert_int_equal(layout.size, size);
+    assert_int_equal(layout.offset % align, 0);
+    assert_true(layout.front <= layout.offset);
+    assert_true(layout.offset + size + most(layout.back, settings.slack) <= layout.bytes);
+}
+
+TEST(every_layout_holds_its_buffer_and_canaries)
+{
+    uint64_t seed = 1;
+    for (int i = 0; i < 100000; i++) {
+        uint64_t size = 1 + random_below(&seed, UINT64_C(1) << random_below(&seed, 40));
+        uint64_t align = UINT64_C(1) << random_below(&seed, 22);
+        settings.slack = random_below(&seed, UINT64_C(1) << random_below(&seed, 24));
+        settings.guard = (int)random_below(&seed, 2);
+
+        struct layout tight = layout_guarded(size, align, ARENA_PAGE);
+        struct layout loose = layout_stretched(tight, tight.bytes + i % 3 * ARENA_PAGE);
+        expect_sound(tight, size, align);
+        expect_sound(loose, size, align);
+        assert_true(tight.bytes - size - settings.slack < ARENA_PAGE);
+        assert_int_equal(loose.bytes - loose.surplus, tight.bytes);
+        uint64_t behind = loose.bytes - loose.offset - size - settings.slack;
+        assert_true(settings.guard == GUARD_END ? behind < align : loose.offset == 0);
+
+        struct layout cell = layout_packed(size, align);
+        expect_sound(cell, size, align);
+        assert_true(cell.front >= 256 && cell.back >= 64 && cell.bytes % align == 0);
+        assert_true(ARENA_PAGE % cell.bytes == 0 || cell.bytes % ARENA_PAGE == 0);
+    }
+}
+
+static uint64_t length_of(struct box box)
+{
+    return span_of_box(4096, box, ACCESS_READ, true).length;
+}
+
+TEST(a_span_ends_with_the_last_row)
+{
+    assert_int_equal(length_of((struct box){10, 1, 1, 512, 0}), 10);
+    assert_int_equal(length_of((struct box){10, 3, 1, 512, 0}), 2 * 512 + 10);
+    assert_int_equal(length_of((struct box){10, 3, 2, 512, 8}), (8 + 2) * 512 + 10);
+    assert_int_equal(length_of((struct box){10, 3, 2, 0, 0}), 60);
+    assert_int_equal(length_of((struct box){0, 3, 2, 512, 8}), 0);
+    assert_int_equal(length_of((struct box){10, 0, 2, 512, 8}), 0);
+    assert_int_equal(length_of((struct box){10, 3, 0, 512, 8}), 0);
+}
+
+TEST(a_span_too_long_for_64_bits_does_not_wrap)
+{
+    const uint64_t half = UINT64_C(1) << 63;
+    assert_int_equal(length_of((struct box){1, 1, 3, 1, half}), UINT64_MAX);
+    assert_int_equal(length_of((struct box){1, half + 1, 2, 1, half}), UINT64_MAX);
+    assert_int_equal(length_of((struct box){1, 3, 1, half, 0}), UINT64_MAX);
+    assert_int_equal(length_of((struct box){half, 2, 1, half, 0}), UINT64_MAX);
+    assert_int_equal(length_of((struct box){1, 2, 1, half, 0}), half + 1);
+}
+
+static struct canary_mailbox mailbox;
+static struct context context = {.mailbox = &mailbox};
+static struct lane lanes[FENCE_SET_SIZE + 1];
+
+static int clear_lanes(__attribute__((unused)) void **unused)
+{
+    context.ended = false;
+    for (uint32_t i = 0; i < LENGTH(lanes); i++) {
+        lanes[i] = (struct lane){.context = &context, .index = i};
+        mailbox.markers[i] = 0;
+    }
+    return 0;
+}
+
+TEST(a_fence_passes_by_marker_by_wait_or_with_its_context)
+{
+    assert_true(fence_passed((struct fence){0}));
+    struct fence fence = fence_next(&lanes[0]);
+    assert_false(fence_passed(fence));
+    assert_true(fence_precedes(fence, &lanes[0]));
+    assert_false(fence_precedes(fence, &lanes[1]) || fence_precedes(fence, NULL));
+    mailbox.markers[1] = 9;
+    assert_false(fence_passed(fence));
+    mailbox.markers[0] = fence.marker;
+    assert_true(fence_precedes(fence, NULL));
+
+    lane_confirm(&lanes[0], 5);
+    lane_confirm(&lanes[0], 3);
+    assert_true(fence_passed((struct fence){&lanes[0], 5}));
+    assert_false(fence_passed((struct fence){&lanes[0], 6}));
+    context.ended = true;
+    assert_true(fence_passed((struct fence){&lanes[0], 6}));
+}
+
+TEST(a_fence_set_never_forgets_an_open_fence)
+{
+    struct fence_set set = {0};
+    for (int i = 0; i < FENCE_SET_SIZE; i++)
+        assert_true(fence_set_add(&set, (struct fence){&lanes[i], 1}));
+    struct fence extra = {&lanes[FENCE_SET_SIZE], 1};
+    assert_false(fence_set_add(&set, extra));
+    assert_true(fence_set_add(&set, (struct fence){&lanes[2], 2}));
+    for (int i = 0; i < FENCE_SET_SIZE; i++)
+        mailbox.markers[i] = 1;
+    assert_true(fence_set_precedes(&set, &lanes[2]));
+    assert_false(fence_set_precedes(&set, NULL));
+
+    assert_true(fence_set_add(&set, extra));
+    assert_false(fence_set_precedes(&set, &lanes[2]) || fence_set_precedes(&set, extra.lane));
+    mailbox.markers[2] = 2;
+    assert_true(fence_set_precedes(&set, extra.lane));
+}
+
+#define ARENA (1024 * GIB)
+#define ELSEWHERE (64 * GIB)
+
+static int start_bounds(__attribute__((unused)) void **unused)
+{
+    bounds_start();
+    bounds_set_arena(ARENA, 4 * ACCESS_UNIT_BYTES);
+    return 0;
+}
+
+/* Reads the table by the rules of access.h. */
+static bool forbidden(uint64_t address)
+{
+    const struct access_table *table = bounds_table;
+    if (address - table->arena_start < table->arena_size) {
+        struct access_bounds unit = table->units[(address - ARENA) / ACCESS_UNIT_BYTES];
+        if (address < unit.begin || address >= (unit.end & ~ACCESS_LOOK_CLOSER))
+            return true;
+        if (!(unit.end & ACCESS_LOOK_CLOSER))
+            return false;
+    } else if (address - table->poison_start >= table->poison_size) {
+        return false;
+    }
+    uint64_t page = address / ACCESS_PAGE_BYTES, byte = address % ACCESS_PAGE_BYTES;
+    for (uint32_t way = ACCESS_FIRST_WAY(page), i = 0; i < ACCESS_WAYS; way++, i++) {
+        if (table->pages[way] == page)
+            return table->poison[way][byte / 32] >> byte % 32 & 1;
+    }
+    return false;
+}
+
+TEST(poison_is_exact_to_the_byte)
+{
+    static bool expected[5 * ACCESS_PAGE_BYTES];
+    uint64_t seed = 2;
+    for (int i = 0; i < 300; i++) {
+        uint64_t begin = random_below(&seed, sizeof expected);
+        uint64_t size = random_below(&seed, least(sizeof expected - begin, 2 << i % 14));
+        bool poisoned = random_below(&seed, 2);
+        bounds_poison(ELSEWHERE + begin, size, poisoned);
+        memset(expected + begin, poisoned, size);
+        for (uint64_t at = 0; at < sizeof expected; at++)
+            assert_true(forbidden(ELSEWHERE + at) == expected[at]);
+    }
+    bounds_poison(ELSEWHERE, sizeof expected, false);
+}
+
+TEST(a_full_bucket_allows_until_a_page_is_clean_again)
+{
+    uint64_t rivals[ACCESS_WAYS + 1], first = 2 * ELSEWHERE / ACCESS_PAGE_BYTES;
+    for (uint64_t page = first, count = 0; count < LENGTH(rivals); page++) {
+        if (ACCESS_FIRST_WAY(page) == ACCESS_FIRST_WAY(first))
+            rivals[count++] = page * ACCESS_PAGE_BYTES;
+    }
+    for (size_t i = 0; i < LENGTH(rivals); i++)
+        bounds_poison(rivals[i], 8, true);
+    for (size_t i = 0; i < LENGTH(rivals); i++)
+        assert_int_equal(forbidden(rivals[i]), i < ACCESS_WAYS);
+    bounds_poison(rivals[3], 8, false);
+    bounds_poison(rivals[ACCESS_WAYS] + 8, 1, true);
+    assert_true(forbidden(rivals[ACCESS_WAYS] + 8));
+    assert_false(forbidden(rivals[ACCESS_WAYS]) || forbidden(rivals[3] + 8));
+}
+
+static void occupy_and_probe(enum block_kind kind, struct layout layout, const struct slot *slot)
+{
+    bounds_occupy(&(struct block){.kind = kind, .layout = layout}, slot);
+    uint64_t begin = slot->base + layout.offset, end = begin + layout.size + settings.slack;
+    for (uint64_t at = begin - layout.front; at < end + 32; at++)
+        assert_int_equal(forbidden(at), at < begin || at >= end);
+}
+
+TEST(a_buffer_and_its_slack_are_all_that_is_allowed)
+{
+    settings = (struct options){.slack = 16};
+    struct slot view = {.start = ARENA, .span = 2 * ACCESS_UNIT_BYTES, .base = ARENA + 512 * MIB};
+    occupy_and_probe(BLOCK_GUARDED, layout_guarded(2 * MIB + 5, 256, ARENA_PAGE), &view);
+
+    struct slot chunk = {.start = ARENA + 2 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
+    struct slot cell = {.base = chunk.start + 256 * MIB, .bytes = 2048};
+    bounds_allow(&chunk, cell.base, cell.base + ARENA_PAGE);
+    occupy_and_probe(BLOCK_PACKED, layout_packed(800, 256), &cell);
+    occupy_and_probe(BLOCK_PACKED, layout_packed(1700, 256), &cell);
+    bounds_vacate(&(struct block){.kind = BLOCK_PACKED}, &cell);
+    for (uint64_t at = 0; at < cell.bytes; at++)
+        assert_false(forbidden(cell.base + at));
+}
+
+static bool selected(const char *kernel, const char *skip, const char *name)
+{
+    settings = (struct options){.kernel = kernel, .skip_kernel = skip};
+    return kernel_name_selected(name);
+}
+
+TEST(a_glob_fits_any_spelling_of_a_kernel)
+{
+    const char *scale = "_ZN3ops5scaleIfEEvPT_i"; /* void ops::scale<float>(float*, int) */
+    const char *fitting[] = {"scale",    "ops::scale",     "sc?le",
+                             "_ZN3ops*", "*scale<float>*", "other|scale"};
+    const char *others[] = {"scal", "ops", "float", "Scale", "other|", "scale<int>*"};
+    for (size_t i = 0; i < LENGTH(fitting); i++) {
+        assert_true(selected(fitting[i], NULL, scale) && !selected(NULL, fitting[i], scale));
+        assert_true(!selected(others[i], NULL, scale) && selected(NULL, others[i], scale));
+    }
+    assert_true(selected(NULL, NULL, scale));
+    assert_false(selected("ops::*", "scale", scale));
+    assert_true(selected("fill", NULL, "_ZN12_GLOBAL__N_14fillEPi"));
+    assert_true(selected("triton_*", NULL, "triton_poi_0"));
+    assert_true(selected("_Z*", NULL, "_Zbroken"));
+    assert_false(selected("fill", NULL, ""));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_buffer_ends_as_near_the_guard_as_its_alignment_allows),
+        cmocka_unit_test(a_front_guard_leaves_the_canary_behind),
+        cmocka_unit_test(every_layout_holds_its_buffer_and_canaries),
+        cmocka_unit_test(a_span_ends_with_the_last_row),
+        cmocka_unit_test(a_span_too_long_for_64_bits_does_not_wrap),
+        cmocka_unit_test_setup(a_fence_passes_by_marker_by_wait_or_with_its_context, clear_lanes),
+        cmocka_unit_test_setup(a_fence_set_never_forgets_an_open_fence, clear_lanes),
+        cmocka_unit_test(poison_is_exact_to_the_byte),
+        cmocka_unit_test(a_full_bucket_allows_until_a_page_is_clean_again),
+        cmocka_unit_test(a_buffer_and_its_slack_are_all_that_is_allowed),
+        cmocka_unit_test(a_glob_fits_any_spelling_of_a_kernel),
+    };
+    return cmocka_run_group_tests(tests, start_bounds, NULL);
+}
