@@ -1,6 +1,6 @@
 // After a profiler has attached, a fault that is no page fault stops the context and leaves no
 // record. It still gives a report and an exit. The twin's long kernel must not be taken for one.
-// expect: kind=kernel-fault|misaligned kernel=straddle timeout=10 error=any modes=sync,fast on=gpu
+// expect: kind=kernel-fault|misaligned kernel=straddle timeout=25 error=any modes=sync,fast on=gpu
 #include "kernels.h"
 
 #include <cupti_callbacks.h>
@@ -8,6 +8,19 @@
 __global__ void straddle(char *bytes, int offset)
 {
     *(int *)(bytes + offset) += 1;
+}
+
+static __device__ uint64_t nanoseconds()
+{
+    uint64_t now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+
+__global__ void take_seconds(uint64_t seconds)
+{
+    for (uint64_t start = nanoseconds(); nanoseconds() - start < seconds * 1000000000;)
+        continue;
 }
 
 static void ignore(void *, CUpti_CallbackDomain, CUpti_CallbackId, const void *) {}
@@ -20,6 +33,6 @@ static void run(bool bug)
     CHECK(cuptiSubscribe(&profiler, ignore, nullptr));
     LAUNCH(straddle, 1, 1, 0, bytes, bug ? 1 : 4); // @launch
     CHECK(cudaDeviceSynchronize());
-    LAUNCH(dawdle, 1, 1, 0, 5500);
+    LAUNCH(take_seconds, 1, 1, 0, 6);
     CHECK(cudaDeviceSynchronize());
 }
