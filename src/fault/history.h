@@ -23,8 +23,6 @@ struct launch {
     uint32_t grid[3], block[3];
     uint32_t shared_bytes;
     uint32_t stack;
-    bool checked_at_once; /* else its marker may be a plain write, which a late fault does not stop
-                           */
 
     uint64_t position; /* of the next two in the history's storage */
     unsigned char *arguments;
@@ -34,6 +32,9 @@ struct launch {
     uint64_t replay;   /* its serial number */
     uint64_t counters; /* if it ran with checks between its nodes: where they count, */
     uint32_t round;    /* and to what */
+
+    bool checked_at_once; /* else its marker may be a plain write, which a late fault does not stop
+                           */
 };
 
 /* Fills in all but the id, the fence and the stack. The arguments and buffers are in storage that

@@ -86,6 +86,7 @@ void cache_remove(struct block *block)
     }
     DL_DELETE2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
     DL_DELETE2(block->same_bytes.bucket->blocks, block, same_bytes.prev, same_bytes.next);
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
     DL_DELETE(block->device->cached, block);
     block->device->cached_bytes -= block->layout.bytes;
 }

@@ -149,12 +149,13 @@ static void let_go(struct allocation *allocation)
 
 void keeper_collect(void)
 {
-    struct keeper *keeper, *next_keeper;
     struct kept *kept, *next;
-    LL_FOREACH_SAFE (keepers, keeper, next_keeper) {
-        if (!keeper->gone)
+    for (struct keeper **link = &keepers, *keeper; (keeper = *link);) {
+        if (!keeper->gone) {
+            link = &keeper->next;
             continue;
-        LL_DELETE(keepers, keeper);
+        }
+        *link = keeper->next;
         LL_FOREACH_SAFE (keeper->buffers, kept, next) {
             let_go(kept->allocation);
             free(kept);

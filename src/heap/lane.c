@@ -8,7 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#define HASH_FUNCTION(key, size, hash) ((hash) = hash_of((const struct lane_key *)(key)))
 #include <uthash.h>
+
+static unsigned hash_of(const struct lane_key *key)
+{
+    return (unsigned)hash_mix(hash_mix((uintptr_t)key->stream, (uintptr_t)key->context),
+                              (uint64_t)key->thread);
+}
 
 struct lane_entry {
     struct lane_key key;

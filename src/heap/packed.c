@@ -82,6 +82,7 @@ struct block *packed_create(struct device *device, struct context *context, stru
     while (chunk->cells[chunk->cursor])
         chunk->cursor = (chunk->cursor + 1) % cell_count(chunk);
     if (++chunk->used == cell_count(chunk))
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
         DL_DELETE(*list, chunk);
 
     uint64_t base = chunk->slot->base + chunk->cursor * layout.bytes;
@@ -110,6 +111,7 @@ void packed_release(struct block *block)
     if (chunk->used > 0)
         return;
 
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
     DL_DELETE(*list, chunk);
     if (chunk->context) {
         DL_APPEND(empty, chunk);

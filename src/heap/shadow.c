@@ -31,9 +31,9 @@ static struct allocation *new_record(void)
     if (remembered_count < REMEMBERED)
         return journal_calloc(1, sizeof(struct allocation));
     struct allocation *oldest = remembered;
+    prefetch(oldest->next, sizeof *oldest);
     DL_DELETE(remembered, oldest);
     remembered_count--;
-    prefetch(remembered->next, sizeof *oldest);
     free(oldest->name);
     return oldest;
 }

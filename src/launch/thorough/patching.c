@@ -9,7 +9,7 @@
 #include "launch/thorough/variables.h"
 #include "stacks/stacks.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9 };
 
@@ -83,7 +83,10 @@ static void equip(struct context *context)
 static struct known_function *function_for(CUfunction handle, struct kernel *kernel,
                                            struct context *context)
 {
-    struct function_key key = {handle, context};
+    struct function_key key;
+    memset(&key, 0, sizeof key);
+    key.handle = handle;
+    key.context = context;
     struct known_function *known;
     HASH_FIND(hh, functions, &key, sizeof key, known);
     if (known && !known->module->unloaded)
@@ -124,17 +127,17 @@ static bool only_global_accesses(void)
 static void patch(struct module *module, struct context *context)
 {
     static const struct {
-        Sanitizer_InstructionId instruction;
         const char *patch;
+        Sanitizer_InstructionId instruction;
         bool global;
     } patches[] = {
-        {SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, "gpuguard_global", true},
-        {SANITIZER_INSTRUCTION_MEMCPY_ASYNC, "gpuguard_async_copy", true},
-        {SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, "gpuguard_bulk_read", true},
-        {SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, "gpuguard_bulk_write", true},
-        {SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, "gpuguard_bulk_write", true},
-        {SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, "gpuguard_shared", false},
-        {SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, "gpuguard_local", false},
+        {"gpuguard_global", SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
+        {"gpuguard_async_copy", SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
+        {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
+        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
+        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
+        {"gpuguard_shared", SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
+        {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
     };
     bool only_global = only_global_accesses();
     for (size_t i = 0; i < LENGTH(patches); i++) {

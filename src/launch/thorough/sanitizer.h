@@ -9,9 +9,9 @@
 #define SANITIZER_FUNCTIONS(X)                                                                     \
     X(sanitizerSubscribe)                                                                          \
     X(sanitizerEnableCallback)                                                                     \
-    X(sanitizerGetResultString) X(sanitizerAddPatches) X(sanitizerPatchInstructions)               \
-        X(sanitizerPatchModule) X(sanitizerUnpatchModule) X(sanitizerSetCallbackData)              \
-            X(sanitizerGetFunctionPcAndSize)
+    X(sanitizerGetResultString)                                                                    \
+    X(sanitizerAddPatches) X(sanitizerPatchInstructions) X(sanitizerPatchModule)                   \
+        X(sanitizerUnpatchModule) X(sanitizerSetCallbackData) X(sanitizerGetFunctionPcAndSize)
 
 struct sanitizer {
 #define MEMBER(name) __typeof__(name) *name;
