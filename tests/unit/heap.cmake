@@ -7,7 +7,10 @@ add_test(NAME heap_units COMMAND heap_units)
 add_library(heap_world OBJECT unit/heap_world.c)
 target_include_directories(heap_world PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(heap_world PUBLIC gpuguard_core sim_driver cmocka
-  INTERFACE $<TARGET_OBJECTS:gpuguard_library> $<$<BOOL:${GPUGUARD_SANITIZE}>:unwind>)
+  INTERFACE $<TARGET_OBJECTS:gpuguard_library>)
+if(GPUGUARD_SANITIZE)
+  target_link_libraries(heap_world INTERFACE unwind)
+endif()
 target_link_options(heap_world INTERFACE LINKER:--wrap=incident_publish LINKER:--no-as-needed)
 
 add_executable(heap_model unit/heap_model.c)

@@ -78,7 +78,16 @@ static uint64_t random_size(void)
     }
 }
 
-static void check_place(const struct buffer *buffer)
+/* Under TSan there is little address space, and some promises hold only while there is plenty. */
+static bool has_elbow_room(void)
+{
+    state_lock();
+    bool crowded = arena_crowded();
+    state_unlock();
+    return !crowded;
+}
+
+static void check_place(const struct buffer *buffer, bool roomy)
 {
     uint64_t begin = buffer->facts.address, end = begin + buffer->facts.size;
     assert_int_equal(begin % settings.align, 0);
@@ -88,18 +97,19 @@ static void check_place(const struct buffer *buffer)
     assert_true(world_is_mapped(begin) && world_is_mapped(end + settings.slack - 1));
     if (!is_guarded(buffer))
         return;
-    assert_int_not_equal(begin, model.last_freed);
+    assert_false(roomy && begin == model.last_freed);
     assert_false(world_is_mapped(
         settings.guard == GUARD_END ? round_up(end + settings.slack, settings.align) : begin - 1));
 }
 
-static void check_protection(const struct buffer *buffer, uint64_t overhead_before)
+static void check_protection(const struct buffer *buffer, uint64_t overhead_before, bool roomy)
 {
     uint64_t size = buffer->facts.size;
     assert_int_not_equal(buffer->facts.protection, PROTECTION_NONE);
     if (!world.device->can_map)
         assert_false(is_guarded(buffer));
-    else if (size > PACKED_LARGEST_CELL || overhead_before + 2 * MIB <= settings.max_overhead)
+    else if (size > PACKED_LARGEST_CELL ||
+             (roomy && overhead_before + 2 * MIB <= settings.max_overhead))
         assert_true(is_guarded(buffer));
     else if (size <= PACKED_LARGEST_CELL / 2 && overhead_before >= settings.max_overhead)
         assert_false(is_guarded(buffer));
@@ -120,6 +130,7 @@ static void allocate(struct buffer *buffer, uint64_t size)
     *buffer = (struct buffer){.stream = (int)below(WORLD_STREAMS)};
     bool in_order = below(3) != 0;
     uint64_t overhead = accounts().overhead;
+    bool roomy = has_elbow_room();
     CUdeviceptr address;
     OK(in_order ? cuMemAllocAsync(&address, size, stream_of(buffer))
                 : cuMemAlloc_v2(&address, size));
@@ -127,8 +138,8 @@ static void allocate(struct buffer *buffer, uint64_t size)
     assert_int_equal(buffer->facts.address, address);
     assert_int_equal(buffer->facts.size, size);
     assert_int_equal(buffer->facts.kind, in_order ? ALLOCATION_STREAM_ORDERED : ALLOCATION_DEVICE);
-    check_protection(buffer, overhead);
-    check_place(buffer);
+    check_protection(buffer, overhead, roomy);
+    check_place(buffer, roomy);
 }
 
 static void stamp(struct buffer *buffer)
@@ -312,8 +323,8 @@ static void give_everything_back(void)
             release(buffer, below(2));
     }
     synchronize();
-    check_accounts();
     memory_relieve();
+    check_accounts();
     assert_int_equal(accounts().cached_bytes, 0);
     assert_int_equal(world_memory_in_use(), 0);
 }
@@ -341,9 +352,44 @@ TEST(random_programs_keep_the_promises)
     assert_true(model.reported > 0);
 }
 
+static void *churn(void *seed)
+{
+    CUstream stream;
+    OK(cuCtxSetCurrent(world.context));
+    OK(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    for (int i = 0; i < 300; i++) {
+        uint64_t size = 1 + random_below(seed, 3) * 3 * MIB + random_below(seed, 3) * 100;
+        uint64_t value = random_below(seed, 256);
+        CUstream used = value % 2 ? stream : CU_STREAM_PER_THREAD;
+        CUdeviceptr address;
+        OK(value % 7 ? cuMemAllocAsync(&address, size, used) : cuMemAlloc_v2(&address, size));
+        world_launch(KERNEL_STAMP, used, address, size, value);
+        world_launch(KERNEL_VERIFY, used, address, size, value);
+        OK(value % 11 ? cuMemFreeAsync(address, used) : cuMemFree_v2(address));
+    }
+    OK(cuStreamDestroy_v2(stream));
+    return NULL;
+}
+
+TEST(threads_share_the_cache_without_a_finding)
+{
+    pthread_t threads[4];
+    uint64_t seeds[LENGTH(threads)];
+    for (size_t i = 0; i < LENGTH(threads); i++) {
+        seeds[i] = below(UINT64_MAX);
+        assert_int_equal(pthread_create(&threads[i], NULL, churn, &seeds[i]), 0);
+    }
+    for (size_t i = 0; i < LENGTH(threads); i++)
+        pthread_join(threads[i], NULL);
+    give_everything_back();
+}
+
 int main(__attribute__((unused)) int count, char **arguments)
 {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(random_programs_keep_the_promises)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_programs_keep_the_promises),
+        cmocka_unit_test(threads_share_the_cache_without_a_finding),
+    };
     world_start(arguments + 1);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     world_stop();

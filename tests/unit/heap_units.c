@@ -100,12 +100,13 @@ TEST(a_span_too_long_for_64_bits_does_not_wrap)
 
 static struct canary_mailbox mailbox;
 static struct context context = {.mailbox = &mailbox};
-static struct lane lanes[FENCE_SET_SIZE + 1];
+static struct lane *lanes;
 
 static int clear_lanes(__attribute__((unused)) void **unused)
 {
     context.ended = false;
-    for (uint32_t i = 0; i < LENGTH(lanes); i++) {
+    lanes = lanes ? lanes : journal_calloc(FENCE_SET_SIZE + 1, sizeof *lanes);
+    for (uint32_t i = 0; i <= FENCE_SET_SIZE; i++) {
         lanes[i] = (struct lane){.context = &context, .index = i};
         mailbox.markers[i] = 0;
     }

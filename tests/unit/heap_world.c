@@ -62,9 +62,15 @@ DEVICE_CODE void visit_edges(const struct arguments *given, bool write)
     world.spoiled += spoiled;
 }
 
-#define KERNEL(name)                                                                               \
-    DEVICE_CODE void name(__attribute__((unused)) const struct sim_thread *thread,                 \
-                          const unsigned char *bytes)
+#define KERNEL(function)                                                                           \
+    static void function(const struct sim_thread *, const unsigned char *);                        \
+    static const struct sim_kernel function##_image = {.magic = SIM_KERNEL_MAGIC,                  \
+                                                       .name = #function,                          \
+                                                       .run = function,                            \
+                                                       .argument_count = 3,                        \
+                                                       .arguments = {{0, 8}, {8, 8}, {16, 8}}};    \
+    DEVICE_CODE void function(__attribute__((unused)) const struct sim_thread *thread,             \
+                              const unsigned char *bytes)
 #define GIVEN ((const struct arguments *)bytes)
 
 KERNEL(stamp)
@@ -87,16 +93,10 @@ KERNEL(linger)
     clock_sleep(GIVEN->amount);
 }
 
-#define IMAGE(function)                                                                            \
-    {                                                                                              \
-        .magic = SIM_KERNEL_MAGIC, .name = #function, .run = function, .argument_count = 3,        \
-        .arguments = {{0, 8}, {8, 8}, {16, 8}},                                                    \
-    }
-
 static void enter(void)
 {
-    static const struct sim_kernel images[] = {IMAGE(stamp), IMAGE(verify), IMAGE(poke),
-                                               IMAGE(linger)};
+    static const struct sim_kernel *const images[] = {&stamp_image, &verify_image, &poke_image,
+                                                      &linger_image};
     OK(cuDevicePrimaryCtxRetain(&world.context, 0));
     OK(cuCtxSetCurrent(world.context));
     world.device = device_get(0);
@@ -104,8 +104,8 @@ static void enter(void)
         OK(cuStreamCreate(&world.streams[i], CU_STREAM_NON_BLOCKING));
     for (int i = 0; i < KERNEL_COUNT; i++) {
         CUmodule module;
-        OK(cuModuleLoadData(&module, &images[i]));
-        OK(cuModuleGetFunction(&world.kernels[i], module, images[i].name));
+        OK(cuModuleLoadData(&module, images[i]));
+        OK(cuModuleGetFunction(&world.kernels[i], module, images[i]->name));
     }
 }
 
