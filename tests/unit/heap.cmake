@@ -17,10 +17,12 @@ add_executable(heap_model unit/heap_model.c)
 target_link_libraries(heap_model PRIVATE heap_world)
 add_dependencies(heap_model gpuguard_library)
 
+# LeakSanitizer can guess the bounds of dynamic thread-local storage wrongly, and then crashes.
+set(heap_environment ASAN_OPTIONS=intercept_tls_get_addr=0
+  "TSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/programs/thread-suppressions.txt'")
 function(add_heap_test name program)
   add_test(NAME heap_${name} COMMAND ${program} ${ARGN})
-  set_tests_properties(heap_${name} PROPERTIES ENVIRONMENT
-    "TSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/programs/thread-suppressions.txt'")
+  set_tests_properties(heap_${name} PROPERTIES ENVIRONMENT "${heap_environment}")
 endfunction()
 add_heap_test(model_sync heap_model HEAP_SEED=100)
 add_heap_test(model_fast heap_model HEAP_SEED=200 GPUGUARD_MODE=fast)
