@@ -179,6 +179,9 @@ static void report(struct record_incident facts)
     }
     if (!accesses_explain(&facts))
         publish(facts, dump);
+    /* After dumping a stack overflow, the process has been seen to crash on its way out. */
+    if (dump)
+        incidents_survive_crash();
     free(dump);
 
     reported = (CUresult)facts.error;

@@ -262,6 +262,20 @@ void incidents_halt(void)
     journal_exit(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
 }
 
+static void conclude_after_crash(int signal_number)
+{
+    journal_exit(incidents_conclude(128 + signal_number));
+}
+
+void incidents_survive_crash(void)
+{
+    struct sigaction action = {.sa_handler = conclude_after_crash, .sa_flags = (int)SA_RESETHAND},
+                     current;
+    if (!journal_has_runner() && sigaction(SIGSEGV, NULL, &current) == 0 &&
+        current.sa_handler == SIG_DFL)
+        sigaction(SIGSEGV, &action, NULL);
+}
+
 /* The kernel copies the byte, so a bad address is an error and not a signal. */
 bool incident_address_is_host(uint64_t address)
 {

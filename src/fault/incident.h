@@ -40,5 +40,9 @@ int incidents_conclude(int status);
 /* Ends a process that cannot or must not go on after an error. */
 _Noreturn void incidents_halt(void);
 
+/* With no runner, keeps a crash from costing the summary and the exit status. Leaves a handler of
+ * the program's own alone. */
+void incidents_survive_crash(void);
+
 /* Whether the CPU can read the address. */
 bool incident_address_is_host(uint64_t address);

@@ -84,6 +84,7 @@ void cache_remove(struct block *block)
         prefetch(next->views[(next->turn + 1) % BLOCK_VIEWS], sizeof(struct slot));
         prefetch(next->same_layout.next, sizeof *next);
     }
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
     DL_DELETE2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
     DL_DELETE2(block->same_bytes.bucket->blocks, block, same_bytes.prev, same_bytes.next);
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */

@@ -92,8 +92,17 @@ EXPORT void _exit(int status)
     journal_exit(status);
 }
 
+static void skip_inherited_handlers(int status, __attribute__((unused)) void *unused)
+{
+    fcloseall();
+    journal_exit(status);
+}
+
+/* The Sanitizer API's exit handlers would take the patches away from under the parent. */
 static void after_fork_in_child(void)
 {
+    if (settings.thorough && !forked)
+        on_exit(skip_inherited_handlers, NULL);
     hooks_active = false;
     forked = true;
 }
