@@ -159,3 +159,8 @@ bool arena_crowded(void)
 {
     return mapped_units > unit_count / 2;
 }
+
+bool arena_nearly_full(void)
+{
+    return mapped_units > unit_count - unit_count / 4;
+}

@@ -30,5 +30,8 @@ struct slot *arena_find(uint64_t address);
 /* Whether more than half of the address space is mapped slots and their gaps. */
 bool arena_crowded(void);
 
+/* Whether what is left has to be kept for large buffers and for chunks. */
+bool arena_nearly_full(void);
+
 /* Gives each device in the mask access to the range. */
 CUresult arena_set_access(uint64_t base, uint64_t bytes, uint64_t devices);

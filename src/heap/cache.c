@@ -120,10 +120,17 @@ static bool reachable(const struct block *block)
     return block->chunk->context->handle == current;
 }
 
+/* A plain marker can pass the free while the check of the last tenant is still to be queued. */
+static bool due_elsewhere(const struct block *block, const struct lane *lane)
+{
+    return block->due_on && block->due_on != lane && block->clean != state.clock;
+}
+
 static bool available(const struct block *block, const struct lane *lane)
 {
     return !quarantined(block) && fence_precedes(block->freed, lane) &&
-           fence_set_precedes(&block->checks, lane) && reachable(block);
+           fence_set_precedes(&block->checks, lane) && !due_elsewhere(block, lane) &&
+           reachable(block);
 }
 
 /* The sizes of a training step peak at different times. Lending one size's blocks to another keeps
@@ -179,7 +186,7 @@ static struct block *victim(const struct device *device, uint64_t wanted)
     uint64_t now = clock_coarse();
     struct block *block, *best = NULL;
     DL_FOREACH (device->cached, block) {
-        if (!fence_passed(block->freed))
+        if (!fence_passed(block->freed) || due_elsewhere(block, NULL))
             continue;
         if (now - block->cached_at_time > STALE_AFTER)
             return block;

@@ -132,7 +132,7 @@ static struct allocation *place_as_well_as_possible(const struct heap_request *r
     bool affordable = device->overhead + guarded.bytes - guarded.size <= settings.max_overhead;
 
     struct allocation *allocation = NULL;
-    if (device->can_map && (affordable || !small))
+    if (device->can_map && ((affordable && !arena_nearly_full()) || !small))
         allocation = place(request, BLOCK_GUARDED, guarded);
     if (allocation || (device->can_map && !small))
         return allocation;
@@ -140,6 +140,10 @@ static struct allocation *place_as_well_as_possible(const struct heap_request *r
     if (device->can_map && !affordable && !noted)
         noted = journal_note("Some small buffers have only canaries, which miss reads: their guard "
                              "pages would have cost more than --max-overhead.");
+    static bool noted_space;
+    if (affordable && arena_nearly_full() && !noted_space)
+        noted_space = journal_note("Some small buffers have only canaries, which miss reads: "
+                                   "address space for their guard pages ran short.");
     return place(request, BLOCK_PACKED, packed);
 }
 
@@ -209,10 +213,12 @@ void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32
         canaries_request(lane, allocation);
     if (block->kind == BLOCK_GUARDED && allowance_take(&prompt_unmaps, 1))
         must_flush = true;
+    /* No other thread can queue the marker that would let a large block go. */
+    bool must_mark = lane->key.thread && block->layout.bytes > ARENA_PAGE;
     heap_free(allocation, fence_next(lane), ALLOCATION_FREED, stack);
     if (must_flush)
         block_doom_view(allocation->slot);
-    must_flush |= lane->window_size >= 2 * CANARY_TASKS;
+    must_flush |= must_mark || lane->window_size >= 2 * CANARY_TASKS;
     state_unlock();
 
     if (must_flush) {
@@ -237,6 +243,14 @@ void heap_leave_context(struct context *context)
         lane_retire(context->lanes[i]);
 }
 
+static bool has_context(const struct device *device)
+{
+    const struct context *context = contexts;
+    while (context && (context->ended || context->device != device))
+        context = context->next;
+    return context != NULL;
+}
+
 void heap_end_context(struct context *context, uint32_t stack)
 {
     heap_leave_context(context);
@@ -253,7 +267,8 @@ void heap_end_context(struct context *context, uint32_t stack)
         else if (context->error && allocation->block && allocation->block->kind <= BLOCK_PACKED)
             rearm(allocation->block);
     }
-    device->peers = 0;
+    if (!has_context(device))
+        device->peers = 0;
     pool_forget_current();
     keeper_collect();
     cache_trim(device, 0);

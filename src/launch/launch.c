@@ -77,6 +77,19 @@ static bool doom_stale_buffers(const struct launch *launch, struct fence *fence)
     return direct;
 }
 
+/* A buffer that has moved to another stream gets its canaries only once the stream that it came
+ * from is known to have finished with the block's previous tenant. */
+static struct fence bar_to_arming(const struct launch *launch, const struct lane *lane)
+{
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        const struct block *block = launch->buffers[i]->block;
+        if (block && !block->armed && allocation_live(launch->buffers[i]) &&
+            !fence_precedes(block->freed, lane))
+            return block->freed;
+    }
+    return (struct fence){0};
+}
+
 void launch_unmap_freed(struct fence fence, bool insist)
 {
     state_lock();
@@ -173,7 +186,11 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
                                                   kernel->suspect || launch_can_spare(1));
     struct fence freed = arena_doomed_fence();
     bool insist = doom_stale_buffers(&launch, &freed);
+    struct fence bar =
+        settings.mode == MODE_SYNC ? bar_to_arming(&launch, lane) : (struct fence){0};
     state_unlock();
+    if (bar.lane)
+        launch_unmap_freed(bar, false);
     if (freed.lane)
         launch_unmap_freed(freed, insist);
 

@@ -36,6 +36,8 @@ bool memory_relieve(void)
     for (struct context *context = contexts; context; context = context->next) {
         if (context_alive(context) && context->canary_kernel)
             settle_briefly(context);
+        if (context_alive(context))
+            memory_finish_deferred_frees(context, false);
     }
     memory_trim();
     if (!state.captures)
@@ -77,23 +79,6 @@ static void release(struct allocation *allocation)
     driver_restore_capture_mode(mode);
 }
 
-void memory_finish_deferred_frees(struct context *context)
-{
-    for (;;) {
-        state_lock();
-        struct deferred_free *entry = deferred;
-        while (entry && entry->allocation->device != context->device)
-            entry = entry->next;
-        if (entry)
-            LL_DELETE(deferred, entry);
-        state_unlock();
-        if (!entry)
-            return;
-        release(entry->allocation);
-        free(entry);
-    }
-}
-
 /* The driver's free waits for every context that can reach the buffer. */
 static CUresult wait_for_users(const struct allocation *allocation)
 {
@@ -105,6 +90,26 @@ static CUresult wait_for_users(const struct allocation *allocation)
             result = settle_context(context, settle_synchronize);
     }
     return result;
+}
+
+/* The wait that has just ended may have begun before the free, so each has one of its own. */
+void memory_finish_deferred_frees(struct context *context, bool ended)
+{
+    while (ended || !state.captures) {
+        state_lock();
+        struct deferred_free *entry = deferred;
+        while (entry && entry->allocation->device != context->device)
+            entry = entry->next;
+        if (entry)
+            LL_DELETE(deferred, entry);
+        state_unlock();
+        if (!entry)
+            return;
+        if (!ended)
+            wait_for_users(entry->allocation);
+        release(entry->allocation);
+        free(entry);
+    }
 }
 
 static CUresult free_outright(struct allocation *allocation)
@@ -129,7 +134,7 @@ static CUresult free_outright(struct allocation *allocation)
         settle_check(context, allocation);
     release(allocation);
     if (context)
-        memory_finish_deferred_frees(context);
+        memory_finish_deferred_frees(context, false);
     if (context && !context->device->can_map)
         packed_trim();
     return CUDA_SUCCESS;

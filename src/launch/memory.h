@@ -35,8 +35,9 @@ struct free_request {
 bool memory_free(struct free_request *request, CUresult *result);
 CUresult memory_freed_by_driver(const struct free_request *request, CUresult result);
 
-/* A free cannot wait for the device during a capture. Call this when the context has been idle. */
-void memory_finish_deferred_frees(struct context *context);
+/* A free cannot wait for the device during a capture, so this does it later. `ended` says that the
+ * driver has destroyed the context, and there is nothing to wait for. */
+void memory_finish_deferred_frees(struct context *context, bool ended);
 
 /* The program is about to unmap a range of its own. */
 void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack);

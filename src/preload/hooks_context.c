@@ -5,6 +5,7 @@
 #include "fault/misuse.h"
 #include "heap/canaries.h"
 #include "heap/heap.h"
+#include "heap/packed.h"
 #include "launch/background.h"
 #include "launch/graph.h"
 #include "launch/memory.h"
@@ -39,7 +40,9 @@ static CUresult synchronize(struct context *context, CUresult (*wait)(CUcontext)
 {
     CUresult result = settle_context(context, wait);
     if (result == CUDA_SUCCESS)
-        memory_finish_deferred_frees(context);
+        memory_finish_deferred_frees(context, false);
+    if (result == CUDA_SUCCESS && !context->device->can_map && !state.captures)
+        packed_trim();
     return result;
 }
 
@@ -115,7 +118,7 @@ static void after_end(struct context *context)
 {
     if (!context)
         return;
-    memory_finish_deferred_frees(context);
+    memory_finish_deferred_frees(context, true);
     misuse_report_leaks(context);
     heap_end_context(context, stacks_capture(STACK_CALL));
     graphs_forget_ended();

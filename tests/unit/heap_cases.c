@@ -1,0 +1,179 @@
+/* Orders of calls that the model's random programs do not reach. Each needs a process of its own:
+ *
+ *     heap_cases TEST [NAME=VALUE...] */
+#include "heap_world.h"
+
+static size_t incident_count(void)
+{
+    struct record_incident incidents[WORLD_INCIDENTS];
+    return world_take_incidents(incidents);
+}
+
+/* From now on a stream-ordered free queues no marker. */
+static void use_up_prompt_unmaps(void)
+{
+    for (int i = 0; i < 1200; i++) {
+        CUdeviceptr buffer;
+        OK(cuMemAllocAsync(&buffer, 64, world.streams[0]));
+        OK(cuMemFreeAsync(buffer, world.streams[0]));
+    }
+    OK(cuCtxSynchronize());
+}
+
+TEST(small_buffers_are_packed_when_addresses_run_out)
+{
+    for (int i = 0; i < 100; i++) {
+        CUdeviceptr buffer;
+        OK(cuMemAlloc_v2(&buffer, 1000));
+        assert_int_not_equal(world_look_up(buffer).protection, PROTECTION_NONE);
+    }
+}
+
+TEST(peer_access_outlives_another_context)
+{
+    CUcontext peer, extra;
+    CUdeviceptr buffer;
+    OK(cuDevicePrimaryCtxRetain(&peer, 1));
+    OK(cuCtxSetCurrent(peer));
+    OK(cuCtxEnablePeerAccess(world.context, 0));
+    OK(cuCtxCreate_v4(&extra, NULL, 0, 0));
+    OK(cuMemAlloc_v2(&buffer, 64));
+    OK(cuCtxDestroy_v2(extra));
+    OK(cuCtxSetCurrent(world.context));
+    OK(cuMemAlloc_v2(&buffer, 64));
+    OK(cuCtxSetCurrent(peer));
+    OK(cuMemsetD8_v2(buffer, 0, 1));
+    assert_int_equal(world_look_up(buffer).peers, 1 << 1);
+}
+
+TEST(evicted_chunks_are_not_hoarded)
+{
+    for (uint64_t size = 2 * MIB; size < 200 * MIB; size += 2 * MIB) {
+        CUdeviceptr buffer;
+        OK(cuMemAllocAsync(&buffer, size, world.streams[0]));
+        OK(cuMemFreeAsync(buffer, world.streams[0]));
+        OK(cuCtxSynchronize());
+        assert_in_range(world_memory_in_use(), 0, GIB);
+    }
+}
+
+TEST(a_reused_block_is_armed_for_another_stream)
+{
+    CUdeviceptr buffer;
+    CUevent ready;
+    use_up_prompt_unmaps();
+    OK(cuMemAllocAsync(&buffer, 7 * MIB, world.streams[0]));
+    world_launch(KERNEL_POKE, world.streams[0], buffer, 0, 0);
+    OK(cuMemFreeAsync(buffer, world.streams[0]));
+    OK(cuMemAllocAsync(&buffer, 7 * MIB + 4, world.streams[0]));
+    OK(cuEventCreate(&ready, 0));
+    OK(cuEventRecord(ready, world.streams[0]));
+    OK(cuStreamWaitEvent(world.streams[1], ready, 0));
+    world_launch(KERNEL_POKE, world.streams[1], buffer, 7 * MIB + 4, 0);
+    OK(cuMemFree_v2(buffer));
+    assert_int_equal(incident_count(), 1);
+}
+
+static void *use_most_of_the_card(__attribute__((unused)) void *unused)
+{
+    CUdeviceptr buffer;
+    OK(cuCtxSetCurrent(world.context));
+    OK(cuMemAllocAsync(&buffer, 5 * GIB, CU_STREAM_PER_THREAD));
+    OK(cuMemFreeAsync(buffer, CU_STREAM_PER_THREAD));
+    return NULL;
+}
+
+TEST(memory_freed_in_another_threads_stream_comes_back)
+{
+    pthread_t thread;
+    CUdeviceptr buffer;
+    use_up_prompt_unmaps();
+    pthread_create(&thread, NULL, use_most_of_the_card, NULL);
+    pthread_join(thread, NULL);
+    OK(cuMemAllocAsync(&buffer, 5 * GIB, world.streams[0]));
+}
+
+static void free_during_a_capture(CUdeviceptr buffer)
+{
+    CUgraph graph;
+    OK(cuStreamBeginCapture_v2(world.streams[1], CU_STREAM_CAPTURE_MODE_RELAXED));
+    OK(cuMemFree_v2(buffer));
+    OK(cuStreamEndCapture(world.streams[1], &graph));
+}
+
+TEST(memory_freed_during_a_capture_comes_back)
+{
+    CUdeviceptr buffer;
+    OK(cuMemAlloc_v2(&buffer, 5 * GIB));
+    free_during_a_capture(buffer);
+    OK(cuMemAlloc_v2(&buffer, 5 * GIB));
+}
+
+static void *wait_for_the_device(__attribute__((unused)) void *unused)
+{
+    OK(cuCtxSetCurrent(world.context));
+    OK(cuCtxSynchronize());
+    return NULL;
+}
+
+TEST(an_earlier_wait_does_not_finish_a_deferred_free)
+{
+    pthread_t thread;
+    CUdeviceptr buffer;
+    CUstream third;
+    OK(cuStreamCreate(&third, CU_STREAM_NON_BLOCKING));
+    OK(cuMemAlloc_v2(&buffer, 64));
+    world_launch(KERNEL_LINGER, world.streams[0], 0, 300 * MILLISECONDS, 0);
+    pthread_create(&thread, NULL, wait_for_the_device, NULL);
+    clock_sleep(100 * MILLISECONDS);
+    world_launch(KERNEL_LINGER, third, 0, 600 * MILLISECONDS, 0);
+    world_launch(KERNEL_POKE, third, buffer, 0, 0);
+    free_during_a_capture(buffer);
+    pthread_join(thread, NULL);
+    OK(cuCtxSynchronize());
+}
+
+static void damage_then_reuse_in(CUstream stream)
+{
+    CUdeviceptr buffer;
+    settings.skip_kernel = "*"; /* so that the checks are batched */
+    use_up_prompt_unmaps();
+    OK(cuMemAllocAsync(&buffer, 7 * MIB, world.streams[0]));
+    world_launch(KERNEL_POKE, world.streams[0], buffer, UINT64_MAX, 0);
+    OK(cuMemFreeAsync(buffer, world.streams[0]));
+    world_launch(KERNEL_LINGER, world.streams[0], 0, 0, 0);
+    clock_sleep(20 * MILLISECONDS);
+    OK(cuMemAllocAsync(&buffer, 7 * MIB + 4, stream));
+    OK(cuCtxSynchronize());
+    assert_int_equal(incident_count(), 1);
+}
+
+TEST(damage_is_found_before_the_block_is_reused)
+{
+    damage_then_reuse_in(world.streams[0]);
+}
+
+TEST(damage_is_found_before_another_stream_takes_the_block)
+{
+    damage_then_reuse_in(world.streams[1]);
+}
+
+int main(__attribute__((unused)) int count, char **arguments)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(small_buffers_are_packed_when_addresses_run_out),
+        cmocka_unit_test(peer_access_outlives_another_context),
+        cmocka_unit_test(evicted_chunks_are_not_hoarded),
+        cmocka_unit_test(a_reused_block_is_armed_for_another_stream),
+        cmocka_unit_test(memory_freed_in_another_threads_stream_comes_back),
+        cmocka_unit_test(memory_freed_during_a_capture_comes_back),
+        cmocka_unit_test(an_earlier_wait_does_not_finish_a_deferred_free),
+        cmocka_unit_test(damage_is_found_before_the_block_is_reused),
+        cmocka_unit_test(damage_is_found_before_another_stream_takes_the_block),
+    };
+    cmocka_set_test_filter(arguments[1]);
+    world_start(arguments + 2);
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    world_stop();
+    return failed;
+}
