@@ -269,11 +269,13 @@ static void conclude_after_crash(int signal_number)
 
 void incidents_survive_crash(void)
 {
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE};
     struct sigaction action = {.sa_handler = conclude_after_crash, .sa_flags = (int)SA_RESETHAND},
                      current;
-    if (!journal_has_runner() && sigaction(SIGSEGV, NULL, &current) == 0 &&
-        current.sa_handler == SIG_DFL)
-        sigaction(SIGSEGV, &action, NULL);
+    for (size_t i = 0; i < LENGTH(crashes) && !journal_has_runner(); i++) {
+        if (sigaction(crashes[i], NULL, &current) == 0 && current.sa_handler == SIG_DFL)
+            sigaction(crashes[i], &action, NULL);
+    }
 }
 
 /* The kernel copies the byte, so a bad address is an error and not a signal. */

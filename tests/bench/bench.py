@@ -144,7 +144,7 @@ def main():
     parser.add_argument("--configs", **subset_of(CONFIGS))
     parser.add_argument("--json", type=Path, default="bench.json", help="written as it goes")
     parser.add_argument("--device", type=int, default=0, help="as nvidia-smi counts")
-    parser.add_argument("--timeout", type=float, default=90, help="seconds for any one request")
+    parser.add_argument("--timeout", type=float, default=300, help="seconds for any one request")
     parser.add_argument("--soak-launches", type=int, default=10_000_000)
     options = parser.parse_args()
     options.build = options.build.resolve()
