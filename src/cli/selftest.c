@@ -30,9 +30,17 @@ static const char ptx[] = ".version 7.0\n"
     X(cuDriverGetVersion)                                                                          \
     X(cuGetErrorName)                                                                              \
     X(cuDeviceGetCount)                                                                            \
-    X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDevicePrimaryCtxRetain)          \
-        X(cuCtxSetCurrent) X(cuMemAlloc_v2) X(cuMemFree_v2) X(cuModuleLoadData)                    \
-            X(cuModuleGetFunction) X(cuLaunchKernel) X(cuStreamSynchronize)
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuMemAlloc_v2)                                                                               \
+    X(cuMemFree_v2)                                                                                \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuLaunchKernel)                                                                              \
+    X(cuStreamSynchronize)
 
 static struct {
 #define DECLARE(name) __typeof__(name) *name;

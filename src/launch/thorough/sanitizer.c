@@ -58,7 +58,6 @@ static void SANITIZERAPI on_event(__attribute__((unused)) void *unused,
                                   Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
                                   const void *data)
 {
-
     if (domain != SANITIZER_CB_DOMAIN_RESOURCE)
         return;
     if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
@@ -83,8 +82,7 @@ const char *thorough_attach(void)
     void *library = toolkit_open("libsanitizer-public.so");
     if (!library)
         return "libsanitizer-public.so was not found. It is in the CUDA toolkit's "
-               "compute-sanitizer "
-               "folder: set CUDA_HOME, or add that folder to LD_LIBRARY_PATH";
+               "compute-sanitizer folder: set CUDA_HOME, or add that folder to LD_LIBRARY_PATH";
 #define LOOK_UP(name)                                                                              \
     if (!(sanitizer.name = driver_dlsym(library, #name)))                                          \
         return "libsanitizer-public.so has no " #name;

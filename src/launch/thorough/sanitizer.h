@@ -10,8 +10,12 @@
     X(sanitizerSubscribe)                                                                          \
     X(sanitizerEnableCallback)                                                                     \
     X(sanitizerGetResultString)                                                                    \
-    X(sanitizerAddPatches) X(sanitizerPatchInstructions) X(sanitizerPatchModule)                   \
-        X(sanitizerUnpatchModule) X(sanitizerSetCallbackData) X(sanitizerGetFunctionPcAndSize)
+    X(sanitizerAddPatches)                                                                         \
+    X(sanitizerPatchInstructions)                                                                  \
+    X(sanitizerPatchModule)                                                                        \
+    X(sanitizerUnpatchModule)                                                                      \
+    X(sanitizerSetCallbackData)                                                                    \
+    X(sanitizerGetFunctionPcAndSize)
 
 struct sanitizer {
 #define MEMBER(name) __typeof__(name) *name;
