@@ -228,8 +228,11 @@ struct record_module {
     uint64_t bias; /* run-time address minus ELF address */
 };
 
+/* The instruction is in a function that the kernel called, and that was compiled apart from it. */
+#define RECORD_OUTSIDE_KERNEL UINT64_MAX
+
 struct record_site {
-    uint64_t offset; /* of the instruction in its function */
+    uint64_t offset; /* of the instruction in its kernel, or RECORD_OUTSIDE_KERNEL */
     uint32_t block[3];
     uint32_t thread[3];
 };

@@ -51,6 +51,12 @@ void site_from_cubin(struct diagnosis *diagnosis, const char *path)
                           .has_thread = true};
     memcpy(site->block, incident->site.block, sizeof site->block);
     memcpy(site->thread, incident->site.thread, sizeof site->thread);
+    if (site->offset == RECORD_OUTSIDE_KERNEL) {
+        site->function = NULL;
+        text_add(diagnosis->notes, "There is no source line: the instruction is in a function that "
+                                   "was compiled apart from the kernel.");
+        return;
+    }
 
     char problem[DIAGNOSE_PROBLEM_SIZE] = "it was not saved";
     struct cubin *cubin = path ? cubin_read(path, problem) : NULL;

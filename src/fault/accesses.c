@@ -96,10 +96,11 @@ static void report(const struct access_site *site, const struct record_incident 
                                     .error = fault ? fault->error : 0,
                                     .space = site->space,
                                     .limit = site->limit};
-    struct record_site where = {.offset = site->pc - function->pc};
+    bool inside = site->pc - function->pc < function->size;
+    struct record_site where = {.offset = inside ? site->pc - function->pc : RECORD_OUTSIDE_KERNEL};
     memcpy(where.block, site->block, sizeof where.block);
     memcpy(where.thread, site->thread, sizeof where.thread);
-    char *cubin = where.offset < function->size ? save_cubin(function) : NULL;
+    char *cubin = inside ? save_cubin(function) : NULL;
 
     struct incident incident;
     incident_begin(&incident, facts, NULL, cubin ? basename(cubin) : NULL);

@@ -260,13 +260,13 @@ TEST(a_bad_dump_leaves_the_other_evidence)
     expect_fallback(scratch, "over the limit");
 }
 
-static void start_thorough(const char *cubin)
+static void start_thorough(const char *cubin, uint64_t offset)
 {
     scene_start(INCIDENT_ACCESS, FIRST_END, 4);
     scene.incident.access = ACCESS_READ;
     scene.file = cubin;
     scene_launch("inlined", scene_buffer(FIRST_END - MIB, MIB)->address, 0, 0);
-    struct record_site site = {.offset = 0x100, .block = {1, 2, 3}, .thread = {4, 5, 6}};
+    struct record_site site = {.offset = offset, .block = {1, 2, 3}, .thread = {4, 5, 6}};
     scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS("inlined"));
     EXPECT_KIND("out-of-bounds");
     EXPECT("site.thread", "[4,5,6]");
@@ -275,14 +275,23 @@ static void start_thorough(const char *cubin)
 
 TEST(a_thorough_finding_gets_lines_from_a_cubin_that_was_never_loaded)
 {
-    start_thorough(DUMPS "lines.cubin");
+    start_thorough(DUMPS "lines.cubin", 0x100);
     EXPECT("site.line", "181");
     EXPECT("site.stack.3.line", "192");
-    start_thorough(DUMPS "bare.cubin");
+    start_thorough(DUMPS "bare.cubin", 0x100);
     EXPECT_PART("notes", "-lineinfo");
-    start_thorough(DUMPS "missing.cubin");
+    start_thorough(DUMPS "missing.cubin", 0x100);
     EXPECT("site.function", "inlined");
     EXPECT_PART("notes", "No such file");
+}
+
+TEST(an_instruction_outside_its_kernel_has_no_made_up_place)
+{
+    start_thorough(DUMPS "lines.cubin", RECORD_OUTSIDE_KERNEL);
+    EXPECT("site.function", "null");
+    EXPECT("site.offset", "null");
+    EXPECT("site.line", "null");
+    EXPECT_PART("notes", "compiled apart");
 }
 
 int main(void)
@@ -305,6 +314,7 @@ int main(void)
         cmocka_unit_test(the_dump_picks_the_launch_by_name_shape_and_parameters),
         cmocka_unit_test(a_bad_dump_leaves_the_other_evidence),
         cmocka_unit_test(a_thorough_finding_gets_lines_from_a_cubin_that_was_never_loaded),
+        cmocka_unit_test(an_instruction_outside_its_kernel_has_no_made_up_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
