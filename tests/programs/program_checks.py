@@ -87,7 +87,8 @@ def check_line(case, mark, frames):
         yield f"@{mark}: expected line {case.line(mark)}, got {own}"
 
 
-def check_finding(case, finding, keys, has_site, suffix):
+def check_finding(case, finding, keys, scopes, suffix):
+    has_site = bool({"dump", "thorough"} & set(scopes))
     for key, path in (FIELDS | SITE_FIELDS if has_site else FIELDS).items():
         if key in keys and as_text(field(finding, path)) not in keys[key].split("|"):
             yield f"{key}: expected {keys[key]}, got {as_text(field(finding, path))}"
@@ -99,7 +100,7 @@ def check_finding(case, finding, keys, has_site, suffix):
     for mark, path in STACKS.items():
         if "size" in keys or not path.startswith("allocation"):
             yield from check_line(case, mark + suffix, field(finding, path))
-    if has_site:
+    if has_site and "gpu" in scopes:
         yield from check_line(case, "site" + suffix, [finding["site"]])
 
 
@@ -107,7 +108,7 @@ def check_found_again(case, outcome, wanted):
     """Under --thorough, a bug of the other modes must be among the findings."""
     for keys, suffix in wanted:
         core = {key: keys[key] for key in THOROUGH_KEYS if key in keys}
-        results = [list(check_finding(case, f, core, False, suffix)) for f in outcome.findings]
+        results = [list(check_finding(case, f, core, [], suffix)) for f in outcome.findings]
         yield from min(results, key=len, default=["no finding"])
 
 
@@ -165,9 +166,8 @@ def check_bug(case, setup, outcome, keys):
         return
     if len(outcome.findings) != len(wanted):
         yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"
-    has_site = bool({"dump", "thorough"} & set(setup.scopes(case)))
     for finding, (expected, suffix) in zip(outcome.findings, wanted, strict=False):
-        yield from check_finding(case, finding, expected, has_site, suffix)
+        yield from check_finding(case, finding, expected, setup.scopes(case), suffix)
     if setup.mode != "thorough":
         yield from check_error(case, setup, outcome, keys)
     if not re.search(keys.get("text", "gpuguard: "), outcome.stderr):

@@ -111,7 +111,8 @@ def execute(command, variables, timeout, folder):
 
 
 def run_command(build, setup, command, options=(), variables=None, timeout=TIMEOUT):
-    variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | (variables or {})
+    toolkit = {"CUDA_HOME": str(build / "sim")} if setup.target == "sim" else {}
+    variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | toolkit | (variables or {})
     if is_sanitized(build):
         variables |= SANITIZER_SETTINGS
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:

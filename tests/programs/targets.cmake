@@ -49,7 +49,7 @@ function(add_sim_program source target)
 endfunction()
 
 add_custom_target(sim_programs)
-add_dependencies(sim_programs sim_cupti)
+add_dependencies(sim_programs sim_tools)
 foreach(source IN LISTS programs)
   get_filename_component(name "${source}" NAME_WE)
   if(NOT DEFINED gpu_flags_${name})

@@ -12,6 +12,7 @@ from program_runner import Setup, executable, is_sanitized, run_case, run_comman
 
 USUAL, OPPOSITE = ("shim", "run", "sync"), ("cupti", "preload", "fast")
 THOROUGH = ("auto", "run", "thorough")
+UNSUITED_GPU = 77
 MATRICES = {
     "one": [USUAL],
     "two": [USUAL, OPPOSITE],
@@ -33,7 +34,7 @@ def setups(case, target, matrix):
     if modes == ["thorough"]:
         return [Setup(target, *THOROUGH)]
     every = [Setup(target, *row) for row in MATRICES[matrix]]
-    usable = [s for s in every if s.mode != "thorough" or (target == "gpu" and s.mode in modes)]
+    usable = [s for s in every if s.mode != "thorough" or s.mode in modes]
     moved = [s if s.mode in modes else dataclasses.replace(s, mode=modes[0]) for s in usable]
     return list(dict.fromkeys(moved))
 
@@ -61,6 +62,8 @@ def keys(build, case, setup):
         pytest.skip("host sanitizers refuse RTLD_DEEPBIND")
     if "optional" in expected and not executable(build, case, setup.target).exists():
         pytest.skip(f"built without {expected['optional']}")
+    if setup.name == "sim-auto-run-thorough" and not (build / "sim/compute-sanitizer").exists():
+        pytest.skip("built without --thorough")
     return expected
 
 
@@ -69,6 +72,8 @@ def verdict(request):
     """Fails with the differences, the command that repeats the run, and what it printed."""
 
     def judge(outcome, differences):
+        if outcome.status == UNSUITED_GPU:
+            pytest.skip(outcome.stdout.strip())
         differences = list(differences)
         if not differences:
             return

@@ -59,12 +59,19 @@ static void run_self_test(const sim_thread *, const unsigned char *bytes)
     *(uint32_t *)(arguments[0] + arguments[1]) = 1;
 }
 
+// There is no local memory, and 0 tells the patches so.
+static void run_stack_top(const sim_thread *, const unsigned char *bytes)
+{
+    **(uint32_t *const *)bytes = 0;
+}
+
 extern "C" const sim_kernel *builtin_find(const char *name)
 {
     const size_t size = sizeof(canary_launch), variables = _end - __bss_start;
     static const sim_kernel kernels[] = {
         {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr},
         {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr},
+        {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {
         if (strcmp(name, kernel.name) == 0)

@@ -20,6 +20,8 @@ struct execution {
     bool has_page, write;
     struct range allowed[2][CACHED_RANGES]; /* for reads, and for writes */
     unsigned evictions;
+    sim_patch *patch;
+    const void *patch_data;
 };
 
 static _Thread_local struct execution *running;
@@ -112,14 +114,18 @@ static void check_byte(uintptr_t address, bool write)
     cache[running->evictions++ % CACHED_RANGES] = range;
 }
 
-static void check_access(uintptr_t address, size_t size, bool write)
+static void check_access(const struct sim_thread *thread, const struct sim_access *access)
 {
+    uintptr_t address = access->address;
+    size_t size = access->size;
     if (!running || holds(own_stack, address))
         return;
+    if (running->patch)
+        running->patch(thread, running->patch_data, access);
     if ((size == 2 || size == 4 || size == 8) && address % size != 0)
         trap(CUDA_ERROR_MISALIGNED_ADDRESS);
-    check_byte(address, write);
-    check_byte(address + size - 1, write);
+    check_byte(address, access->write);
+    check_byte(address + size - 1, access->write);
 }
 
 static void find_own_stack(void)
@@ -150,6 +156,8 @@ __attribute__((no_sanitize("address"))) void execute_kernel(const struct work *w
     const struct sim_kernel *code = launch.function->code;
     struct sim_thread thread = {.access = check_access, .trap = trap};
     thread.variables = launch.function->variables;
+    running->patch = launch.function->module->patch;
+    running->patch_data = launch.function->module->patch_data;
     for (int axis = 0; axis < 3; axis++) {
         thread.grid_size[axis] = launch.grid[axis];
         thread.block_size[axis] = code->one_thread_per_block ? 1 : launch.block[axis];

@@ -9,13 +9,20 @@
 
 enum { SIM_ARGUMENTS = 32 };
 
+struct sim_access {
+    uintptr_t address;
+    size_t size;
+    bool write;
+    uintptr_t pc; /* tells instructions apart */
+};
+
 /* One GPU thread. The threads of a launch run one after another, so they cannot meet at a barrier.
  */
 struct sim_thread {
     unsigned index[3], block[3], block_size[3], grid_size[3];
     /* Applies the GPU's rules to an access, and does not return if they forbid it. Without this
      * call only memory that the CPU cannot reach either will fault. */
-    void (*access)(uintptr_t address, size_t size, bool write);
+    void (*access)(const struct sim_thread *thread, const struct sim_access *access);
     /* Ends the launch and the context with this CUresult. */
     void (*trap)(int error);
     /* Zeroed memory that belongs to the loaded module; `variables_size` bytes. */

@@ -1,13 +1,6 @@
 /* Modules, libraries and their kernels. */
 #include "sim.h"
 
-struct CUmod_st {
-    const struct sim_kernel *kernel; /* NULL for gpuguard's own device code */
-    CUfunction functions;
-    bool unloaded;
-    struct CUmod_st *next;
-};
-
 /* Kept after an unload, because graphs and queued work may still point into them. */
 static CUmodule modules;
 
@@ -27,12 +20,14 @@ static CUresult find(CUfunction *found, CUmodule module, const char *name, bool 
     const struct sim_kernel *code = module->kernel ?: builtin_find(name);
     if (!code || strcmp(code->name, name) != 0)
         return CUDA_ERROR_NOT_FOUND;
-    LL_SEARCH_SCALAR(module->functions, *found, code, code);
-    if (!*found) {
-        *found = sim_new(sizeof **found);
-        **found = (struct CUfunc_st){code, sim_new(code->variables_size), is_kernel_handle, NULL};
-        LL_PREPEND(module->functions, *found);
+    LL_FOREACH (module->functions, *found) {
+        if ((*found)->code == code && (*found)->is_kernel_handle == is_kernel_handle)
+            return CUDA_SUCCESS;
     }
+    *found = sim_new(sizeof **found);
+    **found =
+        (struct CUfunc_st){code, module, sim_new(code->variables_size), is_kernel_handle, NULL};
+    LL_PREPEND(module->functions, *found);
     return CUDA_SUCCESS;
 }
 
@@ -105,6 +100,14 @@ API(cuLibraryLoadData,
 API(cuLibraryUnload, (CUlibrary library), DO(((CUmodule)library)->unloaded = true))
 API(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
     find((CUfunction *)kernel, (CUmodule)library, name, true))
+API(cuKernelGetFunction, (CUfunction * function, CUkernel kernel),
+    check_handle((CUfunction)kernel, true)
+        ?: find(function, ((CUfunction)kernel)->module, ((CUfunction)kernel)->code->name, false))
+API(cuFuncGetModule, (CUmodule * module, CUfunction function),
+    check_handle(function, false) ?: ANSWER(module, function->module))
+API(cuFuncLoad, (CUfunction function), check_handle(function, false))
+API(cuFuncGetAttribute, (int *value, IGNORE CUfunction_attribute attribute, CUfunction function),
+    check_handle(function, false) ?: ANSWER(value, 0))
 API(cuFuncGetName, (const char **name, CUfunction function),
     check_handle(function, false) ?: ANSWER(name, function->code->name))
 API(cuKernelGetName, (const char **name, CUkernel kernel),

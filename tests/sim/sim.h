@@ -105,6 +105,7 @@ CUresult context_check(void);              /* the same for the current context *
 
 struct CUfunc_st {
     const struct sim_kernel *code;
+    CUmodule module;
     char *variables;
     bool is_kernel_handle; /* a CUkernel, which launches accept in place of a CUfunction */
     struct CUfunc_st *next;
@@ -213,6 +214,20 @@ EXPORT void simcuda_attach(observer *tool); /* NULL detaches; takes the lock */
 observer *fault_observer(void);
 
 /* module.c */
+
+typedef void sim_patch(const struct sim_thread *thread, const void *data,
+                       const struct sim_access *access);
+
+struct CUmod_st {
+    const struct sim_kernel *kernel; /* its only one; NULL for gpuguard's own device code */
+    CUfunction functions;
+    bool unloaded;
+    struct CUmod_st *next;
+
+    /* The simulated Sanitizer API sets these, without the lock. */
+    sim_patch *_Atomic patch, *_Atomic chosen_patch;
+    const void *_Atomic patch_data;
+};
 
 const struct sim_kernel *builtin_find(const char *name);
 CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch);

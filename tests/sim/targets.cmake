@@ -1,4 +1,4 @@
-# The simulated driver, CUPTI and runtime, in BUILD/sim. See docs/testing.md.
+# The simulated driver, CUPTI, Sanitizer API and runtime, in BUILD/sim. See docs/testing.md.
 include_guard()
 enable_language(CXX)
 set(sim_source "${CMAKE_CURRENT_LIST_DIR}")
@@ -21,12 +21,29 @@ target_include_directories(sim_driver PRIVATE "${PROJECT_SOURCE_DIR}/kernels" "$
 # As in the real driver, cuGetProcAddress must give its own functions, not a preloaded library's.
 target_link_options(sim_driver PRIVATE -Wl,-Bsymbolic)
 # Device code is invisible to host sanitizers on a GPU too.
-set_source_files_properties("${sim_source}/builtin.cpp" PROPERTIES
-  COMPILE_OPTIONS "-fno-sanitize=all;-fno-exceptions;-fno-threadsafe-statics;-fno-strict-aliasing")
+set(sim_device_code -fno-sanitize=all -fno-exceptions -fno-threadsafe-statics -fno-strict-aliasing
+  -Wno-unknown-pragmas)
+set_source_files_properties("${sim_source}/builtin.cpp" "${sim_source}/sanitizer/patches.cpp"
+  PROPERTIES COMPILE_OPTIONS "${sim_device_code}")
 
 add_sim_library(sim_cupti cupti "${sim_source}/cupti/cupti.c")
 set_target_properties(sim_cupti PROPERTIES SOVERSION 13)
 target_link_libraries(sim_cupti PUBLIC sim_driver)
+
+add_library(sim_patches OBJECT "${sim_source}/sanitizer/patches.cpp")
+set_target_properties(sim_patches PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(sim_patches PUBLIC "${PROJECT_SOURCE_DIR}/kernels")
+
+# Off the loader's path: gpuguard finds it only when CUDA_HOME is BUILD/sim.
+add_custom_target(sim_tools)
+add_dependencies(sim_tools sim_cupti)
+if(GPUGUARD_SANITIZER_INCLUDE)
+  add_sim_library(sim_sanitizer sanitizer-public "${sim_source}/sanitizer/sanitizer.c")
+  set_target_properties(sim_sanitizer PROPERTIES
+    LIBRARY_OUTPUT_DIRECTORY "${sim_output}/compute-sanitizer")
+  target_link_libraries(sim_sanitizer PRIVATE sim_patches)
+  add_dependencies(sim_tools sim_sanitizer)
+endif()
 
 foreach(runtime runtime runtime_per_thread)
   add_sim_library(sim_${runtime} cudart_sim_${runtime} "${sim_source}/runtime/runtime.c")

@@ -3,6 +3,11 @@ add_executable(heap_units unit/heap_units.c)
 target_link_libraries(heap_units PRIVATE gpuguard_core cmocka)
 add_test(NAME heap_units COMMAND heap_units)
 
+add_executable(patches unit/patches.c)
+target_include_directories(patches PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(patches PRIVATE gpuguard_core sim_patches cmocka)
+add_test(NAME patches COMMAND patches)
+
 # The hooks are linked in, so that a test can call the driver and then look inside the library.
 add_library(heap_world OBJECT unit/heap_world.c)
 target_include_directories(heap_world PUBLIC "${PROJECT_SOURCE_DIR}/tests")
@@ -18,7 +23,7 @@ target_link_libraries(heap_model PRIVATE heap_world)
 add_dependencies(heap_model gpuguard_library)
 
 # LeakSanitizer can guess the bounds of dynamic thread-local storage wrongly, and then crashes.
-set(heap_environment ASAN_OPTIONS=intercept_tls_get_addr=0
+set(heap_environment ASAN_OPTIONS=intercept_tls_get_addr=0 "LD_LIBRARY_PATH=${sim_output}"
   "TSAN_OPTIONS=suppressions='${PROJECT_SOURCE_DIR}/tests/programs/thread-suppressions.txt'")
 function(add_heap_test name program)
   add_test(NAME heap_${name} COMMAND ${program} ${ARGN})
@@ -31,6 +36,13 @@ add_heap_test(model_no_vmm heap_model HEAP_SEED=400 SIMCUDA_VMM=0)
 add_heap_test(model_front heap_model HEAP_SEED=500 GPUGUARD_GUARD=front GPUGUARD_QUARANTINE=0)
 add_heap_test(model_slack heap_model HEAP_SEED=600 GPUGUARD_MODE=fast GPUGUARD_SLACK=1000
   GPUGUARD_ALIGN=1)
+if(TARGET sim_sanitizer)
+  add_dependencies(heap_model sim_sanitizer)
+  set(thorough GPUGUARD_THOROUGH=yes "CUDA_HOME=${sim_output}")
+  add_heap_test(model_thorough heap_model HEAP_SEED=700 ${thorough})
+  add_heap_test(model_thorough_packed heap_model HEAP_SEED=800 ${thorough} GPUGUARD_MAX_OVERHEAD=8M)
+  add_heap_test(model_thorough_no_vmm heap_model HEAP_SEED=900 ${thorough} SIMCUDA_VMM=0)
+endif()
 
 add_executable(heap_cases unit/heap_cases.c)
 target_link_libraries(heap_cases PRIVATE heap_world)

@@ -194,7 +194,8 @@ static void hand_over(struct buffer *buffer)
     OK(cuEventDestroy_v2(event));
 }
 
-/* Writes one byte of a canary, if the buffer has one that is sure to be in place by now. */
+/* Writes one byte of a canary, if the buffer has one that is sure to be in place by now. Under
+ * --thorough it only reads the byte, which nothing else would notice. */
 static void plant(struct buffer *buffer)
 {
     state_lock();
@@ -202,11 +203,13 @@ static void plant(struct buffer *buffer)
     state_unlock();
     bool before = below(2);
     uint64_t width = before ? layout.front : layout.back, distance = below(width ? width : 1);
-    bool armed = buffer->armed || (settings.mode == MODE_SYNC && !buffer->moved);
+    bool armed =
+        settings.thorough || buffer->armed || (settings.mode == MODE_SYNC && !buffer->moved);
     if (!width || !armed || buffer->planted)
         return;
     uint64_t offset = before ? ~distance : layout.size + distance;
-    world_launch(KERNEL_POKE, stream_of(buffer), buffer->facts.address, offset, 0);
+    world_launch(settings.thorough ? KERNEL_PEEK : KERNEL_POKE, stream_of(buffer),
+                 buffer->facts.address, offset, 0);
     buffer->planted = true;
     assert_true(model.planted_count < LENGTH(model.planted));
     model.planted[model.planted_count++] =
@@ -217,11 +220,13 @@ static void check_incidents(void)
 {
     struct record_incident incidents[WORLD_INCIDENTS];
     size_t count = world_take_incidents(incidents);
+    uint32_t type = settings.thorough ? INCIDENT_ACCESS : INCIDENT_CANARY;
     assert_int_equal(count, model.planted_count);
     for (const struct mark *mark = model.planted; mark < model.planted + count; mark++) {
         int matches = 0;
         for (const struct record_incident *found = incidents; found < incidents + count; found++)
-            matches += found->type == INCIDENT_CANARY && found->allocation == mark->id &&
+            matches += found->type == type &&
+                       (settings.thorough || found->allocation == mark->id) &&
                        found->address == mark->address && found->length == 1;
         assert_int_equal(matches, 1);
     }
@@ -347,7 +352,7 @@ TEST(random_programs_keep_the_promises)
         }
         give_everything_back();
     }
-    print_message("%" PRIu64 " guarded, %" PRIu64 " packed, %" PRIu64 " planted writes reported\n",
+    print_message("%" PRIu64 " guarded, %" PRIu64 " packed, %" PRIu64 " planted errors reported\n",
                   model.guarded, model.packed, model.reported);
     assert_true(model.reported > 0);
 }

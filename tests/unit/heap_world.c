@@ -48,9 +48,18 @@ struct arguments {
     uint64_t amount, value;
 };
 
-DEVICE_CODE void visit_edges(const struct arguments *given, bool write)
+/* These kernels are not instrumented, so the patches see only what they are shown. */
+DEVICE_CODE void show(const struct sim_thread *thread, const uint8_t *byte, bool write)
+{
+    thread->access(thread, &(struct sim_access){(uintptr_t)byte, 1, write, (uintptr_t)byte});
+}
+
+DEVICE_CODE void visit_edges(const struct sim_thread *thread, const struct arguments *given,
+                             bool write)
 {
     bool spoiled = false;
+    show(thread, given->buffer, write);
+    show(thread, given->buffer + given->amount - 1, write);
     for (uint64_t at = 0; at < given->amount; at++) {
         if (at == STAMPED_EDGE && given->amount > 2 * STAMPED_EDGE)
             at = given->amount - STAMPED_EDGE;
@@ -75,17 +84,22 @@ DEVICE_CODE void visit_edges(const struct arguments *given, bool write)
 
 KERNEL(stamp)
 {
-    visit_edges(GIVEN, true);
+    visit_edges(thread, GIVEN, true);
 }
 
 KERNEL(verify)
 {
-    visit_edges(GIVEN, false);
+    visit_edges(thread, GIVEN, false);
 }
 
 KERNEL(poke)
 {
     GIVEN->buffer[(int64_t)GIVEN->amount] = 0;
+}
+
+KERNEL(peek)
+{
+    show(thread, GIVEN->buffer + (int64_t)GIVEN->amount, false);
 }
 
 KERNEL(linger)
@@ -96,7 +110,7 @@ KERNEL(linger)
 static void enter(void)
 {
     static const struct sim_kernel *const images[] = {&stamp_image, &verify_image, &poke_image,
-                                                      &linger_image};
+                                                      &peek_image, &linger_image};
     OK(cuDevicePrimaryCtxRetain(&world.context, 0));
     OK(cuCtxSetCurrent(world.context));
     world.device = device_get(0);

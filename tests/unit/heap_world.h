@@ -15,6 +15,7 @@ enum world_kernel {
     KERNEL_STAMP,  /* (buffer, size, value) writes a pattern to both ends of the buffer */
     KERNEL_VERIFY, /* the same arguments; counts in `world.spoiled` if the pattern has changed */
     KERNEL_POKE,   /* (buffer, offset) zeroes one byte */
+    KERNEL_PEEK,   /* (buffer, offset) reads one byte */
     KERNEL_LINGER, /* (0, nanoseconds) */
     KERNEL_COUNT,
 };

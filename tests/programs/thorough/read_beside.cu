@@ -1,6 +1,6 @@
 // A read just past or just before a buffer stays on mapped pages, and damages no canary.
 // expect: kind=out-of-bounds access=read kernel=shift size=4004 argument=1 block=0,0,0
-// expect: thread=5,0,0 on=gpu modes=thorough
+// expect: thread=5,0,0 modes=thorough
 // variant 1001: offset=4004
 // variant -1: offset=-4
 // variant 1002: offset=4008 options=--max-overhead=0 guarded=0

@@ -1,5 +1,5 @@
 // A captured kernel reads just past a buffer.
-// expect: kind=out-of-bounds access=read kernel=peek size=1000 offset=1000 on=gpu modes=thorough
+// expect: kind=out-of-bounds access=read kernel=peek size=1000 offset=1000 modes=thorough
 #include "graphs/graph.h"
 
 static void run(bool bug)

@@ -1,5 +1,5 @@
 // A read just past a sub-allocation that was declared through gpuguard.h.
-// expect: kind=out-of-bounds access=read kernel=peek size=400 offset=400 on=gpu modes=thorough
+// expect: kind=out-of-bounds access=read kernel=peek size=400 offset=400 modes=thorough
 #include "kernels.h"
 
 #include <gpuguard.h>

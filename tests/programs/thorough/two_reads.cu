@@ -1,5 +1,5 @@
 // Two separate bad reads in one run.
-// expect: kind=out-of-bounds access=read kernel=after size=400 offset=400 on=gpu modes=thorough
+// expect: kind=out-of-bounds access=read kernel=after size=400 offset=400 modes=thorough
 // also: kind=out-of-bounds access=read kernel=before size=800 offset=-4
 #include "program.h"
 

@@ -18,10 +18,10 @@ const struct sim_thread *sim_get_thread(void)
     return current;
 }
 
-static void check(uintptr_t address, size_t size, bool write)
+static void check(uintptr_t address, size_t size, bool write, void *pc)
 {
     if (current)
-        current->access(address, size, write);
+        current->access(current, &(struct sim_access){address, size, write, (uintptr_t)pc});
 }
 
 void sim_trap(int error)
@@ -32,11 +32,11 @@ void sim_trap(int error)
 #define HOOKS(name, size, ...)                                                                     \
     void __asan_load##name##_noabort(__VA_ARGS__)                                                  \
     {                                                                                              \
-        check(address, size, false);                                                               \
+        check(address, size, false, __builtin_return_address(0));                                  \
     }                                                                                              \
     void __asan_store##name##_noabort(__VA_ARGS__)                                                 \
     {                                                                                              \
-        check(address, size, true);                                                                \
+        check(address, size, true, __builtin_return_address(0));                                   \
     }
 
 HOOKS(1, 1, uintptr_t address)

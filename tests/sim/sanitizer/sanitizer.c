@@ -1,0 +1,95 @@
+/* A stand-in for libsanitizer-public.so. It patches global accesses only, and has no events. */
+#include "../sim.h"
+#include "patches.h"
+
+#include <stdatomic.h>
+
+#pragma GCC visibility push(default)
+#include <sanitizer_callbacks.h>
+#include <sanitizer_patching.h>
+#pragma GCC visibility pop
+
+enum { WRITE_FLAG = 2, LARGEST_ACCESS = 16 };
+
+static atomic_bool subscribed, has_patches;
+
+/* A GPU moves a struct in aligned pieces, where the host compiler shows one access. */
+static void before_access(const struct sim_thread *thread, const void *data,
+                          const struct sim_access *access)
+{
+    patches_set_thread(thread, 0);
+    for (uintptr_t at = access->address, end = at + access->size, size; at < end; at += size) {
+        for (size = LARGEST_ACCESS; at % size || at + size > end;)
+            size /= 2;
+        gpuguard_global(data, access->pc, at, (uint32_t)size, access->write ? WRITE_FLAG : 0, NULL);
+    }
+}
+
+SanitizerResult sanitizerSubscribe(Sanitizer_SubscriberHandle *subscriber,
+                                   IGNORE Sanitizer_CallbackFunc callback, IGNORE void *userdata)
+{
+    *subscriber = NULL;
+    return atomic_exchange(&subscribed, true) ? SANITIZER_ERROR_MAX_LIMIT_REACHED
+                                              : SANITIZER_SUCCESS;
+}
+
+SanitizerResult sanitizerEnableCallback(IGNORE uint32_t enable,
+                                        IGNORE Sanitizer_SubscriberHandle subscriber,
+                                        IGNORE Sanitizer_CallbackDomain domain,
+                                        IGNORE Sanitizer_CallbackId cbid)
+{
+    return subscribed ? SANITIZER_SUCCESS : SANITIZER_ERROR_NOT_INITIALIZED;
+}
+
+SanitizerResult sanitizerGetResultString(IGNORE SanitizerResult result, const char **str)
+{
+    *str = "refused by the simulated Sanitizer API";
+    return SANITIZER_SUCCESS;
+}
+
+SanitizerResult sanitizerAddPatches(IGNORE const void *image, IGNORE CUcontext ctx)
+{
+    has_patches = true;
+    return SANITIZER_SUCCESS;
+}
+
+SanitizerResult sanitizerPatchInstructions(const Sanitizer_InstructionId instructionId,
+                                           CUmodule module, IGNORE const char *deviceCallbackName)
+{
+    if (!has_patches)
+        return SANITIZER_ERROR_INVALID_PARAMETER;
+    if (instructionId == SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS)
+        module->chosen_patch = before_access;
+    return SANITIZER_SUCCESS;
+}
+
+SanitizerResult sanitizerPatchModule(CUmodule module)
+{
+    module->patch = module->chosen_patch;
+    return SANITIZER_SUCCESS;
+}
+
+/* Forgets everything, so that a caller who relies on anything surviving is found out. */
+SanitizerResult sanitizerUnpatchModule(CUmodule module)
+{
+    module->patch = module->chosen_patch = NULL;
+    module->patch_data = NULL;
+    return SANITIZER_SUCCESS;
+}
+
+SanitizerResult sanitizerSetCallbackData(CUfunction kernel, const void *userdata)
+{
+    if (kernel->is_kernel_handle)
+        return SANITIZER_ERROR_INVALID_PARAMETER;
+    kernel->module->patch_data = userdata;
+    return SANITIZER_SUCCESS;
+}
+
+/* Host code has no cubin that an offset could be looked up in. */
+SanitizerResult sanitizerGetFunctionPcAndSize(IGNORE CUmodule module,
+                                              IGNORE const char *functionName, uint64_t *pc,
+                                              uint64_t *size)
+{
+    *pc = *size = 0;
+    return SANITIZER_SUCCESS;
+}

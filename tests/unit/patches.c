@@ -1,0 +1,166 @@
+/* The patches of --thorough, called on the host with a table that the library's own code fills. */
+#include "heap_testing.h"
+
+#include "heap/bounds.h"
+#include "sim/sanitizer/patches.h"
+
+#include <string.h>
+
+#define ARENA (UINT64_C(1) << 44)
+#define BUFFER (ARENA + 3 * ACCESS_UNIT_BYTES + 256 * MIB)
+#define ELSEWHERE (UINT64_C(1) << 40)
+
+enum { PC = 0x1230, READ = 1, WRITE = 2, PREFETCH = 8 };
+enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffdc0 };
+
+static const struct sim_thread thread = {.index = {1, 2, 3}, .block = {4, 5, 6}};
+static struct access_kernel kernel;
+
+static int start(__attribute__((unused)) void **unused)
+{
+    bounds_start();
+    bounds_set_arena(ARENA, 8 * ACCESS_UNIT_BYTES);
+    struct slot slot = {.start = ARENA + 3 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
+    bounds_allow(&slot, BUFFER, BUFFER + BUFFER_BYTES);
+    bounds_table->stack_top = STACK_TOP;
+    kernel = (struct access_kernel){(uintptr_t)bounds_table, RESERVED, TILE_BYTES};
+    patches_set_thread(&thread, 0);
+    return 0;
+}
+
+/* The one site that the last calls reported; zeroed if there is none. */
+static struct access_site take(void)
+{
+    struct access_site found = {0};
+    for (size_t i = 0; i < ACCESS_SITES; i++) {
+        if (bounds_table->sites[i].ready) {
+            assert_false(found.ready);
+            found = bounds_table->sites[i];
+        }
+    }
+    assert_int_equal(bounds_table->has_sites, found.ready);
+    memset(bounds_table->sites, 0, sizeof bounds_table->sites);
+    bounds_table->has_sites = 0;
+    return found;
+}
+
+#define SILENT(call) (assert_int_equal(call, 0), assert_false(take().ready))
+#define REPORTS(call, in, at, write)                                                               \
+    do {                                                                                           \
+        assert_int_equal(call, 0);                                                                 \
+        struct access_site site = take();                                                          \
+        assert_true(site.ready);                                                                   \
+        assert_int_equal(site.space, ACCESS_IN_##in);                                              \
+        assert_int_equal(site.address, at);                                                        \
+        assert_int_equal(site.is_write, write);                                                    \
+    } while (0)
+
+static int global(uint64_t address, uint32_t size, uint32_t flags)
+{
+    return gpuguard_global(&kernel, PC, address, size, flags, NULL);
+}
+
+static int shared(uint32_t offset, uint32_t size)
+{
+    return gpuguard_shared(&kernel, PC, RESERVED + offset, size, WRITE, NULL);
+}
+
+TEST(a_buffer_is_exact_on_both_sides_at_every_width)
+{
+    for (uint32_t size = 1; size <= 16; size *= 2) {
+        SILENT(global(BUFFER, size, READ));
+        SILENT(global(BUFFER + BUFFER_BYTES - size, size, WRITE));
+        REPORTS(global(BUFFER - size, size, READ), GLOBAL, BUFFER - size, false);
+        REPORTS(global(BUFFER + BUFFER_BYTES, size, WRITE), GLOBAL, BUFFER + BUFFER_BYTES, true);
+    }
+    REPORTS(global(ARENA, 4, READ), GLOBAL, ARENA, false);
+}
+
+TEST(other_memory_is_allowed_unless_it_is_poisoned_or_impossible)
+{
+    SILENT(global(ELSEWHERE + 100, 4, READ));
+    bounds_poison(ELSEWHERE + 102, 10, true);
+    REPORTS(global(ELSEWHERE + 100, 4, READ), GLOBAL, ELSEWHERE + 100, false);
+    SILENT(global(ELSEWHERE + 100, 2, READ));
+    SILENT(global(ELSEWHERE + 112, 16, READ));
+    REPORTS(global(8, 8, READ), GLOBAL, 8, false);
+    REPORTS(global(UINT64_MAX - 7, 8, WRITE), GLOBAL, UINT64_MAX - 7, true);
+}
+
+TEST(prefetches_unused_bytes_and_unchosen_kernels_are_no_errors)
+{
+    bounds_poison(ELSEWHERE + 204, 4, true);
+    SILENT(gpuguard_global(&kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x0fff}));
+    REPORTS(gpuguard_global(&kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x1fff}), GLOBAL,
+            ELSEWHERE + 192, false);
+    SILENT(global(BUFFER - 4, 4, READ | PREFETCH));
+    SILENT(gpuguard_global(NULL, PC, BUFFER - 4, 4, READ, NULL));
+}
+
+TEST(a_site_keeps_its_first_access_and_counts_the_rest)
+{
+    for (uint64_t i = 0; i < ACCESS_COUNT_LIMIT + 10; i++)
+        global(BUFFER + BUFFER_BYTES + i, 1, READ);
+    struct access_site site = take();
+    assert_int_equal(site.address, BUFFER + BUFFER_BYTES);
+    assert_int_equal(site.count, ACCESS_COUNT_LIMIT);
+    assert_int_equal(site.pc, PC);
+    assert_memory_equal(site.thread, thread.index, sizeof site.thread);
+    assert_memory_equal(site.block, thread.block, sizeof site.block);
+}
+
+TEST(shared_memory_ends_after_its_static_and_dynamic_parts)
+{
+    SILENT(shared(TILE_BYTES - 4, 4));
+    REPORTS(shared(TILE_BYTES, 4), SHARED, TILE_BYTES, true);
+    SILENT(shared(3U << 24 | (TILE_BYTES - 4), 4)); /* in another block of the cluster */
+    patches_set_thread(&thread, 64);
+    SILENT(shared(TILE_BYTES + 60, 4));
+    REPORTS(shared(TILE_BYTES + 64, 4), SHARED, TILE_BYTES + 64, true);
+    patches_set_thread(&thread, 0);
+}
+
+TEST(local_memory_ends_at_the_top_of_the_stack)
+{
+    SILENT(gpuguard_local(&kernel, PC, STACK_TOP - 4, 4, READ, NULL));
+    REPORTS(gpuguard_local(&kernel, PC, STACK_TOP, 4, READ, NULL), LOCAL, STACK_TOP, false);
+}
+
+TEST(an_asynchronous_copy_is_judged_by_its_first_byte)
+{
+    uint64_t end = BUFFER + BUFFER_BYTES;
+    SILENT(gpuguard_async_copy(&kernel, PC, end - 4, RESERVED, 16));
+    SILENT(gpuguard_async_copy(&kernel, PC, 0, RESERVED, 16));
+    REPORTS(gpuguard_async_copy(&kernel, PC, end, RESERVED, 16), GLOBAL, end, false);
+    REPORTS(gpuguard_async_copy(&kernel, PC, BUFFER, RESERVED + TILE_BYTES, 16), SHARED, TILE_BYTES,
+            true);
+}
+
+TEST(a_bulk_copy_is_checked_at_both_ends_of_both_sides)
+{
+    uint64_t end = BUFFER + BUFFER_BYTES;
+    uint32_t multicast = 3U << 16;
+    SILENT(gpuguard_bulk_read(&kernel, PC, end - 64, RESERVED, 0, multicast | 4, true));
+    SILENT(gpuguard_bulk_write(&kernel, PC, end - 64, RESERVED, 4));
+    SILENT(gpuguard_bulk_write(&kernel, PC, end, RESERVED, 0));
+    REPORTS(gpuguard_bulk_read(&kernel, PC, end - 64, RESERVED, 0, 5, false), GLOBAL, end, false);
+    REPORTS(gpuguard_bulk_write(&kernel, PC, end - 64, RESERVED, 5), GLOBAL, end, true);
+    REPORTS(gpuguard_bulk_write(&kernel, PC, BUFFER - 16, RESERVED, 4), GLOBAL, BUFFER - 16, true);
+    REPORTS(gpuguard_bulk_read(&kernel, PC, BUFFER, RESERVED, 0, 16, false), SHARED, 0, true);
+    REPORTS(gpuguard_bulk_write(&kernel, PC, BUFFER, RESERVED, 16), SHARED, 0, false);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_buffer_is_exact_on_both_sides_at_every_width),
+        cmocka_unit_test(other_memory_is_allowed_unless_it_is_poisoned_or_impossible),
+        cmocka_unit_test(prefetches_unused_bytes_and_unchosen_kernels_are_no_errors),
+        cmocka_unit_test(a_site_keeps_its_first_access_and_counts_the_rest),
+        cmocka_unit_test(shared_memory_ends_after_its_static_and_dynamic_parts),
+        cmocka_unit_test(local_memory_ends_at_the_top_of_the_stack),
+        cmocka_unit_test(an_asynchronous_copy_is_judged_by_its_first_byte),
+        cmocka_unit_test(a_bulk_copy_is_checked_at_both_ends_of_both_sides),
+    };
+    return cmocka_run_group_tests(tests, start, NULL);
+}
