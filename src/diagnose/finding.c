@@ -42,7 +42,8 @@ static void open_dump(struct diagnosis *diagnosis, const char *path)
             xstrdup("the driver writes no GPU core dump beside CUPTI, a profiler or --thorough. "
                     "Use --watch=shim with no profiler to get one");
     else if (flags & INCIDENT_DUMP_OFF)
-        reason = xstrdup("GPU core dumps were off (--gpu-dump=off, MPS, or no driver support)");
+        reason = xstrdup("GPU core dumps were off (--gpu-dump=off, MPS, your own CUDA settings, or "
+                         "no driver support)");
     else
         reason = xstrdup("the driver wrote no GPU core dump");
     text_add(diagnosis->notes, "The source line and thread are unknown: %s.", reason);

@@ -56,11 +56,8 @@ static bool attach_cupti(void)
     if (!library)
         library = toolkit_open("libcupti.so.12");
     by_cupti = library && cupti_watcher_attach(library, callback_enter, callback_leave);
-    if (by_cupti) {
+    if (by_cupti)
         journal_header->watcher = WATCH_CUPTI;
-        if (settings.gpu_dump != GPU_DUMP_OFF)
-            dump_exclude();
-    }
     return by_cupti;
 }
 
@@ -73,6 +70,8 @@ void watcher_choose(bool bypassable)
         dump_exclude();
     else if (!((settings.watch == WATCH_CUPTI || (automatic && bypassable)) && attach_cupti()))
         dump_arm();
+    else if (settings.gpu_dump != GPU_DUMP_OFF)
+        dump_exclude();
     if (automatic && dump_state() == DUMP_OFF && !by_cupti)
         attach_cupti();
 

@@ -41,3 +41,20 @@ def test_users_own_dump_settings_win(fault):
     notes, dumps = fault("shim", "--gpu-dump=keep", CUDA_ENABLE_COREDUMP_ON_EXCEPTION="1")
     assert dumps == []
     assert "your own" in notes
+
+
+@pytest.mark.parametrize(
+    ("watch", "variables", "reason"),
+    [
+        ("auto", {"SIMCUDA_DUMPS": "0"}, "no driver support"),
+        ("auto", {"SIMCUDA_DUMPS": "1", "CUDA_MPS_PIPE_DIRECTORY": "/nonexistent"}, "MPS"),
+        ("auto", {"SIMCUDA_DUMPS": "1", "CUDA_ENABLE_COREDUMP_ON_EXCEPTION": "1"}, "your own"),
+        ("cupti", {"SIMCUDA_DUMPS": "1"}, "--watch=shim"),
+    ],
+)
+def test_report_gives_the_true_reason_for_having_no_line(build, watch, variables, reason):
+    command = [str(build / "programs" / "sim" / "into_neighbour"), "bug"]
+    (finding,) = run_command(build, Setup("sim", watch, "run"), command, [], variables).findings
+    notes = " ".join(finding["notes"])
+    assert reason in notes
+    assert ("--watch=shim" in notes) == (watch == "cupti")
