@@ -35,8 +35,31 @@ static void refuse_flag(const char *argument, bool for_report)
     fputs(". See gpuguard --help.\n", stderr);
 }
 
+/* The last flag wins, except where that would drop checks or suppressions without a word. `given`
+ * has a bit for each option that has had a flag. */
+static bool export_flag(const struct option_info *option, const char *value, uint64_t *given)
+{
+    char name[OPTION_VARIABLE_SIZE];
+    options_variable(option, name);
+    uint64_t bit = UINT64_C(1) << (option - option_table);
+    const char *earlier = *given & bit && *value ? getenv(name) : NULL;
+    bool repeated = earlier && *earlier && strcmp(earlier, value) != 0;
+    *given |= bit;
+    if (repeated && strcmp(option->flag, "suppressions") == 0) {
+        words_complain("--suppressions takes one file: join '%s' and '%s' into one", earlier,
+                       value);
+        return false;
+    }
+    char *globs = repeated && strcmp(option->values, "GLOB") == 0
+                      ? words_format("%s|%s", earlier, value)
+                      : NULL;
+    setenv(name, globs ? globs : value, 1);
+    free(globs);
+    return true;
+}
+
 /* Returns the number of arguments that it used, or 0 after complaining. */
-static int take_flag(char **arguments, bool for_report)
+static int take_flag(char **arguments, bool for_report, uint64_t *given)
 {
     const char *argument = arguments[0];
     if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
@@ -63,18 +86,16 @@ static int take_flag(char **arguments, bool for_report)
         words_complain("bad value '%s' for --%s: expected %s", value, option->flag, expected);
         return 0;
     }
-    char name[OPTION_VARIABLE_SIZE];
-    options_variable(option, name);
-    setenv(name, value, 1);
-    return 1 + separate;
+    return export_flag(option, value, given) ? 1 + separate : 0;
 }
 
 bool arguments_take_flags(char ***arguments, bool for_report)
 {
     char **next = *arguments;
     char **operands = *arguments;
+    uint64_t given = 0;
     while (*next && (for_report || **next == '-') && strcmp(*next, "--") != 0) {
-        int used = **next == '-' ? take_flag(next, for_report) : 1;
+        int used = **next == '-' ? take_flag(next, for_report, &given) : 1;
         if (!used)
             return false;
         if (**next != '-')

@@ -162,6 +162,24 @@ struct kernel *kernel_get(CUfunction function)
     return recent->kernel;
 }
 
+void kernels_note_selection(void)
+{
+    if (!settings.kernel && !settings.skip_kernel)
+        return;
+    bool chosen = false, spared = false;
+    state_lock();
+    for (const struct known_kernel *known = known_kernels; known; known = known->hh.next) {
+        chosen |= known->kernel.selected;
+        spared |= !known->kernel.selected;
+    }
+    state_unlock();
+    if (spared && !chosen)
+        journal_note("--kernel and --skip-kernel chose none of the kernels that a process "
+                     "launched, so none got the costly checks.");
+    else if (spared)
+        journal_note("--kernel or --skip-kernel spared some kernels the costly checks.");
+}
+
 void kernels_forget_handles(void)
 {
     state_lock();

@@ -26,3 +26,6 @@ void kernels_forget_handles(void);
 
 /* Whether --kernel and --skip-kernel give the costly checks to this mangled name. */
 bool kernel_name_selected(const char *name);
+
+/* Tells the coverage what those options have left out so far. Takes the state lock. */
+void kernels_note_selection(void);

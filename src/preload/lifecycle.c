@@ -6,6 +6,7 @@
 #include "fault/dump.h"
 #include "fault/fault.h"
 #include "fault/incident.h"
+#include "fault/kernels.h"
 #include "fault/queue.h"
 #include "journal/journal.h"
 #include "journal/reporter.h"
@@ -27,7 +28,7 @@
 
 static const char *bad_setting;
 static pid_t owner; /* the process in which CUDA started */
-static bool forked;
+static bool forked, fast_overruled;
 
 bool lifecycle_is_forked_child(void)
 {
@@ -51,6 +52,7 @@ static void check_at_exit(void)
         if (context_alive(context) && context->canary_kernel && !settle_briefly(context))
             settle_check(context, NULL);
     }
+    kernels_note_selection();
     background_stop();
     watcher_prepare_exit();
     journal_header->finished = 1;
@@ -125,6 +127,7 @@ static void on_new_context(void)
 static void prepare(void)
 {
     bad_setting = journal_read_settings();
+    fast_overruled = settings.thorough && settings.mode == MODE_FAST;
     if (settings.thorough)
         settings.mode = MODE_SYNC;
     reporter_locate();
@@ -155,6 +158,10 @@ static void start(void)
     journal_open(version);
     if (!journal_path() && !journal_has_runner() && settings.run_dir)
         journal_exit(EXIT_GPUGUARD_FAILED);
+    if (fast_overruled)
+        journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
+    if (settings.thorough_launches && !settings.thorough)
+        journal_note("--thorough-launches has no effect without --thorough.");
     stacks_start();
     watcher_choose(deepbind_bypasses());
     context_on_new = on_new_context;

@@ -47,6 +47,21 @@ def test_two_processes_findings_both_survive(shell):
     assert [report["findings"][0]["kind"] for report in reports] == ["double-free", "out-of-bounds"]
 
 
+@pytest.mark.parametrize(
+    ("option", "note"),
+    [
+        ("--kernel=blurr", "chose none of the kernels"),
+        ("--skip-kernel=*", "chose none of the kernels"),
+        ("--thorough-launches=1", "no effect without --thorough"),
+        ("--kernel=blur", None),
+    ],
+)
+def test_an_option_that_checks_less_than_meant_is_noted(shell, option, note):
+    done = shell.run(shell.sim_program("over_read", "twin"), option, env=shell.simulated())
+    assert done.returncode == 0
+    assert [note in text for text in shell.json()["coverage"]["notes"]] == ([True] if note else [])
+
+
 def test_64_processes_merge(shell):
     script = f"for i in $(seq 64); do RANK=$i {line(shell, 'off_by_one_write', 'bug')} & done; wait"
     assert shell.run(["sh", "-c", script], env=shell.simulated()).returncode == 86
@@ -86,6 +101,13 @@ def test_doctor_catches_its_planted_bug(shell):
     assert "ok self-test its correct twin was silent" in lines
     missing = lines.index("missing core dumps the fault left no readable GPU core dump")
     assert [text.split()[0] for text in lines[missing + 1 : missing + 3]] == ["cost:", "fix:"]
+
+
+def test_doctor_tries_thorough(shell):
+    if not (shell.build / "sim/compute-sanitizer").exists():
+        pytest.skip("built without --thorough")
+    _, lines = doctor(shell, CUDA_HOME=str(shell.build / "sim"))
+    assert "ok Sanitizer API --thorough works" in lines
 
 
 def test_doctor_without_virtual_memory(shell):

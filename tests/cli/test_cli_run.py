@@ -70,6 +70,16 @@ def test_flag_wins_over_variable(shell):
     assert "GPUGUARD_MODE" in shell.run(command, env={"GPUGUARD_MODE": "bad"}).stderr
 
 
+def test_repeated_flags_lose_nothing(shell):
+    flags = ["--kernel=a", "--kernel", "b*", "--skip-kernel=c", "--mode=fast", "--mode=sync"]
+    variables = shell.run(["env"], *flags, env={"GPUGUARD_SKIP_KERNEL": "d"}).stdout.splitlines()
+    assert {"GPUGUARD_KERNEL=a|b*", "GPUGUARD_SKIP_KERNEL=c", "GPUGUARD_MODE=sync"} < set(variables)
+
+    done = shell.run(["echo", "started"], "--suppressions=one", "--suppressions=two")
+    assert (done.returncode, done.stdout) == (125, "")
+    assert "--suppressions takes one file: join 'one' and 'two'" in done.stderr
+
+
 def test_children_get_absolute_paths_pool_switches_and_the_users_preload(shell):
     shell.write("100%.supp", "")
     done = shell.run(["env"], "--suppressions=100%%.supp", env={"LD_PRELOAD": "libm.so.6"})

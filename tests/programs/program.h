@@ -29,7 +29,6 @@ static __device__ inline void device_pause(int milliseconds)
 /* The runner reads these lines to learn which error the program saw, and where. */
 #define CHECK(call) check_at((int)(call), __LINE__, #call)
 #define EXPECT(condition) expect_at(condition, __LINE__, #condition)
-#define SKIP_UNLESS(condition, reason) ((condition) ? (void)0 : (puts(reason), exit(77)))
 #define LAUNCH(...) (START(__VA_ARGS__), CHECK(cudaGetLastError()))
 
 constexpr size_t MiB = 1 << 20, GiB = 1 << 30;

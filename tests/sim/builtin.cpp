@@ -53,10 +53,12 @@ static void run_canary(const sim_thread *position, const unsigned char *argument
 }
 
 // What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
-static void run_self_test(const sim_thread *, const unsigned char *bytes)
+static void run_self_test(const sim_thread *position, const unsigned char *bytes)
 {
     const uint64_t *arguments = (const uint64_t *)bytes;
-    *(uint32_t *)(arguments[0] + arguments[1]) = 1;
+    const sim_access store = {arguments[0] + arguments[1], 4, true, (uintptr_t)run_self_test};
+    position->access(position, &store);
+    *(uint32_t *)store.address = 1;
 }
 
 // There is no local memory, and 0 tells the patches so.

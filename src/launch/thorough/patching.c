@@ -205,6 +205,9 @@ static bool within_launch_limit(const struct launch_call *call, const struct ker
         shape->key = key;
         HASH_ADD(hh, shapes, key, sizeof key, shape);
     }
+    if (shape->launches == settings.thorough_launches)
+        journal_note("Some launches were past --thorough-launches, and had only guard pages and "
+                     "canaries.");
     return shape->launches++ < settings.thorough_launches;
 }
 

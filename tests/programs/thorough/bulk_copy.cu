@@ -41,7 +41,10 @@ static void run(bool bug)
 {
     cudaFuncAttributes attributes;
     CHECK(cudaFuncGetAttributes(&attributes, load_tile));
-    SKIP_UNLESS(attributes.ptxVersion >= 90, "bulk copies need sm_90");
+    if (attributes.ptxVersion < 90) {
+        puts("bulk copies need sm_90");
+        exit(77);
+    }
     int4 *values;
     uint32_t bytes = (bug ? 64 : 63) * sizeof(int4);
     CHECK(cudaMalloc(&values, 63 * sizeof(int4))); // @alloc

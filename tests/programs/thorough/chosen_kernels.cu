@@ -1,5 +1,5 @@
 // Two kernels read beside a buffer, and only one of them is chosen for patching.
-// expect: kind=out-of-bounds access=read size=400 modes=thorough
+// expect: kind=out-of-bounds access=read size=400 modes=thorough note='spared some kernels'
 // variant only: options=--kernel=after kernel=after offset=400
 // variant skip: options=--skip-kernel=after kernel=before offset=-4
 // variant both: options='--kernel=after|before --skip-kernel=before' kernel=after offset=400

@@ -1,6 +1,6 @@
 // With a limit on launches, a late bad read of a known shape is given up, and a new shape is not.
 // expect: kind=out-of-bounds access=read kernel=peek size=1000 offset=1004 modes=thorough
-// expect: options=--thorough-launches=2
+// expect: options=--thorough-launches=2 note='past --thorough-launches'
 #include "kernels.h"
 
 static void run(bool bug)

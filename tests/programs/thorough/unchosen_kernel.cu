@@ -1,6 +1,6 @@
 // A kernel that is not patched still has guard pages and canaries.
 // expect: kind=out-of-bounds access=write kernel=poke size=1000 modes=thorough
-// expect: options=--kernel=peek
+// expect: options='--kernel=peek --mode=fast' note='--mode=fast has no effect'
 // variant slack: offset=1000
 // variant page: offset=1024
 #include "kernels.h"
