@@ -1,7 +1,9 @@
 """When gpuguard arms a GPU core dump, and whether it keeps one. The simulated dumps are junk."""
 
+import signal
+
 import pytest
-from program_runner import Setup, run_command
+from program_runner import Setup, is_sanitized, run_command
 
 
 @pytest.fixture
@@ -58,3 +60,14 @@ def test_report_gives_the_true_reason_for_having_no_line(build, watch, variables
     notes = " ".join(finding["notes"])
     assert reason in notes
     assert ("--watch=shim" in notes) == (watch == "cupti")
+
+
+@pytest.mark.parametrize("start", ["run", "preload"])
+@pytest.mark.parametrize("crash", [signal.SIGBUS, signal.SIGFPE])
+def test_crash_after_a_dump_keeps_the_verdict(build, start, crash):
+    if is_sanitized(build):
+        pytest.skip("host sanitizers take these signals themselves")
+    command = [str(build / "programs" / "sim" / "crash_after_fault"), "bug", str(crash.value)]
+    outcome = run_command(build, Setup("sim", "shim", start), command, [], {"SIMCUDA_DUMPS": "1"})
+    assert (outcome.status, outcome.stdout) == (86, "")
+    assert [finding["kind"] for finding in outcome.findings] == ["out-of-bounds"]
