@@ -66,11 +66,10 @@ void watcher_choose(bool bypassable)
     pthread_mutex_lock(&lock);
     bool taken = program_has_cupti || settings.thorough || getenv("CUDA_INJECTION64_PATH");
     bool automatic = settings.watch == WATCH_AUTO && !dump_wanted_by_user();
-    if (taken)
-        dump_exclude();
-    else if (!((settings.watch == WATCH_CUPTI || (automatic && bypassable)) && attach_cupti()))
+    bool cupti_first = settings.watch == WATCH_CUPTI || (automatic && bypassable);
+    if (!taken && !(cupti_first && attach_cupti()))
         dump_arm();
-    else if (settings.gpu_dump != GPU_DUMP_OFF)
+    else if (taken || settings.gpu_dump != GPU_DUMP_OFF)
         dump_exclude();
     if (automatic && dump_state() == DUMP_OFF && !by_cupti)
         attach_cupti();
