@@ -32,6 +32,8 @@ target_link_libraries(sim_cupti PUBLIC sim_driver)
 
 add_library(sim_patches OBJECT "${sim_source}/sanitizer/patches.cpp")
 set_target_properties(sim_patches PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# LeakSanitizer can guess the bounds of dynamic thread-local storage wrongly, and then crashes.
+target_compile_options(sim_patches PRIVATE -ftls-model=initial-exec)
 target_include_directories(sim_patches PUBLIC "${PROJECT_SOURCE_DIR}/kernels")
 
 # Off the loader's path: gpuguard finds it only when CUDA_HOME is BUILD/sim.
