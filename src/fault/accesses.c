@@ -10,7 +10,8 @@
 #include <string.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct patched_function *functions[ACCESS_KERNELS];
+/* Atomic, as only the device orders the watchdog's reads after a launching thread's writes. */
+static struct patched_function *_Atomic functions[ACCESS_KERNELS];
 static _Atomic size_t function_count;
 
 struct access_kernel *accesses_enrol(struct patched_function *function)
