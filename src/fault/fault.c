@@ -291,6 +291,9 @@ CUresult fault_filter_wait(CUresult result, struct fence fence)
             accesses_collect();
         }
         damage_collect(fence.lane->context);
+    } else if (result == CUDA_SUCCESS && fault_has_struck()) {
+        /* The watchdog came first, and a dead stream takes no marker to wait for. */
+        result = reported;
     }
     return result;
 }

@@ -7,7 +7,7 @@
  * error, even while a core dump makes the driver claim success. */
 CUresult fault_filter(CUresult result);
 
-/* The same after a wait for `fence`, which is confirmed if nothing went wrong. */
+/* The same after a wait for `fence`, if there is one. It is confirmed if nothing went wrong. */
 CUresult fault_filter_wait(CUresult result, struct fence fence);
 
 /* Whether the current context's fault has been reported. */

@@ -222,7 +222,7 @@ CUresult launch_wait(struct fence fence, bool *blocked)
     state_unlock();
     *blocked = false;
     if (hazard || !fence.lane)
-        return fault_filter(CUDA_SUCCESS);
+        return fault_filter_wait(CUDA_SUCCESS, (struct fence){0});
 
     CUresult result = fence_await(fence, patience);
     result = fault_filter_wait(result, fence);

@@ -102,6 +102,7 @@ static void start(void)
     settings.largest_reservation = (size_t)setting("SIMCUDA_RESERVE_GIB", 1 << 17, 1 << 17) << 30;
     settings.vmm = setting("SIMCUDA_VMM", 1, 1);
     settings.fault_queue = setting("SIMCUDA_FAULT_QUEUE", 1, 1);
+    settings.launch_lag = setting("SIMCUDA_LAUNCH_LAG_MS", 0, 1000);
     settings.dumps = setting("SIMCUDA_DUMPS", 0, 1);
     if (settings.devices == 0)
         return;

@@ -2,6 +2,7 @@
 #include "sim.h"
 
 #include <cupti_driver_cbid.h>
+#include <unistd.h>
 
 /* The layouts of CUPTI's parameter structs. Its own header cannot follow the internal cuda.h. */
 struct plain_call {
@@ -56,19 +57,30 @@ static CUresult submit_graph(const void *parameters)
     return executable_launch(call->executable, call->stream);
 }
 
+/* As if the calling thread had lost its processor once the work was queued. */
+static CUresult lag(CUresult result)
+{
+    if (settings.launch_lag) {
+        sim_unlock();
+        usleep(settings.launch_lag * 1000);
+        sim_lock();
+    }
+    return result;
+}
+
 static CUresult observe(unsigned id, const char *name, CUfunction function,
                         CUresult (*submit)(const void *), const void *parameters)
 {
     observer *tool = fault_observer();
     if (!tool)
-        return submit(parameters);
+        return lag(submit(parameters));
     struct observed_call call = {.id = id, .name = name, .parameters = parameters};
     call.symbol = function ? function->code->name : NULL;
     call.context = context_current();
     CUstream meaning_of_0 = default_stream;
     sim_unlock();
     tool(&call, false);
-    call.result = sim_enter(meaning_of_0) ?: submit(parameters);
+    call.result = sim_enter(meaning_of_0) ?: lag(submit(parameters));
     sim_unlock();
     tool(&call, true);
     sim_lock();
