@@ -1,12 +1,10 @@
 # The library's heap: its arithmetic alone, and the whole of it against a model.
-add_executable(heap_units unit/heap_units.c)
-target_link_libraries(heap_units PRIVATE gpuguard_core cmocka)
-add_test(NAME heap_units COMMAND heap_units)
-
-add_executable(patches unit/patches.c)
-target_include_directories(patches PRIVATE "${PROJECT_SOURCE_DIR}/tests")
-target_link_libraries(patches PRIVATE gpuguard_core sim_patches cmocka)
-add_test(NAME patches COMMAND patches)
+foreach(test heap_units patches)
+  add_executable(${test} unit/${test}.c)
+  target_include_directories(${test} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+  target_link_libraries(${test} PRIVATE gpuguard_core sim_patches cmocka)
+  add_test(NAME ${test} COMMAND ${test})
+endforeach()
 
 # The hooks are linked in, so that a test can call the driver and then look inside the library.
 add_library(heap_world OBJECT unit/heap_world.c)

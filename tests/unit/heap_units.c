@@ -6,6 +6,7 @@
 #include "heap/bounds.h"
 #include "heap/packed.h"
 #include "journal/journal.h"
+#include "sim/sanitizer/patches.h"
 
 #include <string.h>
 
@@ -157,30 +158,21 @@ TEST(a_fence_set_never_forgets_an_open_fence)
 
 static int start_bounds(__attribute__((unused)) void **unused)
 {
+    static const struct sim_thread thread;
+    patches_set_thread(&thread, 0);
     bounds_start();
     bounds_set_arena(ARENA, 4 * ACCESS_UNIT_BYTES);
     return 0;
 }
 
-/* Reads the table by the rules of access.h. */
+/* Whether the patch objects to a read of this byte. At pc 1 it reports to the first site. */
 static bool forbidden(uint64_t address)
 {
-    const struct access_table *table = bounds_table;
-    if (address - table->arena_start < table->arena_size) {
-        struct access_bounds unit = table->units[(address - ARENA) / ACCESS_UNIT_BYTES];
-        if (address < unit.begin || address >= (unit.end & ~ACCESS_LOOK_CLOSER))
-            return true;
-        if (!(unit.end & ACCESS_LOOK_CLOSER))
-            return false;
-    } else if (address - table->poison_start >= table->poison_size) {
-        return false;
-    }
-    uint64_t page = address / ACCESS_PAGE_BYTES, byte = address % ACCESS_PAGE_BYTES;
-    for (uint32_t way = ACCESS_FIRST_WAY(page), i = 0; i < ACCESS_WAYS; way++, i++) {
-        if (table->pages[way] == page)
-            return table->poison[way][byte / 32] >> byte % 32 & 1;
-    }
-    return false;
+    struct access_site *site = &bounds_table->sites[0];
+    *site = (struct access_site){0};
+    gpuguard_global(&(struct access_kernel){.table = (uintptr_t)bounds_table}, 1, address, 1, 0,
+                    NULL);
+    return site->ready;
 }
 
 TEST(poison_is_exact_to_the_byte)
