@@ -58,7 +58,8 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
     __threadfence_system();
 }
 
-/* A kernel whose last store faults still finishes, and we start. Its fault is on record by then. */
+/* A kernel whose last store faults still finishes, and we start. Its fault is on record by then.
+ * This reads across the bus, so only a thread that is about to tell the host something asks. */
 static __device__ bool after_fault(const canary_launch &launch)
 {
     const volatile canary_mailbox *mailbox = (const canary_mailbox *)launch.mailbox;
@@ -67,8 +68,7 @@ static __device__ bool after_fault(const canary_launch &launch)
 
 extern "C" __global__ void gpuguard_canary(const canary_launch launch)
 {
-    bool speaks = threadIdx.x == 0 && !after_fault(launch);
-    if (speaks && launch.counter && blockIdx.x == 0)
+    if (launch.counter && blockIdx.x == 0 && threadIdx.x == 0 && !after_fault(launch))
         *(volatile uint32_t *)launch.counter = *(volatile uint32_t *)launch.counter + 1;
     if (blockIdx.x < launch.count) {
         const canary_task task = launch.tasks[blockIdx.x];
@@ -76,7 +76,7 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
         uint64_t begin = task.address & ~CANARY_ARM, end = begin + task.size;
         bool damaged = visit(begin - task.front, begin, arm);
         damaged |= visit(end, end + task.back, arm);
-        if (__syncthreads_or(damaged) && speaks) {
+        if (__syncthreads_or(damaged) && threadIdx.x == 0 && !after_fault(launch)) {
             report(launch, task, begin - task.front, begin);
             report(launch, task, end, end + task.back);
         }
@@ -84,6 +84,7 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
     if (threadIdx.x != 0 || launch.lane == CANARY_NO_LANE)
         return;
     __threadfence();
-    if (atomicInc(&finished_blocks[launch.lane], gridDim.x - 1) == gridDim.x - 1 && speaks)
+    if (atomicInc(&finished_blocks[launch.lane], gridDim.x - 1) == gridDim.x - 1 &&
+        !after_fault(launch))
         ((volatile canary_mailbox *)launch.mailbox)->markers[launch.lane] = launch.marker;
 }
