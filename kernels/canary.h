@@ -7,7 +7,7 @@
 
 enum {
     CANARY_THREADS = 256,
-    CANARY_TASKS = 32,       /* per launch, to keep the parameters near 1 KiB */
+    CANARY_TASKS = 64,       /* per launch, to keep the parameters near 2 KiB */
     CANARY_LANES = 4096,     /* streams per context that can have a marker */
     CANARY_DAMAGES = 1024,   /* reports that the host can fall behind by */
     CANARY_WIDTH = 4096,     /* the longest canary on one side of a buffer */

@@ -17,7 +17,7 @@
 #include <unistd.h>
 
 /* Writing the dump takes over ten milliseconds, and only then does a wait end. */
-#define DUMP_LOOK_INTERVAL MILLISECONDS
+#define DUMP_LOOK_INTERVAL (4 * MILLISECONDS)
 #define FALSE_ALARM_AFTER (2 * SECONDS)
 
 static pthread_mutex_t fault_lock = PTHREAD_MUTEX_INITIALIZER;

@@ -2,6 +2,7 @@
 #include "fault/history.h"
 
 #include "driver/platform.h"
+#include "heap/block.h"
 
 #include <string.h>
 
@@ -50,18 +51,29 @@ static void copy_arguments(struct launch *launch, const struct launch_call *call
 /* Any aligned word may be a pointer, inside a struct too. */
 static void find_buffers(struct launch *launch)
 {
-    static uint64_t descriptions;
-    descriptions++;
+    uint32_t found = 0;
     for (uint32_t offset = 0; offset + 8 <= launch->argument_bytes; offset += 8) {
         uint64_t word;
         memcpy(&word, launch->arguments + offset, sizeof word);
         if (word < LOWEST_POINTER || word >> POINTER_BITS)
             continue;
         struct allocation *allocation = shadow_find_innermost(word);
-        if (allocation && allocation->mentioned != descriptions) {
-            allocation->mentioned = descriptions;
-            launch->buffers[launch->buffer_count++] = allocation;
-        }
+        prefetch(allocation, offsetof(struct allocation, device));
+        if (allocation)
+            launch->buffers[found++] = allocation;
+    }
+
+    /* A second pass, so that the records come from memory together. */
+    static uint64_t descriptions;
+    descriptions++;
+    for (uint32_t i = 0; i < found; i++) {
+        struct allocation *allocation = launch->buffers[i];
+        if (allocation->mentioned == descriptions)
+            continue;
+        allocation->mentioned = descriptions;
+        if (launch->buffer_count < LAUNCH_FIRST_BUFFERS)
+            prefetch(allocation->block, BLOCK_LAUNCH_BYTES);
+        launch->buffers[launch->buffer_count++] = allocation;
     }
 }
 
@@ -96,7 +108,7 @@ void history_add(struct launch *launch, struct lane *lane)
         lane->first_unchecked = launch->id;
     launches[launch->id % HISTORY_LENGTH] = *launch;
     prefetch(&launches[(launch->id + 1) % HISTORY_LENGTH], sizeof *launch);
-    prefetch(storage + least(stored % STORAGE_BYTES, STORAGE_BYTES - 256), 256);
+    prefetch(storage + least(stored % STORAGE_BYTES, STORAGE_BYTES - KIB), KIB);
 }
 
 void history_void(uint64_t id)

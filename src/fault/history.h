@@ -4,6 +4,9 @@
 #include "fault/kernels.h"
 #include "heap/shadow.h"
 
+/* Fast mode follows this many of a launch's buffers, unless it checks the launch at once. */
+enum { LAUNCH_FIRST_BUFFERS = 8 };
+
 /* A launch as the program states it. */
 struct launch_call {
     const char *api;

@@ -3,8 +3,8 @@
 
 #include "heap/bounds.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
-#include <stdlib.h>
 #include <utlist.h>
 
 /* A slot is a whole number of units. An odd number of pages in a unit keeps a wild offset that is a
@@ -50,7 +50,7 @@ static void clear(uint64_t unit)
     for (uint64_t i = 0; i < slot->span / UNIT; i++)
         units[(slot->start - arena_start) / UNIT + i] = NULL;
     shadow_vacate(slot);
-    free(slot);
+    slab_give(slot, sizeof *slot);
 }
 
 /* Finds `count` units in a row with nothing mapped, and returns the first; or -1. */
@@ -102,7 +102,7 @@ struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int 
         return NULL;
     }
 
-    struct slot *slot = journal_calloc(1, sizeof *slot);
+    struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){start, span, base, bytes, .peers = peers, .mapped = true};
     for (cursor = (uint64_t)first; cursor < (uint64_t)first + span / UNIT; cursor++) {
         clear(cursor);

@@ -3,8 +3,8 @@
 
 #include "heap/packed.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
 
@@ -62,7 +62,7 @@ static bool map_inner(struct block *block, uint64_t bytes)
 
 struct block *block_create_guarded(struct device *device, struct layout layout)
 {
-    struct block *block = journal_calloc(1, sizeof *block);
+    struct block *block = slab_take(sizeof *block);
     block->kind = BLOCK_GUARDED;
     block->device = device;
     block->layout.bytes = layout.bytes;
@@ -71,7 +71,7 @@ struct block *block_create_guarded(struct device *device, struct layout layout)
             return block;
         driver.cuMemRelease(block->memory);
     }
-    free(block);
+    slab_give(block, sizeof *block);
     return NULL;
 }
 
@@ -157,7 +157,7 @@ static void release(struct block *block)
     } else if (block->kind == BLOCK_PACKED) {
         packed_release(block);
     }
-    free(block);
+    slab_give(block, sizeof *block);
 }
 
 void block_collect(void)

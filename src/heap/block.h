@@ -21,35 +21,43 @@ struct layout {
     uint64_t surplus;     /* whole pages more than it needs */
 };
 
+/* Each group fills a cache line, and a launch reads the first three. */
 struct block {
     enum block_kind kind;
+    bool armed;    /* the canaries are in place for every stream */
+    bool exported; /* another process may have it mapped */
+    uint8_t turn;  /* of the views */
     struct device *device;
     struct layout layout;
     CUdeviceptr inner; /* where the canary kernel sees it */
-    CUmemGenericAllocationHandle memory;
-    struct chunk *chunk;
-    struct slot *views[BLOCK_VIEWS];
-    unsigned turn;
-    struct allocation *tenant; /* the latest */
-    bool exported;             /* another process may have it mapped */
 
-    bool armed;              /* the canaries are in place for every stream */
-    struct fence_set arming; /* or else for these */
+    struct chunk *chunk;
+    struct allocation *tenant; /* the latest */
+    struct fence user;         /* the last launch that had it as an argument */
+    struct lane *due_on;       /* the lane whose window holds it */
+    uint64_t flush;            /* the last flush that checked it */
+    uint64_t clean;            /* launches up to this one have been checked */
+    uint64_t cached_at_bytes;
+
     struct fence_set checks; /* canary launches that use it */
-    struct fence freed;      /* the previous tenant's work ends here */
-    struct fence user;       /* the last launch that had it as an argument */
-    struct lane *due_on;     /* the lane whose window holds it */
-    uint64_t flush;          /* the last flush that checked it */
-    uint64_t clean;          /* launches up to this one have been checked */
-    struct block *unarmed_prev, *unarmed_next;
+
+    struct slot *views[BLOCK_VIEWS];
+    struct fence freed; /* the previous tenant's work ends here */
+    uint64_t cached_at_time;
+    struct block *prev, *next;
 
     struct cache_place {
         struct bucket *bucket;
         struct block *prev, *next;
     } same_layout, same_bytes;
-    uint64_t cached_at_bytes, cached_at_time;
-    struct block *prev, *next;
+    struct block *unarmed_prev, *unarmed_next;
+
+    struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
+    CUmemGenericAllocationHandle memory;
 };
+
+#define BLOCK_LAUNCH_BYTES offsetof(struct block, views)
+#define BLOCK_CACHE_BYTES offsetof(struct block, arming)
 
 /* Sets the canary widths from the other fields. */
 struct layout layout_with_canaries(struct layout layout);

@@ -3,14 +3,15 @@
 
 #include "heap/packed.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
-#include <stdlib.h>
 #include <uthash.h>
 #include <utlist.h>
 
 enum { LOOK_AHEAD = 8 };
 
-/* Moving the canaries of a block costs a launch. For a small one, a new block is the better buy. */
+/* Moving the canaries of a block costs a launch. For a small one of a size that has been freed
+ * before, and so is likely to come again, a new block is the better buy. */
 #define WORTH_REARMING (4 * MIB)
 #define STALE_AFTER SECONDS
 
@@ -42,7 +43,7 @@ static struct bucket *bucket_for(struct bucket_key key, bool create)
     struct bucket *bucket;
     HASH_FIND_BYHASHVALUE(hh, buckets, &key, sizeof key, hash, bucket);
     if (!bucket && create) {
-        bucket = journal_calloc(1, sizeof *bucket);
+        bucket = slab_take(sizeof *bucket);
         bucket->key = key;
         HASH_ADD_BYHASHVALUE(hh, buckets, key, sizeof key, hash, bucket);
     }
@@ -82,7 +83,8 @@ void cache_remove(struct block *block)
     const struct block *next = block->same_layout.next;
     if (next) {
         prefetch(next->views[(next->turn + 1) % BLOCK_VIEWS], sizeof(struct slot));
-        prefetch(next->same_layout.next, sizeof *next);
+        prefetch(next->tenant ? &next->tenant->block : NULL, 1);
+        prefetch(next->same_layout.next, BLOCK_CACHE_BYTES);
     }
     /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
     DL_DELETE2(block->same_layout.bucket->blocks, block, same_layout.prev, same_layout.next);
@@ -138,16 +140,16 @@ static bool available(const struct block *block, const struct lane *lane)
 static struct block *smallest_larger(const struct device *device, uint64_t bytes,
                                      const struct lane *lane)
 {
-    struct block *block, *best = NULL;
-    uint64_t limit = bytes + bytes / 2 + 1;
-    DL_FOREACH (device->cached, block) {
-        if (block->layout.bytes >= bytes && block->layout.bytes < limit &&
-            block->kind == BLOCK_GUARDED && available(block, lane)) {
-            best = block;
-            limit = block->layout.bytes;
-        }
+    for (struct layout larger = {.bytes = bytes}; larger.bytes <= bytes + bytes / 2;
+         larger.bytes += ARENA_PAGE) {
+        const struct bucket *bucket = bucket_for(by_bytes(device, BLOCK_GUARDED, larger), false);
+        struct block *block = bucket ? bucket->blocks : NULL;
+        while (block && !available(block, lane))
+            block = block->same_bytes.next;
+        if (block)
+            return block;
     }
-    return best;
+    return NULL;
 }
 
 struct block *cache_choose(struct device *device, enum block_kind kind, struct layout layout,
@@ -155,11 +157,12 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
 {
     struct bucket *bucket = bucket_for(by_layout(device, kind, layout, lane), false);
     struct block *block = bucket ? bucket->blocks : NULL;
+    prefetch(block, BLOCK_CACHE_BYTES);
     if (block && !quarantined(block) && reachable(block))
         return block;
 
     bool large = layout.bytes > WORTH_REARMING;
-    bool eager = !lane || large || excess(device, layout.bytes, UINT64_MAX);
+    bool eager = !lane || !bucket || large || excess(device, layout.bytes, UINT64_MAX);
     uint64_t now = clock_coarse();
     bucket = bucket_for(by_bytes(device, kind, layout), false);
     block = bucket ? bucket->blocks : NULL;
@@ -224,7 +227,7 @@ void cache_trim(struct device *device, uint64_t age)
     HASH_ITER (hh, buckets, bucket, next) {
         if (!bucket->blocks) {
             HASH_DEL(buckets, bucket); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
-            free(bucket);
+            slab_give(bucket, sizeof *bucket);
         }
     }
 }

@@ -3,9 +3,7 @@
 
 #include "heap/bounds.h"
 #include "heap/canaries.h"
-#include "journal/journal.h"
-
-#include <stdlib.h>
+#include "journal/slab.h"
 
 static const char *problem_with(const struct allocation *outer, uint64_t address, uint64_t span)
 {
@@ -25,11 +23,11 @@ static const char *problem_with(const struct allocation *outer, uint64_t address
 static void add(const struct allocation *outer, struct layout layout, uint64_t address,
                 struct lane *lane, uint32_t stack)
 {
-    struct slot *slot = journal_calloc(1, sizeof *slot);
+    struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){address, layout.bytes, address, layout.bytes, .mapped = true};
     shadow_insert(SHADOW_DECLARED, slot);
-    struct block *block = journal_calloc(1, sizeof *block);
-    *block = (struct block){BLOCK_DECLARED, outer->device, .inner = address};
+    struct block *block = slab_take(sizeof *block);
+    *block = (struct block){BLOCK_DECLARED, .device = outer->device, .inner = address};
     block->freed = fence_next(lane);
     block_set_layout(block, layout);
     heap_occupy(block, slot,
@@ -78,7 +76,7 @@ static void forget(struct slot *slot, const struct lane *lane, uint32_t stack)
     block_destroy(allocation->block);
     shadow_remove(SHADOW_DECLARED, slot);
     shadow_vacate(slot);
-    free(slot);
+    slab_give(slot, sizeof *slot);
 }
 
 static struct slot *starting_at(uint64_t address)

@@ -3,6 +3,7 @@
 
 #include "heap/bounds.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -47,7 +48,7 @@ static struct slot *slot_from_driver(struct chunk *chunk, uint64_t bytes, struct
     CUdeviceptr base;
     if (context->device != chunk->device || driver.cuMemAlloc_v2(&base, bytes) != CUDA_SUCCESS)
         return NULL;
-    struct slot *slot = journal_calloc(1, sizeof *slot);
+    struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){base, bytes, base, bytes, .mapped = true};
     shadow_insert(SHADOW_BUFFERS, slot);
     chunk->context = context;
@@ -86,8 +87,8 @@ struct block *packed_create(struct device *device, struct context *context, stru
         DL_DELETE(*list, chunk);
 
     uint64_t base = chunk->slot->base + chunk->cursor * layout.bytes;
-    struct block *block = journal_calloc(1, sizeof *block);
-    struct slot *cell = journal_calloc(1, sizeof *cell);
+    struct block *block = slab_take(sizeof *block);
+    struct slot *cell = slab_take(sizeof *cell);
     *cell = (struct slot){base, layout.bytes, base, layout.bytes, .block = block, .mapped = true};
     chunk->cells[chunk->cursor] = cell;
     block->kind = BLOCK_PACKED;
@@ -105,7 +106,7 @@ void packed_release(struct block *block)
     chunk->cells[(block->inner - chunk->slot->base) / chunk->cell_bytes] = NULL;
     bounds_vacate(block, block->views[0]);
     shadow_vacate(block->views[0]);
-    free(block->views[0]);
+    slab_give(block->views[0], sizeof *block->views[0]);
     if (chunk->used-- == cell_count(chunk))
         DL_APPEND(*list, chunk);
     if (chunk->used > 0)
@@ -155,7 +156,7 @@ static void free_chunks(struct chunk *chunks)
     LL_FOREACH_SAFE (chunks, chunk, next) {
         if (!chunk->context->ended)
             driver.cuMemFree_v2(chunk->slot->base);
-        free(chunk->slot);
+        slab_give(chunk->slot, sizeof *chunk->slot);
         free(chunk);
     }
 }

@@ -4,8 +4,8 @@
 #include "heap/bounds.h"
 #include "heap/tracked.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 #include <utlist.h>
@@ -67,9 +67,10 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
     uint64_t base = (uintptr_t)start + GAP, buffer = base + layout.offset;
     write_canary(buffer - layout.front, layout.front);
     write_canary(buffer + size, layout.back);
-    struct block *block = journal_calloc(1, sizeof *block);
-    *block = (struct block){BLOCK_PINNED, context->device, layout, base, .armed = true};
-    struct slot *slot = journal_calloc(1, sizeof *slot);
+    struct block *block = slab_take(sizeof *block);
+    *block = (struct block){BLOCK_PINNED, .armed = true, .device = context->device,
+                            .layout = layout, .inner = base};
+    struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){(uintptr_t)start, span, base, layout.bytes, .mapped = true};
 
     state_lock();
@@ -83,7 +84,7 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
                                                .peers = UINT64_MAX,
                                                .stack = stack});
     allocation->context = context;
-    allocation->flags = flags;
+    allocation->flags = (uint8_t)flags;
     state_unlock();
     return (void *)buffer;
 }
@@ -120,5 +121,5 @@ void pinned_release(struct allocation *allocation)
     shadow_remove(SHADOW_BUFFERS, oldest);
     shadow_vacate(oldest);
     munmap((void *)oldest->start, oldest->span);
-    free(oldest);
+    slab_give(oldest, sizeof *oldest);
 }

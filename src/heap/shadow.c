@@ -8,6 +8,7 @@
 #include "heap/arena.h"
 #include "heap/packed.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static struct {
 static struct allocation *new_record(void)
 {
     if (remembered_count < REMEMBERED)
-        return journal_calloc(1, sizeof(struct allocation));
+        return slab_take(sizeof(struct allocation));
     struct allocation *oldest = remembered;
     prefetch(oldest->next, sizeof *oldest);
     DL_DELETE(remembered, oldest);

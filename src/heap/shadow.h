@@ -4,25 +4,28 @@
 #include "common/record.h"
 #include "heap/lane.h"
 
+/* Three cache lines. What its neighbours in the lists, its slot and its block touch is the second.
+ */
 struct allocation {
     struct record_allocation facts;
+    struct slot *slot;   /* until the address goes to another buffer */
+    struct block *block; /* while its canaries can be checked */
+    struct allocation *prev, *next;
+    uint64_t mentioned; /* the last description of a launch that listed it */
+    uint32_t holds;     /* by its slot and by graphs; after the last, the record is soon reused */
+    uint32_t keepers;   /* graphs that keep it alive */
+
     struct device *device;   /* whose list of live allocations holds it */
     struct context *context; /* whose end frees it; NULL if it outlives contexts */
-    struct slot *slot;       /* until the address goes to another buffer */
-    struct block *block;     /* while its canaries can be checked */
     struct pool *pool;
     struct allocation *earlier, *later; /* at the same address in the same capture */
     char *name;
-    uint64_t mentioned;    /* the last description of a launch that listed it */
     uint64_t overrun_seen; /* the launch in which --thorough last saw a write beside it */
-    uint32_t holds;       /* by its slot and by graphs; after the last, the record is soon reused */
-    uint32_t keepers;     /* graphs that keep it alive */
-    unsigned flags;       /* the program's own, for pinned memory */
-    uint32_t given_up_at; /* a stack */
-    bool given_up;        /* the program has freed it, but a graph or a wait comes first */
+    uint32_t given_up_at;  /* a stack */
+    bool given_up;         /* the program has freed it, but a graph or a wait comes first */
     bool sync_memops;
-    bool muted; /* damage to its canaries proves nothing */
-    struct allocation *prev, *next;
+    bool muted;    /* damage to its canaries proves nothing */
+    uint8_t flags; /* the program's own, for pinned memory */
 };
 
 /* A range of addresses with one owner. */

@@ -4,8 +4,8 @@
 #include "heap/bounds.h"
 #include "heap/heap.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* The driver starts no allocation closer to another than this. */
@@ -17,11 +17,11 @@ static struct allocation *add(struct record_allocation facts, uint64_t room, str
     uint64_t span = facts.size;
     if (facts.address % DRIVER_ALIGNMENT == 0)
         span = most(span, least(room, round_up(span, DRIVER_ALIGNMENT)));
-    struct slot *slot = journal_calloc(1, sizeof *slot);
+    struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){facts.address, span, facts.address, facts.size, .mapped = true};
     tracked_remove(facts.address, span, 0);
     if (!shadow_insert(SHADOW_BUFFERS, slot)) {
-        free(slot);
+        slab_give(slot, sizeof *slot);
         return NULL;
     }
     bounds_poison(slot->base + slot->bytes, span - slot->bytes, settings.slack == 0);
@@ -69,5 +69,5 @@ void tracked_release(struct slot *slot)
     bounds_poison(slot->base + slot->bytes, slot->span - slot->bytes, false);
     shadow_remove(SHADOW_BUFFERS, slot);
     shadow_vacate(slot);
-    free(slot);
+    slab_give(slot, sizeof *slot);
 }

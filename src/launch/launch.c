@@ -19,8 +19,8 @@ enum {
     HABIT_SLOTS = 1 << 16,
     SWEEP_LIMIT = 512, /* live buffers up to which a check may cover them all */
     ROTATION_STEP = 4,
+    CHECK_BUFFERS = 32, /* what one check of the allowance buys, and what sync mode fills up to */
     STALE_TRIALS = 8,
-    BATCH_BUFFERS = 8 /* of a launch that is not checked at once; the rest wait for rotation */,
 };
 
 /* A canary launch costs the host about 5 microseconds, so these come to under 1% of its time. */
@@ -122,7 +122,7 @@ static bool is_novel(const struct launch *launch)
     uint64_t hash = hash_mix((uintptr_t)launch->kernel, launch->stack);
     for (int i = 0; i < 3; i++)
         hash = hash_mix(hash, (uint64_t)launch->grid[i] << 32 | launch->block[i]);
-    for (uint32_t i = 0; i < launch->buffer_count && i < 8; i++)
+    for (uint32_t i = 0; i < launch->buffer_count && i < LAUNCH_FIRST_BUFFERS; i++)
         hash = hash_mix(hash, launch->buffers[i]->facts.size);
     for (uint32_t i = 0; i < launch->kernel->parameter_count; i++) {
         struct record_parameter place = launch->kernel->parameters[i];
@@ -147,7 +147,7 @@ static bool is_novel(const struct launch *launch)
 static void prepare_canaries(struct lane *lane, const struct launch *launch)
 {
     uint64_t count =
-        least(launch->buffer_count, launch->checked_at_once ? UINT64_MAX : BATCH_BUFFERS);
+        least(launch->buffer_count, launch->checked_at_once ? UINT64_MAX : LAUNCH_FIRST_BUFFERS);
     for (int pass = 0;; pass++) {
         state_lock();
         for (uint32_t i = 0; i < count; i++) {
@@ -177,7 +177,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         return;
     }
 
-    uint32_t stack = stacks_capture(STACK_CALL);
+    uint32_t stack = stacks_capture_launch(kernel);
     struct launch launch;
     state_lock();
     history_describe(&launch, call, kernel);
@@ -201,7 +201,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     *watch = (struct launch_watch){
         .lane = lane, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
     watch->due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
-                 lane->window_size >= CANARY_TASKS - ROTATION_STEP;
+                 lane->window_size >= CANARY_TASKS - LAUNCH_FIRST_BUFFERS;
     watch->others = watch->due ? launch_sweep_size(lane, watch->check_now) : 0;
     state_unlock();
 }
@@ -209,10 +209,11 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 uint64_t launch_sweep_size(const struct lane *lane, bool thoroughly)
 {
     uint64_t live = lane->context->device->live_count;
-    uint64_t room = CANARY_TASKS - least(lane->window_size, CANARY_TASKS);
-    if (thoroughly && live <= SWEEP_LIMIT && launch_can_spare(live / CANARY_TASKS))
+    if (thoroughly && live <= SWEEP_LIMIT && launch_can_spare(live / CHECK_BUFFERS))
         return live;
-    return thoroughly && settings.mode == MODE_SYNC ? room : least(room, ROTATION_STEP);
+    if (thoroughly && settings.mode == MODE_SYNC)
+        return CHECK_BUFFERS - least(lane->window_size, CHECK_BUFFERS);
+    return least(CANARY_TASKS - least(lane->window_size, CANARY_TASKS), ROTATION_STEP);
 }
 
 CUresult launch_wait(struct fence fence, bool *blocked)

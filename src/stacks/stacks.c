@@ -4,6 +4,8 @@
 #include "driver/driver.h"
 #include "driver/platform.h"
 #include "journal/journal.h"
+#include "journal/slab.h"
+#include "stacks/footprint.h"
 #include "stacks/python_frames.h"
 
 #include <dlfcn.h>
@@ -23,6 +25,8 @@ enum {
     NATIVE_DEPTH_UNDER_PYTHON = 20,
     NATIVE_DEPTH_OF_PYTHON_HEAP_CALL = 10,
     PYTHON_DEPTH = 64,
+    SHORTCUTS = 1 << 15,
+    ID_MASK = 2 * STACK_LIMIT - 1,
 };
 
 struct stack {
@@ -31,8 +35,11 @@ struct stack {
     uint32_t native_count;
     uint32_t python_count;
     struct python_line *python;
-    void *native[];
+    void *native[]; /* and after these, their footprint */
 };
+_Static_assert(sizeof(struct stack) + NATIVE_DEPTH * (sizeof(void *) + sizeof(uint32_t)) <=
+                   SLAB_LARGEST,
+               "a stack fits a slab");
 
 static int (*unwind)(void **addresses, int limit);
 
@@ -41,6 +48,9 @@ static pthread_mutex_t store_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t table[TABLE_SIZE];
 static struct stack *stacks[STACK_LIMIT + 1];
 static _Atomic uint32_t stack_count;
+
+/* What stack a call of one kind last had: the upper bits of a key, and in ID_MASK the stack. */
+static _Atomic uint64_t shortcuts[SHORTCUTS];
 
 static _Atomic uint32_t lent_stack;
 static _Atomic int lenders;
@@ -66,17 +76,29 @@ static _Atomic uint32_t *entry_for(uint64_t hash, uint32_t *id)
     }
 }
 
+static uint32_t *footprint_of(struct stack *stack)
+{
+    return (uint32_t *)(stack->native + stack->native_count);
+}
+
+/* The first address is in the frame of `base` itself, so it has no place in the footprint. */
+static uint32_t callers_of(const struct stack *stack)
+{
+    return stack->native_count - (stack->native_count > 0);
+}
+
 static uint32_t store(const struct stack *head, void *const *native,
-                      const struct python_frame *python)
+                      const struct python_frame *python, void *const *base)
 {
     pthread_mutex_lock(&store_lock);
     uint32_t id;
     _Atomic uint32_t *entry = entry_for(head->hash, &id);
     if (id == 0 && stack_count < STACK_LIMIT) {
         struct stack *stack =
-            journal_calloc(1, sizeof *stack + head->native_count * sizeof *native);
+            slab_take(sizeof *stack + head->native_count * (sizeof *native + sizeof(uint32_t)));
         *stack = *head;
         memcpy(stack->native, native, head->native_count * sizeof *native);
+        footprint_take(footprint_of(stack), stack->native + 1, callers_of(stack), base);
         stack->python = journal_calloc(head->python_count, sizeof *stack->python);
         for (uint32_t i = 0; i < head->python_count; i++)
             stack->python[i] = python_frames_describe(&python[i]);
@@ -105,7 +127,14 @@ static uint32_t stack_to_borrow(void)
     return role == AUTOGRAD ? lent_stack : 0;
 }
 
-uint32_t stacks_capture(enum stack_use use)
+static bool is_current(uint32_t id, void *const *base)
+{
+    struct stack *stack = stacks[id];
+    return footprint_fits(footprint_of(stack), stack->native + 1, callers_of(stack), base);
+}
+
+/* `hint` keeps calls from the same Python line and stack depth apart. */
+static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void *hint)
 {
     struct python_frame python[PYTHON_DEPTH];
     void *native[NATIVE_DEPTH];
@@ -118,13 +147,35 @@ uint32_t stacks_capture(enum stack_use use)
         depth = use == STACK_CALL                          ? NATIVE_DEPTH_UNDER_PYTHON
                 : use == STACK_HEAP || settings.leak_check ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL
                                                            : 0;
+
+    void *const *base = __builtin_frame_address(0);
+    uint64_t key = hash_mix(hash_mix(head.hash, (uintptr_t)hint + (uint64_t)depth),
+                            depth ? (uintptr_t)base : 0);
+    _Atomic uint64_t *shortcut = &shortcuts[key % SHORTCUTS];
+    uint64_t last = atomic_load_explicit(shortcut, memory_order_acquire);
+    uint32_t id = last & ID_MASK;
+    if (id && (last ^ key) <= ID_MASK && (!depth || is_current(id, base)))
+        return id;
+
     int unwound = unwind && depth ? unwind(native, depth) : 0;
     for (int i = 0; i < unwound; i++)
         head.hash = hash_mix(head.hash, (uintptr_t)(native[head.native_count++]));
 
-    uint32_t id;
     entry_for(head.hash, &id);
-    return id ? id : store(&head, native, python);
+    if (!id)
+        id = store(&head, native, python, base);
+    atomic_store_explicit(shortcut, (key & ~(uint64_t)ID_MASK) | id, memory_order_release);
+    return id;
+}
+
+uint32_t stacks_capture(enum stack_use use)
+{
+    return capture(use, NULL);
+}
+
+uint32_t stacks_capture_launch(const void *kernel)
+{
+    return capture(STACK_CALL, kernel);
 }
 
 void stacks_lend(bool on)

@@ -17,6 +17,10 @@ enum stack_use {
 /* The calling thread's stack; 0 once too many different ones have been stored. */
 uint32_t stacks_capture(enum stack_use use);
 
+/* The same as STACK_CALL, and quicker where many kernels are launched from one depth of the stack.
+ */
+uint32_t stacks_capture_launch(const void *kernel);
+
 /* While on, PyTorch's autograd threads continue their stacks with this thread's Python frames. */
 void stacks_lend(bool on);
 
