@@ -1,8 +1,12 @@
 /* The patches of --thorough, which the Sanitizer API calls before each memory access. They let
- * every access go ahead, so the hardware gives the program the error that it would have had. */
+ * every access go ahead, so the hardware gives the program the error that it would have had.
+ *
+ * A patch has 24 registers, and saves those of its slow path on every path. So that path is one
+ * call, with nothing left to do after it. */
 #include "access.h"
 
 enum { PROCEED = 0, IS_WRITE = 2, IS_PREFETCH = 8, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16 };
+enum { ONLY_FIRST_BYTE = 1 << 30 }; /* a flag of our own */
 
 static __device__ __forceinline__ uint64_t load(const uint64_t &value)
 {
@@ -11,7 +15,7 @@ static __device__ __forceinline__ uint64_t load(const uint64_t &value)
 
 static __device__ __forceinline__ access_table *table_of(const access_kernel *kernel)
 {
-    return (access_table *)load(kernel->table);
+    return (access_table *)((uint64_t)kernel & ~(ACCESS_TABLE_ALIGNMENT - 1));
 }
 
 static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
@@ -69,24 +73,17 @@ static __device__ __forceinline__ bool poisoned(const access_table *table, uint6
     return false;
 }
 
-/* False if the address is not in the arena. */
-static __device__ __forceinline__ bool bounds_at(const access_table *table, uint64_t address,
-                                                 ulonglong2 &bounds)
+/* For an address outside the arena, these are the bounds of some unit inside it. */
+static __device__ __forceinline__ ulonglong2 bounds_at(const access_table *table, uint64_t address)
 {
-    ulonglong2 arena = __ldg((const ulonglong2 *)&table->arena_start);
-    uint64_t offset = address - arena.x;
-    if (offset >= arena.y)
-        return false;
-    uint32_t unit = (uint32_t)(offset >> 20) / (uint32_t)(ACCESS_UNIT_BYTES >> 20);
-    bounds = __ldg((const ulonglong2 *)&table->units[unit]);
-    return true;
+    return __ldg((const ulonglong2 *)&table->units[ACCESS_UNIT(address)]);
 }
 
 static __device__ __noinline__ bool forbidden(const access_table *table, uint64_t address,
                                               uint32_t size)
 {
-    ulonglong2 bounds;
-    if (bounds_at(table, address, bounds)) {
+    if (address - load(table->arena_start) < load(table->arena_size)) {
+        ulonglong2 bounds = bounds_at(table, address);
         if (address < bounds.x || address + size > (bounds.y & ~ACCESS_LOOK_CLOSER))
             return true;
         if (!(bounds.y & ACCESS_LOOK_CLOSER))
@@ -97,13 +94,12 @@ static __device__ __noinline__ bool forbidden(const access_table *table, uint64_
     return poisoned(table, address, size);
 }
 
-/* Nearly every access ends here. ACCESS_LOOK_CLOSER makes the end negative. */
+/* Nearly every access ends here, after one load. ACCESS_LOOK_CLOSER makes the end negative. */
 static __device__ __forceinline__ bool plainly_allowed(const access_kernel *kernel,
                                                        uint64_t address, uint32_t size)
 {
-    ulonglong2 bounds;
-    return bounds_at(table_of(kernel), address, bounds) && address >= bounds.x &&
-           (int64_t)(address + size) <= (int64_t)bounds.y;
+    ulonglong2 bounds = bounds_at(table_of(kernel), address);
+    return (int64_t)address >= (int64_t)bounds.x && (int64_t)address <= (int64_t)(bounds.y - size);
 }
 
 static __device__ __forceinline__ void check_shared(const access_kernel *kernel, uint64_t pc,
@@ -134,6 +130,8 @@ static __device__ __forceinline__ void check_bulk(const access_kernel *kernel, u
 static __device__ __forceinline__ uint32_t used_size(uint32_t size, uint32_t flags,
                                                      const void *data)
 {
+    if (flags & ONLY_FIRST_BYTE)
+        return 1;
     uint32_t used = flags & IS_WRITE || !data ? 0 : *(const uint32_t *)data & ((1u << size) - 1);
     return used ? 32 - __clz(used) : size;
 }
@@ -178,14 +176,28 @@ PATCH gpuguard_local(const access_kernel *kernel, uint64_t pc, uint64_t address,
 }
 
 /* Such a copy may read less than its size and fill in zeros, so only its first byte is certain. */
+static __device__ __forceinline__ void check_async_source(const access_kernel *kernel, uint64_t pc,
+                                                          uint64_t source, uint32_t size)
+{
+    if (source && !plainly_allowed(kernel, source, 1))
+        look_closer(kernel, pc, source, size, ONLY_FIRST_BYTE, nullptr);
+}
+
+PATCH gpuguard_async_source(const access_kernel *kernel, uint64_t pc, uint64_t source, uint32_t,
+                            uint32_t size)
+{
+    if (kernel)
+        check_async_source(kernel, pc, source, size);
+    return PROCEED;
+}
+
 PATCH gpuguard_async_copy(const access_kernel *kernel, uint64_t pc, uint64_t source,
                           uint32_t target, uint32_t size)
 {
-    if (kernel && source && !plainly_allowed(kernel, source, 1) &&
-        forbidden(table_of(kernel), source, 1))
-        report(kernel, pc, source, size, false, ACCESS_IN_GLOBAL, 0);
-    if (kernel)
+    if (kernel) {
+        check_async_source(kernel, pc, source, size);
         check_shared(kernel, pc, target, size, true);
+    }
     return PROCEED;
 }
 

@@ -8,6 +8,13 @@
 #define ACCESS_UNIT_BYTES (UINT64_C(514) << 20) /* of the arena */
 #define ACCESS_LOOK_CLOSER (UINT64_C(1) << 63)  /* in access_bounds.end: there is poison inside */
 
+/* So that a patch finds the table from its access_kernel without a load. */
+#define ACCESS_TABLE_ALIGNMENT (UINT64_C(64) << 20)
+
+/* An address's place in access_table.units. The arena starts at a multiple of the unit. */
+#define ACCESS_UNIT(address)                                                                       \
+    ((uint32_t)((address) >> 20) / (uint32_t)(ACCESS_UNIT_BYTES >> 20) % ACCESS_UNITS)
+
 enum {
     ACCESS_UNITS = 1 << 16,
     ACCESS_PAGE_BYTES = 4096,
@@ -38,9 +45,8 @@ struct access_site {
     uint32_t ready; /* written last */
 };
 
-/* The patches' user data. A kernel that is not being checked has none. */
+/* The patches' user data, inside the table. A kernel that is not being checked has none. */
 struct access_kernel {
-    uint64_t table;
     uint32_t shared_base;  /* where the program's shared memory starts in the window */
     uint32_t shared_bytes; /* static */
 };

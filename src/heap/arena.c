@@ -27,10 +27,10 @@ static void reserve(void)
     for (uint64_t size = LARGEST_ARENA; size >= 4 * GIB; size /= 2) {
         CUdeviceptr start;
         if (driver.cuMemAddressReserve(&start, size, ARENA_PAGE, 0, 0) == CUDA_SUCCESS) {
-            arena_start = start;
-            unit_count = size / UNIT;
+            arena_start = round_up(start, UNIT);
+            unit_count = (start + size - arena_start) / UNIT;
             units = journal_calloc(unit_count, sizeof *units);
-            bounds_set_arena(start, unit_count * UNIT);
+            bounds_set_arena(arena_start, unit_count * UNIT);
             return;
         }
     }

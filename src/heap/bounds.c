@@ -14,12 +14,13 @@ static uint16_t poisoned_bytes[WAYS];
 
 void bounds_start(void)
 {
-    struct access_table *table =
-        mmap(NULL, sizeof *table, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (table == MAP_FAILED)
+    _Static_assert(sizeof *bounds_table <= ACCESS_TABLE_ALIGNMENT, "its kernels lead to its start");
+    size_t size = sizeof *bounds_table + ACCESS_TABLE_ALIGNMENT;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
         journal_die("out of host memory");
-    madvise(table, sizeof *table, MADV_DONTFORK);
-    bounds_table = table;
+    madvise(memory, size, MADV_DONTFORK);
+    bounds_table = (struct access_table *)round_up((uintptr_t)memory, ACCESS_TABLE_ALIGNMENT);
 }
 
 void bounds_set_arena(uint64_t start, uint64_t size)
@@ -33,8 +34,7 @@ void bounds_set_arena(uint64_t start, uint64_t size)
 static struct access_bounds *unit_at(uint64_t address)
 {
     uint64_t offset = address - bounds_table->arena_start;
-    return offset < bounds_table->arena_size ? &bounds_table->units[offset / ACCESS_UNIT_BYTES]
-                                             : NULL;
+    return offset < bounds_table->arena_size ? &bounds_table->units[ACCESS_UNIT(address)] : NULL;
 }
 
 void bounds_allow(const struct slot *slot, uint64_t begin, uint64_t end)

@@ -18,7 +18,7 @@ from torch.nn import functional
 
 WIDTH, HEADS, LAYERS, VOCABULARY, CONTEXT = 768, 12, 12, 32000, 1024
 WARM_UP_STEPS, LEAST_WARM_UP_SECONDS, MOST_WARM_UP_SECONDS = 10, 0.2, 1.5
-LEAST_STEPS, MEASURE_SECONDS = 3, 0.7
+LEAST_STEPS, MEASURE_SECONDS = 3, 1.5
 
 
 class Block(nn.Module):
@@ -145,6 +145,8 @@ def answer(request, names):
     if request in JOBS:
         steps = measure(build(request, tiny=False))
         return {"steps": steps, "launches": len(steps) * (1 if request == "graph" else 100)}
+    if request == "start":
+        torch.cuda.synchronize()
     for name in names if request == "prepare" else []:
         timed(build(name, tiny=True))
     return {}

@@ -153,7 +153,7 @@ TEST(a_fence_set_never_forgets_an_open_fence)
     assert_true(fence_set_precedes(&set, extra.lane));
 }
 
-#define ARENA (1024 * GIB)
+#define ARENA (2000 * ACCESS_UNIT_BYTES)
 #define ELSEWHERE (64 * GIB)
 
 static int start_bounds(__attribute__((unused)) void **unused)
@@ -170,8 +170,7 @@ static bool forbidden(uint64_t address)
 {
     struct access_site *site = &bounds_table->sites[0];
     *site = (struct access_site){0};
-    gpuguard_global(&(struct access_kernel){.table = (uintptr_t)bounds_table}, 1, address, 1, 0,
-                    NULL);
+    gpuguard_global(bounds_table->kernels, 1, address, 1, 0, NULL);
     return site->ready;
 }
 

@@ -6,7 +6,8 @@
 
 #include <string.h>
 
-#define ARENA (UINT64_C(1) << 44)
+/* Its units wrap round the end of the table. */
+#define ARENA ((3 * ACCESS_UNITS - 2) * ACCESS_UNIT_BYTES)
 #define BUFFER (ARENA + 3 * ACCESS_UNIT_BYTES + 256 * MIB)
 #define ELSEWHERE (UINT64_C(1) << 40)
 
@@ -14,7 +15,7 @@ enum { PC = 0x1230, READ = 1, WRITE = 2, PREFETCH = 8 };
 enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffdc0 };
 
 static const struct sim_thread thread = {.index = {1, 2, 3}, .block = {4, 5, 6}};
-static struct access_kernel kernel;
+static struct access_kernel *kernel;
 
 static int start(__attribute__((unused)) void **unused)
 {
@@ -23,7 +24,8 @@ static int start(__attribute__((unused)) void **unused)
     struct slot slot = {.start = ARENA + 3 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
     bounds_allow(&slot, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
-    kernel = (struct access_kernel){(uintptr_t)bounds_table, RESERVED, TILE_BYTES};
+    kernel = &bounds_table->kernels[ACCESS_KERNELS - 1];
+    *kernel = (struct access_kernel){RESERVED, TILE_BYTES};
     patches_set_thread(&thread, 0);
     return 0;
 }
@@ -57,12 +59,12 @@ static struct access_site take(void)
 
 static int global(uint64_t address, uint32_t size, uint32_t flags)
 {
-    return gpuguard_global(&kernel, PC, address, size, flags, NULL);
+    return gpuguard_global(kernel, PC, address, size, flags, NULL);
 }
 
 static int shared(uint32_t offset, uint32_t size)
 {
-    return gpuguard_shared(&kernel, PC, RESERVED + offset, size, WRITE, NULL);
+    return gpuguard_shared(kernel, PC, RESERVED + offset, size, WRITE, NULL);
 }
 
 TEST(a_buffer_is_exact_on_both_sides_at_every_width)
@@ -85,13 +87,24 @@ TEST(other_memory_is_allowed_unless_it_is_poisoned_or_impossible)
     SILENT(global(ELSEWHERE + 112, 16, READ));
     REPORTS(global(8, 8, READ), GLOBAL, 8, false);
     REPORTS(global(UINT64_MAX - 7, 8, WRITE), GLOBAL, UINT64_MAX - 7, true);
+    REPORTS(global(INT64_MAX - 7, 8, WRITE), GLOBAL, INT64_MAX - 7, true);
+}
+
+TEST(an_address_outside_the_arena_does_not_take_the_bounds_of_a_unit)
+{
+    uint64_t alias = BUFFER - ACCESS_UNITS * ACCESS_UNIT_BYTES;
+    assert_int_equal(ACCESS_UNIT(alias), ACCESS_UNIT(BUFFER));
+    SILENT(global(alias - 4, 4, READ));
+    bounds_poison(alias, 4, true);
+    REPORTS(global(alias, 4, READ), GLOBAL, alias, false);
+    REPORTS(global(BUFFER | UINT64_C(1) << 63, 4, READ), GLOBAL, BUFFER | UINT64_C(1) << 63, false);
 }
 
 TEST(prefetches_unused_bytes_and_unchosen_kernels_are_no_errors)
 {
     bounds_poison(ELSEWHERE + 204, 4, true);
-    SILENT(gpuguard_global(&kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x0fff}));
-    REPORTS(gpuguard_global(&kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x1fff}), GLOBAL,
+    SILENT(gpuguard_global(kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x0fff}));
+    REPORTS(gpuguard_global(kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x1fff}), GLOBAL,
             ELSEWHERE + 192, false);
     SILENT(global(BUFFER - 4, 4, READ | PREFETCH));
     SILENT(gpuguard_global(NULL, PC, BUFFER - 4, 4, READ, NULL));
@@ -122,32 +135,39 @@ TEST(shared_memory_ends_after_its_static_and_dynamic_parts)
 
 TEST(local_memory_ends_at_the_top_of_the_stack)
 {
-    SILENT(gpuguard_local(&kernel, PC, STACK_TOP - 4, 4, READ, NULL));
-    REPORTS(gpuguard_local(&kernel, PC, STACK_TOP, 4, READ, NULL), LOCAL, STACK_TOP, false);
+    SILENT(gpuguard_local(kernel, PC, STACK_TOP - 4, 4, READ, NULL));
+    REPORTS(gpuguard_local(kernel, PC, STACK_TOP, 4, READ, NULL), LOCAL, STACK_TOP, false);
 }
 
 TEST(an_asynchronous_copy_is_judged_by_its_first_byte)
 {
     uint64_t end = BUFFER + BUFFER_BYTES;
-    SILENT(gpuguard_async_copy(&kernel, PC, end - 4, RESERVED, 16));
-    SILENT(gpuguard_async_copy(&kernel, PC, 0, RESERVED, 16));
-    REPORTS(gpuguard_async_copy(&kernel, PC, end, RESERVED, 16), GLOBAL, end, false);
-    REPORTS(gpuguard_async_copy(&kernel, PC, BUFFER, RESERVED + TILE_BYTES, 16), SHARED, TILE_BYTES,
+    SILENT(gpuguard_async_copy(kernel, PC, end - 4, RESERVED, 16));
+    SILENT(gpuguard_async_copy(kernel, PC, 0, RESERVED, 16));
+    REPORTS(gpuguard_async_copy(kernel, PC, end, RESERVED, 16), GLOBAL, end, false);
+    REPORTS(gpuguard_async_copy(kernel, PC, BUFFER, RESERVED + TILE_BYTES, 16), SHARED, TILE_BYTES,
             true);
+}
+
+TEST(in_a_library_only_the_source_of_such_a_copy_is_checked)
+{
+    uint64_t end = BUFFER + BUFFER_BYTES;
+    SILENT(gpuguard_async_source(kernel, PC, end - 4, RESERVED + TILE_BYTES, 16));
+    REPORTS(gpuguard_async_source(kernel, PC, end, RESERVED, 16), GLOBAL, end, false);
 }
 
 TEST(a_bulk_copy_is_checked_at_both_ends_of_both_sides)
 {
     uint64_t end = BUFFER + BUFFER_BYTES;
     uint32_t multicast = 3U << 16;
-    SILENT(gpuguard_bulk_read(&kernel, PC, end - 64, RESERVED, 0, multicast | 4, true));
-    SILENT(gpuguard_bulk_write(&kernel, PC, end - 64, RESERVED, 4));
-    SILENT(gpuguard_bulk_write(&kernel, PC, end, RESERVED, 0));
-    REPORTS(gpuguard_bulk_read(&kernel, PC, end - 64, RESERVED, 0, 5, false), GLOBAL, end, false);
-    REPORTS(gpuguard_bulk_write(&kernel, PC, end - 64, RESERVED, 5), GLOBAL, end, true);
-    REPORTS(gpuguard_bulk_write(&kernel, PC, BUFFER - 16, RESERVED, 4), GLOBAL, BUFFER - 16, true);
-    REPORTS(gpuguard_bulk_read(&kernel, PC, BUFFER, RESERVED, 0, 16, false), SHARED, 0, true);
-    REPORTS(gpuguard_bulk_write(&kernel, PC, BUFFER, RESERVED, 16), SHARED, 0, false);
+    SILENT(gpuguard_bulk_read(kernel, PC, end - 64, RESERVED, 0, multicast | 4, true));
+    SILENT(gpuguard_bulk_write(kernel, PC, end - 64, RESERVED, 4));
+    SILENT(gpuguard_bulk_write(kernel, PC, end, RESERVED, 0));
+    REPORTS(gpuguard_bulk_read(kernel, PC, end - 64, RESERVED, 0, 5, false), GLOBAL, end, false);
+    REPORTS(gpuguard_bulk_write(kernel, PC, end - 64, RESERVED, 5), GLOBAL, end, true);
+    REPORTS(gpuguard_bulk_write(kernel, PC, BUFFER - 16, RESERVED, 4), GLOBAL, BUFFER - 16, true);
+    REPORTS(gpuguard_bulk_read(kernel, PC, BUFFER, RESERVED, 0, 16, false), SHARED, 0, true);
+    REPORTS(gpuguard_bulk_write(kernel, PC, BUFFER, RESERVED, 16), SHARED, 0, false);
 }
 
 int main(void)
@@ -155,11 +175,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_buffer_is_exact_on_both_sides_at_every_width),
         cmocka_unit_test(other_memory_is_allowed_unless_it_is_poisoned_or_impossible),
+        cmocka_unit_test(an_address_outside_the_arena_does_not_take_the_bounds_of_a_unit),
         cmocka_unit_test(prefetches_unused_bytes_and_unchosen_kernels_are_no_errors),
         cmocka_unit_test(a_site_keeps_its_first_access_and_counts_the_rest),
         cmocka_unit_test(shared_memory_ends_after_its_static_and_dynamic_parts),
         cmocka_unit_test(local_memory_ends_at_the_top_of_the_stack),
         cmocka_unit_test(an_asynchronous_copy_is_judged_by_its_first_byte),
+        cmocka_unit_test(in_a_library_only_the_source_of_such_a_copy_is_checked),
         cmocka_unit_test(a_bulk_copy_is_checked_at_both_ends_of_both_sides),
     };
     return cmocka_run_group_tests(tests, start, NULL);

@@ -126,20 +126,21 @@ static bool only_global_accesses(void)
 
 static void patch(struct module *module, struct context *context)
 {
-    static const struct {
+    bool only_global = only_global_accesses();
+    const struct {
         const char *patch;
         Sanitizer_InstructionId instruction;
         bool global;
     } patches[] = {
         {"gpuguard_global", SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
-        {"gpuguard_async_copy", SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
+        {only_global ? "gpuguard_async_source" : "gpuguard_async_copy",
+         SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
         {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
         {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
         {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
         {"gpuguard_shared", SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
         {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
     };
-    bool only_global = only_global_accesses();
     for (size_t i = 0; i < LENGTH(patches); i++) {
         if (patches[i].global || !only_global)
             sanitizer_require(sanitizer.sanitizerPatchInstructions(
@@ -187,7 +188,6 @@ static void enrol(struct known_function *known, const struct device *device)
     if (!known->data)
         journal_die("--thorough can check at most %d kernels in a process", ACCESS_KERNELS);
     *known->data = (struct access_kernel){
-        (uintptr_t)bounds_table,
         major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0, (uint32_t)shared};
 }
 

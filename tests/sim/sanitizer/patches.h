@@ -17,6 +17,8 @@ int gpuguard_shared(const struct access_kernel *kernel, uint64_t pc, uint64_t ad
                     uint32_t size, uint32_t flags, const void *data);
 int gpuguard_local(const struct access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
                    uint32_t flags, const void *data);
+int gpuguard_async_source(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
+                          uint32_t target, uint32_t size);
 int gpuguard_async_copy(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
                         uint32_t target, uint32_t size);
 int gpuguard_bulk_read(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
