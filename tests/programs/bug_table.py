@@ -111,19 +111,17 @@ def main():
         if not executable(build, case, "gpu").exists():
             parser.error(f"{executable(build, case, 'gpu')} is missing: build gpu_programs")
 
+    gpus = output_of("nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader")
+    machine = gpus.splitlines()[0].replace(", ", ", driver ")
+    version = re.search(r"Version (\S+)", output_of("compute-sanitizer", "--version"))[1]
+
     with ThreadPoolExecutor(arguments.jobs) as pool:
         cells = [[pool.submit(cell, build, case, tool) for tool in TOOLS] for case in cases]
     rows = [["Bug", "Program", *TOOLS], ["---"] * (2 + len(TOOLS))]
     for case, row in zip(cases, cells, strict=True):
         rows.append([ROWS[case.name], f"`{case.source.stem}`", *(one.result() for one in row)])
-    gpu = output_of("nvidia-smi", "-i0", "--query-gpu=name,driver_version", "--format=csv,noheader")
-    arguments.output.write_text(
-        PAGE.format(
-            machine=gpu.replace(", ", ", driver "),
-            version=re.search(r"Version (\S+)", output_of("compute-sanitizer", "--version"))[1],
-            table="\n".join("| " + " | ".join(row) + " |" for row in rows),
-        )
-    )
+    table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
+    arguments.output.write_text(PAGE.format(machine=machine, version=version, table=table))
 
 
 if __name__ == "__main__":
