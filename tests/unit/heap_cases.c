@@ -158,6 +158,32 @@ TEST(damage_is_found_before_another_stream_takes_the_block)
     damage_then_reuse_in(world.streams[1]);
 }
 
+static struct block *block_of(CUdeviceptr buffer)
+{
+    state_lock();
+    struct block *block = shadow_find(buffer)->block;
+    state_unlock();
+    return block;
+}
+
+/* A cache of keys and values asks for a new size with every token. */
+TEST(a_size_that_is_new_takes_the_block_of_another)
+{
+    CUdeviceptr buffer;
+    OK(cuMemAllocAsync(&buffer, 1000, world.streams[0]));
+    const struct block *first = block_of(buffer);
+    for (size_t size = 1001; size < 1010; size++) {
+        OK(cuMemFreeAsync(buffer, world.streams[0]));
+        OK(cuStreamSynchronize(world.streams[0]));
+        OK(cuMemAllocAsync(&buffer, size, world.streams[0]));
+        assert_ptr_equal(block_of(buffer), first);
+        world_launch(KERNEL_POKE, world.streams[0], buffer, size - 1, 0);
+    }
+    assert_int_equal(incident_count(), 0);
+    world_launch(KERNEL_POKE, world.streams[0], buffer, 1009, 0);
+    assert_int_equal(incident_count(), 1);
+}
+
 int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
@@ -170,6 +196,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(an_earlier_wait_does_not_finish_a_deferred_free),
         cmocka_unit_test(damage_is_found_before_the_block_is_reused),
         cmocka_unit_test(damage_is_found_before_another_stream_takes_the_block),
+        cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
     };
     cmocka_set_test_filter(arguments[1]);
     world_start(arguments + 2);

@@ -6,9 +6,12 @@
 // variant free_at_exit:
 #include "kernels.h"
 
+#include <atomic>
 #include <pthread.h>
 
 static int *values;
+static pthread_t launcher;
+static std::atomic<bool> stopped;
 
 static void *leave(void *)
 {
@@ -16,7 +19,7 @@ static void *leave(void *)
     exit(0);
 }
 
-static void *launch_for_ever(void *)
+static void *launch_until_stopped(void *)
 {
     int *own;
     cudaStream_t stream;
@@ -24,8 +27,21 @@ static void *launch_for_ever(void *)
         return nullptr;
     do
         START(fill, 1, 100, stream, own, 100);
-    while (cudaStreamSynchronize(stream) == cudaSuccess);
+    while (cudaStreamSynchronize(stream) == cudaSuccess && !stopped);
     return nullptr;
+}
+
+/* The runtime crashes a thread that is inside it when it shuts down. Registered between the start
+ * of the runtime and the first context, this handler runs after gpuguard's and before that. */
+static void stop_launcher_at_exit()
+{
+    int devices;
+    CHECK(cudaGetDeviceCount(&devices));
+    atexit([] {
+        stopped = true;
+        if (launcher)
+            pthread_join(launcher, nullptr);
+    });
 }
 
 static void run(bool bug)
@@ -33,11 +49,11 @@ static void run(bool bug)
     pthread_t thread;
     if (variant("free_at_exit"))
         atexit([] { cudaFree(values); });
+    if (variant("thread_running"))
+        stop_launcher_at_exit();
     CHECK(cudaMalloc(&values, 1000)); // @alloc
-    if (variant("thread_running")) {
-        CHECK(pthread_create(&thread, nullptr, launch_for_ever, nullptr));
-        CHECK(pthread_detach(thread));
-    }
+    if (variant("thread_running"))
+        CHECK(pthread_create(&launcher, nullptr, launch_until_stopped, nullptr));
     LAUNCH(dawdle, 1, 1, 0, 30);
     LAUNCH(poke, 1, 1, 0, values, bug ? 250 : 249); // @launch
     if (variant("from_thread")) {

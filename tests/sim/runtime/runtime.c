@@ -59,6 +59,11 @@ cudaError_t cudaGetLastError(void)
     return error;
 }
 
+cudaError_t cudaGetDeviceCount(int *count)
+{
+    return remember(cuInit(0) ?: cuDeviceGetCount(count));
+}
+
 cudaError_t cudaSetDevice(int ordinal)
 {
     device = ordinal;
