@@ -18,6 +18,13 @@ static __device__ __forceinline__ access_table *table_of(const access_kernel *ke
     return (access_table *)((uint64_t)kernel & ~(ACCESS_TABLE_ALIGNMENT - 1));
 }
 
+/* False if the kernel is not to be checked. */
+static __device__ __forceinline__ bool unwrap(uint64_t user, const access_kernel *&kernel)
+{
+    kernel = (const access_kernel *)(user ^ ACCESS_SEAL);
+    return user >> 48 == ACCESS_SEAL >> 48;
+}
+
 static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
                                            uint64_t address, uint32_t size, bool is_write,
                                            uint32_t space, uint32_t limit)
@@ -148,28 +155,31 @@ static __device__ __noinline__ int look_closer(const access_kernel *kernel, uint
 
 #define PATCH extern "C" __device__ __noinline__ int
 
-PATCH gpuguard_global(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
-                      uint32_t flags, const void *data)
+PATCH gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                      const void *data)
 {
-    if (!kernel || plainly_allowed(kernel, address, size))
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel) || plainly_allowed(kernel, address, size))
         return PROCEED;
     return look_closer(kernel, pc, address, size, flags, data);
 }
 
-PATCH gpuguard_shared(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
-                      uint32_t flags, const void *data)
+PATCH gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                      const void *data)
 {
-    if (kernel)
+    const access_kernel *kernel;
+    if (unwrap(user, kernel))
         check_shared(kernel, pc, (uint32_t)address, used_size(size, flags, data), flags & IS_WRITE);
     return PROCEED;
 }
 
 /* The stack grows down from its top. Where it ends is not known: patches run on one of their own.
  */
-PATCH gpuguard_local(const access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
-                     uint32_t flags, const void *)
+PATCH gpuguard_local(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                     const void *)
 {
-    uint32_t top = kernel ? __ldg(&table_of(kernel)->stack_top) : 0;
+    const access_kernel *kernel;
+    uint32_t top = unwrap(user, kernel) ? __ldg(&table_of(kernel)->stack_top) : 0;
     if (top && (uint32_t)address + (uint64_t)size > top)
         report(kernel, pc, (uint32_t)address, size, flags & IS_WRITE, ACCESS_IN_LOCAL, 0);
     return PROCEED;
@@ -183,38 +193,41 @@ static __device__ __forceinline__ void check_async_source(const access_kernel *k
         look_closer(kernel, pc, source, size, ONLY_FIRST_BYTE, nullptr);
 }
 
-PATCH gpuguard_async_source(const access_kernel *kernel, uint64_t pc, uint64_t source, uint32_t,
-                            uint32_t size)
+PATCH gpuguard_async_source(uint64_t user, uint64_t pc, uint64_t source, uint32_t, uint32_t size)
 {
-    if (kernel)
+    const access_kernel *kernel;
+    if (unwrap(user, kernel))
         check_async_source(kernel, pc, source, size);
     return PROCEED;
 }
 
-PATCH gpuguard_async_copy(const access_kernel *kernel, uint64_t pc, uint64_t source,
-                          uint32_t target, uint32_t size)
+PATCH gpuguard_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                          uint32_t size)
 {
-    if (kernel) {
+    const access_kernel *kernel;
+    if (unwrap(user, kernel)) {
         check_async_source(kernel, pc, source, size);
         check_shared(kernel, pc, target, size, true);
     }
     return PROCEED;
 }
 
-PATCH gpuguard_bulk_read(const access_kernel *kernel, uint64_t pc, uint64_t source, uint32_t target,
-                         uint32_t, uint32_t data, uint32_t)
+PATCH gpuguard_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint32_t target, uint32_t,
+                         uint32_t data, uint32_t)
 {
-    if (kernel) {
+    const access_kernel *kernel;
+    if (unwrap(user, kernel)) {
         check_bulk(kernel, pc, source, data & 0xffff, false);
         check_shared(kernel, pc, target, (data & 0xffff) * BULK_BLOCK, true);
     }
     return PROCEED;
 }
 
-PATCH gpuguard_bulk_write(const access_kernel *kernel, uint64_t pc, uint64_t target,
-                          uint32_t source, uint32_t blocks)
+PATCH gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t source,
+                          uint32_t blocks)
 {
-    if (kernel) {
+    const access_kernel *kernel;
+    if (unwrap(user, kernel)) {
         check_bulk(kernel, pc, target, blocks, true);
         check_shared(kernel, pc, source, blocks * BULK_BLOCK, false);
     }

@@ -45,7 +45,9 @@ struct access_site {
     uint32_t ready; /* written last */
 };
 
-/* The patches' user data, inside the table. A kernel that is not being checked has none. */
+/* The patches' user data is the address of one of these, inside the table, plus the seal. Any other
+ * value leaves a kernel unchecked: in a graph, one that was given no data gets arbitrary bits. */
+#define ACCESS_SEAL (UINT64_C(0x6d97) << 48)
 struct access_kernel {
     uint32_t shared_base;  /* where the program's shared memory starts in the window */
     uint32_t shared_bytes; /* static */

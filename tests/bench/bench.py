@@ -28,11 +28,6 @@ TORCH_ONLY = ("thorough-kernel", "thorough-launches")
 STARTUP_ROUNDS, SOAK_PARTS = 3, 10
 
 
-def preparation(worker):
-    """Under compute-sanitizer, a tiny step beside the other workers can outlast the time limit."""
-    return "start" if worker.config == "sanitizer" else "prepare"
-
-
 class Benchmark:
     def __init__(self, options, folder, cleanup):
         self.options, self.folder, self.cleanup = options, folder, cleanup
@@ -63,7 +58,7 @@ class Benchmark:
 
     def take_turns(self, group, workers, requests):
         with ThreadPoolExecutor(len(workers) or 1) as pool:
-            list(pool.map(lambda worker: worker.ask(preparation(worker)), workers))
+            list(pool.map(lambda worker: worker.ask("prepare"), workers))
         self.soaking.result()
         for worker in workers:
             with self.device.sampling() as samples:

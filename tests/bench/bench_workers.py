@@ -1,10 +1,9 @@
 """Runs one job's process under one configuration, and watches its memory from outside.
 
 A worker connects to the Unix socket named by its last argument, and answers each line that it reads
-there with a line of JSON. "ready" only waits for a Python worker's imports, "start" starts CUDA,
-and "prepare" also takes a tiny step. Any other request is a measurement, answered with the seconds
-of each of its "steps" and a lower bound on the process's "launches" so far. The worker exits when
-the socket closes.
+there with a line of JSON. "ready" only waits for a Python worker's imports, and "prepare" starts
+CUDA. Any other request is a measurement, answered with the seconds of each of its "steps" and a
+lower bound on the process's "launches" so far. The worker exits when the socket closes.
 """
 
 import contextlib
@@ -104,7 +103,8 @@ class Run:
         return {
             "plain": [],
             "blocking": ["env", "CUDA_LAUNCH_BLOCKING=1"],
-            "sanitizer": ["compute-sanitizer"],
+            # It gives up on a process that has not started CUDA within a minute, unless told.
+            "sanitizer": ["compute-sanitizer", "--launch-timeout=0"],
         }[self.config]
 
     def kill(self):

@@ -120,7 +120,7 @@ static void start_cuda(void)
     seconds_per_call(launch, 1);
 }
 
-/* A request is "start" or "prepare", "soak:LAUNCHES", or "LOOP:LIVE_ALLOCATIONS". */
+/* A request is "prepare", "soak:LAUNCHES", or "LOOP:LIVE_ALLOCATIONS". */
 static void answer(char *request, FILE *reply)
 {
     const char *name = strsep(&request, ":\n");

@@ -145,8 +145,6 @@ def answer(request, names):
     if request in JOBS:
         steps = measure(build(request, tiny=False))
         return {"steps": steps, "launches": len(steps) * (1 if request == "graph" else 100)}
-    if request == "start":
-        torch.cuda.synchronize()
     for name in names if request == "prepare" else []:
         timed(build(name, tiny=True))
     return {}

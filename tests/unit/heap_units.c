@@ -170,7 +170,7 @@ static bool forbidden(uint64_t address)
 {
     struct access_site *site = &bounds_table->sites[0];
     *site = (struct access_site){0};
-    gpuguard_global(bounds_table->kernels, 1, address, 1, 0, NULL);
+    gpuguard_global((uintptr_t)bounds_table->kernels + ACCESS_SEAL, 1, address, 1, 0, NULL);
     return site->ready;
 }
 

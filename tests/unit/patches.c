@@ -15,7 +15,7 @@ enum { PC = 0x1230, READ = 1, WRITE = 2, PREFETCH = 8 };
 enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffdc0 };
 
 static const struct sim_thread thread = {.index = {1, 2, 3}, .block = {4, 5, 6}};
-static struct access_kernel *kernel;
+static uint64_t kernel;
 
 static int start(__attribute__((unused)) void **unused)
 {
@@ -24,8 +24,9 @@ static int start(__attribute__((unused)) void **unused)
     struct slot slot = {.start = ARENA + 3 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
     bounds_allow(&slot, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
-    kernel = &bounds_table->kernels[ACCESS_KERNELS - 1];
-    *kernel = (struct access_kernel){RESERVED, TILE_BYTES};
+    struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
+    *last = (struct access_kernel){RESERVED, TILE_BYTES};
+    kernel = (uintptr_t)last + ACCESS_SEAL;
     patches_set_thread(&thread, 0);
     return 0;
 }
@@ -107,7 +108,16 @@ TEST(prefetches_unused_bytes_and_unchosen_kernels_are_no_errors)
     REPORTS(gpuguard_global(kernel, PC, ELSEWHERE + 192, 16, READ, &(uint32_t){0x1fff}), GLOBAL,
             ELSEWHERE + 192, false);
     SILENT(global(BUFFER - 4, 4, READ | PREFETCH));
-    SILENT(gpuguard_global(NULL, PC, BUFFER - 4, 4, READ, NULL));
+    const uint64_t unchosen[] = {0, (uintptr_t)bounds_table, 1234, UINT64_MAX};
+    for (size_t i = 0; i < LENGTH(unchosen); i++) {
+        SILENT(gpuguard_global(unchosen[i], PC, BUFFER - 4, 4, READ, NULL));
+        SILENT(gpuguard_shared(unchosen[i], PC, 1 << 20, 4, READ, NULL));
+        SILENT(gpuguard_local(unchosen[i], PC, STACK_TOP, 4, READ, NULL));
+        SILENT(gpuguard_async_source(unchosen[i], PC, BUFFER - 4, 0, 4));
+        SILENT(gpuguard_async_copy(unchosen[i], PC, BUFFER - 4, 0, 4));
+        SILENT(gpuguard_bulk_read(unchosen[i], PC, BUFFER - 16, 0, 0, 1, 0));
+        SILENT(gpuguard_bulk_write(unchosen[i], PC, BUFFER - 16, 0, 1));
+    }
 }
 
 TEST(a_site_keeps_its_first_access_and_counts_the_rest)

@@ -10,6 +10,7 @@
 #include "stacks/stacks.h"
 
 #include <string.h>
+#include <utlist.h>
 
 enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9 };
 
@@ -24,8 +25,8 @@ struct known_function {
     struct module *module;
     struct patched_function patched;
     struct access_kernel *data;
-    uint64_t
-        set_for; /* the module's `tolerated`, which each patching changes, when `data` was set */
+    bool described; /* to the module's present patches */
+    struct known_function *sibling;
     UT_hash_handle hh;
 };
 
@@ -105,6 +106,7 @@ static struct known_function *function_for(CUfunction handle, struct kernel *ker
     known->function = function;
     known->module = sanitizer_module(module);
     known->patched.kernel = kernel;
+    LL_PREPEND2(known->module->functions, known, sibling);
     HASH_ADD(hh, functions, key, sizeof key, known);
     return known;
 }
@@ -211,23 +213,38 @@ static bool within_launch_limit(const struct launch_call *call, const struct ker
     return shape->launches++ < settings.thorough_launches;
 }
 
+/* Every kernel of a patched module needs this, chosen or not, or in a graph it could be handed
+ * another's data. */
+static void describe(struct known_function *known, const struct device *device)
+{
+    if (!known->patched.kernel->selected)
+        driver.cuFuncLoad(known->function);
+    else if (!known->data)
+        enrol(known, device);
+    const void *data = known->data ? (void *)((uintptr_t)known->data + ACCESS_SEAL) : bounds_table;
+    sanitizer_require(sanitizer.sanitizerSetCallbackData(known->function, data),
+                      "describing a kernel");
+    known->described = true;
+}
+
 static void set_up(struct known_function *known, struct context *context, bool wanted)
 {
     struct module *module = known->module;
-    if (!wanted) {
+    if (wanted) {
+        module->unwanted = 0;
+        equip(context);
+        if (!known->data)
+            enrol(known, context->device);
+    } else {
         unpatch_if_unwanted(module, context);
-        return;
     }
-    module->unwanted = 0;
-    equip(context);
-    if (!known->data)
-        enrol(known, context->device);
-    if (!module->patched)
+    if (wanted && !module->patched) {
         patch(module, context);
-    if (known->set_for != module->tolerated)
-        sanitizer_require(sanitizer.sanitizerSetCallbackData(known->function, known->data),
-                          "describing a kernel");
-    known->set_for = module->tolerated;
+        for (struct known_function *each = module->functions; each; each = each->sibling)
+            describe(each, context->device);
+    }
+    if (module->patched && !known->described)
+        describe(known, context->device);
 }
 
 void thorough_prepare(const struct launch_call *call, struct kernel *kernel,

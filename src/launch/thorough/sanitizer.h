@@ -33,6 +33,7 @@ struct module {
     _Atomic bool unloaded;
 
     /* These belong to whoever patches. */
+    struct known_function *functions; /* those that the program has used */
     bool patched;
     bool in_graph;      /* so it has to stay as it is */
     uint64_t unwanted;  /* launches in a row that needed no checks, */

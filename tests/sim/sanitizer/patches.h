@@ -11,20 +11,20 @@ extern "C" {
 /* The GPU thread that this thread's next calls speak for. */
 void patches_set_thread(const struct sim_thread *thread, uint32_t dynamic_shared_bytes);
 
-int gpuguard_global(const struct access_kernel *kernel, uint64_t pc, uint64_t address,
-                    uint32_t size, uint32_t flags, const void *data);
-int gpuguard_shared(const struct access_kernel *kernel, uint64_t pc, uint64_t address,
-                    uint32_t size, uint32_t flags, const void *data);
-int gpuguard_local(const struct access_kernel *kernel, uint64_t pc, uint64_t address, uint32_t size,
-                   uint32_t flags, const void *data);
-int gpuguard_async_source(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
-                          uint32_t target, uint32_t size);
-int gpuguard_async_copy(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
-                        uint32_t target, uint32_t size);
-int gpuguard_bulk_read(const struct access_kernel *kernel, uint64_t pc, uint64_t source,
-                       uint32_t target, uint32_t barrier, uint32_t data, uint32_t is_multicast);
-int gpuguard_bulk_write(const struct access_kernel *kernel, uint64_t pc, uint64_t target,
-                        uint32_t source, uint32_t blocks);
+int gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                    const void *data);
+int gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                    const void *data);
+int gpuguard_local(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
+                   const void *data);
+int gpuguard_async_source(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                          uint32_t size);
+int gpuguard_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                        uint32_t size);
+int gpuguard_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                       uint32_t barrier, uint32_t data, uint32_t is_multicast);
+int gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t source,
+                        uint32_t blocks);
 
 #ifdef __cplusplus
 }

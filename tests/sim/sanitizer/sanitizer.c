@@ -21,7 +21,8 @@ static void before_access(const struct sim_thread *thread, const void *data,
     for (uintptr_t at = access->address, end = at + access->size, size; at < end; at += size) {
         for (size = LARGEST_ACCESS; at % size || at + size > end;)
             size /= 2;
-        gpuguard_global(data, access->pc, at, (uint32_t)size, access->write ? WRITE_FLAG : 0, NULL);
+        gpuguard_global((uintptr_t)data, access->pc, at, (uint32_t)size,
+                        access->write ? WRITE_FLAG : 0, NULL);
     }
 }
 
