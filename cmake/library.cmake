@@ -38,8 +38,8 @@ find_path(GPUGUARD_SANITIZER_INCLUDE sanitizer_patching.h
         "${CMAKE_SOURCE_DIR}/.toolkit/packages/nvidia/cu13/include")
 set(thorough_sources src/launch/thorough/absent.c)
 if(GPUGUARD_SANITIZER_INCLUDE)
-  set(thorough_sources src/launch/thorough/patching.c src/launch/thorough/sanitizer.c
-    src/launch/thorough/variables.c src/launch/thorough/embedded.S)
+  set(thorough_sources src/launch/thorough/patching.c src/launch/thorough/instrument.c
+    src/launch/thorough/sanitizer.c src/launch/thorough/variables.c src/launch/thorough/embedded.S)
   target_include_directories(cuda_headers SYSTEM INTERFACE "${GPUGUARD_SANITIZER_INCLUDE}")
   add_fatbin(access --compile-as-tools-patch)
   add_fatbin(stack_top)

@@ -171,7 +171,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     struct kernel *kernel = kernel_get(call->function);
     bool capturing = state.captures && !lane_usable(lane);
     if (settings.thorough)
-        thorough_prepare(call, kernel, lane->context, capturing);
+        thorough_prepare_launch(call, kernel, lane->context, capturing);
     if (capturing) {
         watch->capturing = lane;
         return;

@@ -33,9 +33,7 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     struct launch_call call =
         LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
     struct kernel *kernel = kernel_get(function);
-    struct context *context = settings.thorough ? context_current() : NULL;
-    if (context)
-        thorough_prepare(&call, kernel, context, true);
+    thorough_prepare_node(function);
     struct launch launch;
     state_lock();
     history_describe(&launch, &call, kernel);

@@ -6,6 +6,10 @@
 /* Call it before the driver's cuInit. Returns NULL, or why --thorough cannot work. */
 const char *thorough_attach(void);
 
-/* Call it before the kernel is launched, or put in a graph.  */
-void thorough_prepare(const struct launch_call *call, struct kernel *kernel,
-                      struct context *context, bool in_graph);
+/* Call it before the kernel is launched or captured. */
+void thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+                             struct context *context, bool captured);
+
+/* Call it before the function, which may be NULL, gets into an executable graph. It does nothing
+ * without --thorough. */
+void thorough_prepare_node(CUfunction function);

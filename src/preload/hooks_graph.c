@@ -5,6 +5,7 @@
 #include "launch/capture.h"
 #include "launch/graph.h"
 #include "launch/memory.h"
+#include "launch/thorough.h"
 #include "preload/hook.h"
 #include "preload/lookup.h"
 #include "stacks/stacks.h"
@@ -50,14 +51,37 @@ HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream,
 
 #define PLACE CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count
 
+static CUfunction function_of_v1(const CUDA_KERNEL_NODE_PARAMS_v1 *shape)
+{
+    return shape ? shape->func : NULL;
+}
+
+static CUfunction function_of_v2(const CUDA_KERNEL_NODE_PARAMS *shape)
+{
+    return !shape ? NULL : shape->func ? shape->func : (CUfunction)shape->kern;
+}
+
+static CUfunction function_of_any(const CUgraphNodeParams *shape)
+{
+    if (!shape || shape->type != CU_GRAPH_NODE_TYPE_KERNEL)
+        return NULL;
+    return shape->kernel.func ? shape->kernel.func : (CUfunction)shape->kernel.kern;
+}
+
+static void note_node(CUgraphNode node, CUfunction function)
+{
+    capture_note_node(node);
+    thorough_prepare_node(function);
+}
+
 FOLLOW(cuGraphAddKernelNode, (PLACE, const CUDA_KERNEL_NODE_PARAMS_v1 *shape),
-       (node, graph, after, count, shape), capture_note_node(*node))
+       (node, graph, after, count, shape), note_node(*node, function_of_v1(shape)))
 FOLLOW(cuGraphAddKernelNode_v2, (PLACE, const CUDA_KERNEL_NODE_PARAMS *shape),
-       (node, graph, after, count, shape), capture_note_node(*node))
+       (node, graph, after, count, shape), note_node(*node, function_of_v2(shape)))
 FOLLOW(cuGraphKernelNodeSetParams_v2, (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *shape),
-       (node, shape), capture_note_node(node))
+       (node, shape), note_node(node, function_of_v2(shape)))
 FOLLOW(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams *shape), (node, shape),
-       capture_note_node(node))
+       note_node(node, function_of_any(shape)))
 FOLLOW(cuGraphAddChildGraphNode, (PLACE, CUgraph child), (node, graph, after, count, child),
        capture_graph_embedded(*node, child))
 FOLLOW(cuGraphClone, (CUgraph * clone, CUgraph graph), (clone, graph),
@@ -131,7 +155,7 @@ HOOK(cuGraphAddMemFreeNode, (PLACE, CUdeviceptr address), (node, graph, after, c
              (shape->type == CU_GRAPH_NODE_TYPE_MEM_FREE &&                                        \
               serve_free_node(call.api, graph, shape->free.dptr, &refusal))))                      \
             return refusal ? refusal : driver.cuGraphAddEmptyNode(node, graph, after, count);      \
-        THEN(capture_note_node(*node), arguments)                                                  \
+        THEN(note_node(*node, function_of_any(shape)), arguments)                                  \
     }
 
 ADDS_ANY_NODE(cuGraphAddNode, (PLACE, CUgraphNodeParams *shape), (node, graph, after, count, shape))
@@ -175,11 +199,13 @@ HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (exec
     return graph_launch(executable, stream, call.per_thread, real);
 }
 
-/* `repeat` makes the same change to `copy`, the node of gpuguard's own graph. */
-#define CHANGES_NODE(name, more, more_values, repeat)                                              \
+/* `repeat` makes the same change to `copy`, the node of gpuguard's own graph. `function` is the
+ * node's new kernel, or NULL. */
+#define CHANGES_NODE(name, more, more_values, function, repeat)                                    \
     HOOK(name, (CUgraphExec executable, CUgraphNode node, HOOK_LIST more),                         \
          (executable, node, HOOK_LIST more_values))                                                \
     {                                                                                              \
+        thorough_prepare_node(function);                                                           \
         CUresult result = real(executable, node, HOOK_LIST more_values);                           \
         if (result == CUDA_SUCCESS) {                                                              \
             CUgraphNode copy = graph_node_copy(executable, node);                                  \
@@ -188,18 +214,18 @@ HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (exec
         return result;                                                                             \
     }
 #define CHANGES_NODE_UNSEEN(name, type)                                                            \
-    CHANGES_NODE(name, (type value), (value), CUDA_ERROR_NOT_SUPPORTED)
+    CHANGES_NODE(name, (type value), (value), NULL, CUDA_ERROR_NOT_SUPPORTED)
 
 CHANGES_NODE(cuGraphExecKernelNodeSetParams_v2, (const CUDA_KERNEL_NODE_PARAMS *shape), (shape),
-             driver.cuGraphKernelNodeSetParams_v2(copy, shape))
+             function_of_v2(shape), driver.cuGraphKernelNodeSetParams_v2(copy, shape))
 CHANGES_NODE(cuGraphExecKernelNodeSetParams, (const CUDA_KERNEL_NODE_PARAMS_v1 *shape), (shape),
-             driver.cuGraphKernelNodeSetParams(copy, shape))
+             function_of_v1(shape), driver.cuGraphKernelNodeSetParams(copy, shape))
 CHANGES_NODE(cuGraphExecMemcpyNodeSetParams, (const CUDA_MEMCPY3D *shape, CUcontext context),
-             (shape, context), driver.cuGraphMemcpyNodeSetParams(copy, shape))
+             (shape, context), NULL, driver.cuGraphMemcpyNodeSetParams(copy, shape))
 CHANGES_NODE(cuGraphExecMemsetNodeSetParams,
-             (const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context), (shape, context),
+             (const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context), (shape, context), NULL,
              driver.cuGraphMemsetNodeSetParams(copy, shape))
-CHANGES_NODE(cuGraphExecNodeSetParams, (CUgraphNodeParams * shape), (shape),
+CHANGES_NODE(cuGraphExecNodeSetParams, (CUgraphNodeParams * shape), (shape), function_of_any(shape),
              driver.cuGraphNodeSetParams(copy, shape))
 CHANGES_NODE_UNSEEN(cuGraphExecHostNodeSetParams, const CUDA_HOST_NODE_PARAMS *)
 CHANGES_NODE_UNSEEN(cuGraphExecChildGraphNodeSetParams, CUgraph)

@@ -71,9 +71,9 @@ extern "C" const sim_kernel *builtin_find(const char *name)
 {
     const size_t size = sizeof(canary_launch), variables = _end - __bss_start;
     static const sim_kernel kernels[] = {
-        {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr},
-        {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr},
-        {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr},
+        {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr, nullptr},
+        {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr, nullptr},
+        {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {
         if (strcmp(name, kernel.name) == 0)

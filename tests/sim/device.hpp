@@ -10,6 +10,7 @@ extern "C" {
 void sim_set_thread(const sim_thread *thread);
 const sim_thread *sim_get_thread(void);
 void sim_trap(int error);
+sim_kernel *sim_register(sim_kernel *kernel);
 }
 
 #define SIM_TRIPLE(field)                                                                          \
@@ -72,13 +73,16 @@ template <typename... Arguments, void (*function)(Arguments...)> struct sim_imag
                 {{place<Arguments>(end), sizeof(Arguments)}...},
                 0,
                 false,
+                nullptr,
                 nullptr};
     }
 
-    static void *get()
+    // Also runs before main, as the real runtime learns of every kernel in the program.
+    __attribute__((constructor)) static void *get()
     {
         static sim_kernel kernel = describe();
-        return &kernel;
+        static sim_kernel *registered = sim_register(&kernel);
+        return registered;
     }
 
     static void launch(dim3 grid, dim3 block, cudaStream_t stream, Arguments... values)

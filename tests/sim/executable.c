@@ -8,13 +8,26 @@ struct CUgraphExec_st {
 
 static CUgraphExec executables;
 
+/* Its kernels fail if their patches change after this. */
+static CUgraph fix_patches(CUgraph graph)
+{
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        struct work *work = &graph->nodes.nodes[i]->work;
+        if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
+            work->kernel.patch = module_of(work->kernel.function)->patch;
+        else if (work->type == CU_GRAPH_NODE_TYPE_GRAPH)
+            fix_patches(work->graph);
+    }
+    return graph;
+}
+
 static CUresult instantiate(CUgraphExec *executable, CUgraph graph)
 {
     CUresult error = context_check() ?: REQUIRE(executable && graph, INVALID_VALUE);
     if (error)
         return error;
     *executable = sim_new(sizeof **executable);
-    (*executable)->graph = graph_clone(graph);
+    (*executable)->graph = fix_patches(graph_clone(graph));
     DL_APPEND(executables, *executable);
     return CUDA_SUCCESS;
 }
@@ -59,7 +72,7 @@ static bool take_identities(CUgraph next, CUgraph earlier)
 
 static CUresult update(CUgraphExec executable, CUgraph graph, CUgraphExecUpdateResultInfo *outcome)
 {
-    CUgraph next = graph_clone(graph);
+    CUgraph next = fix_patches(graph_clone(graph));
     *outcome = (CUgraphExecUpdateResultInfo){0};
     if (!take_identities(next, executable->graph)) {
         graph_free(next);

@@ -156,7 +156,9 @@ __attribute__((no_sanitize("address"))) void execute_kernel(const struct work *w
     const struct sim_kernel *code = launch.function->code;
     struct sim_thread thread = {.access = check_access, .trap = trap};
     thread.variables = launch.function->variables;
-    running->patch = launch.function->module->patch;
+    if (launch.patch != module_of(launch.function)->patch)
+        trap(CUDA_ERROR_ILLEGAL_INSTRUCTION);
+    running->patch = launch.patch;
     running->patch_data = launch.function->module->patch_data;
     for (int axis = 0; axis < 3; axis++) {
         thread.grid_size[axis] = launch.grid[axis];

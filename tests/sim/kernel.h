@@ -41,5 +41,6 @@ struct sim_kernel {
     } arguments[SIM_ARGUMENTS];
     size_t variables_size;
     bool one_thread_per_block;
-    void *handle; /* for the runtime's use */
+    void *handle; /* these two are for the runtime's use */
+    struct sim_kernel *next;
 };

@@ -4,6 +4,12 @@
 /* Kept after an unload, because graphs and queued work may still point into them. */
 static CUmodule modules;
 
+CUmodule module_of(CUfunction function)
+{
+    static struct CUmod_st program;
+    return function->module->kernel ? &program : function->module;
+}
+
 static CUmodule load(const void *image)
 {
     CUmodule module = sim_new(sizeof *module);
@@ -29,6 +35,21 @@ static CUresult find(CUfunction *found, CUmodule module, const char *name, bool 
         (struct CUfunc_st){code, module, sim_new(code->variables_size), is_kernel_handle, NULL};
     LL_PREPEND(module->functions, *found);
     return CUDA_SUCCESS;
+}
+
+static unsigned list_functions(CUfunction *functions, unsigned room, CUmodule shared)
+{
+    unsigned count = 0;
+    for (CUmodule module = modules; module; module = module->next) {
+        CUfunction function;
+        if (!module->kernel || find(&function, module, module->kernel->name, false) ||
+            module_of(function) != shared)
+            continue;
+        if (count < room)
+            functions[count] = function;
+        count++;
+    }
+    return count;
 }
 
 /* The calls for a CUfunction refuse a CUkernel, and the reverse. */
@@ -65,6 +86,7 @@ CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch
     CUfunction function = launch->func ?: (CUfunction)launch->kern;
     *work = (struct work){CU_GRAPH_NODE_TYPE_KERNEL,
                           .kernel = {function,
+                                     function ? module_of(function)->patch : NULL,
                                      {launch->gridDimX, launch->gridDimY, launch->gridDimZ},
                                      {launch->blockDimX, launch->blockDimY, launch->blockDimZ},
                                      launch->sharedMemBytes,
@@ -104,7 +126,11 @@ API(cuKernelGetFunction, (CUfunction * function, CUkernel kernel),
     check_handle((CUfunction)kernel, true)
         ?: find(function, ((CUfunction)kernel)->module, ((CUfunction)kernel)->code->name, false))
 API(cuFuncGetModule, (CUmodule * module, CUfunction function),
-    check_handle(function, false) ?: ANSWER(module, function->module))
+    check_handle(function, false) ?: ANSWER(module, module_of(function)))
+API(cuModuleGetFunctionCount, (unsigned *count, CUmodule module),
+    ANSWER(count, list_functions(NULL, 0, module)))
+API(cuModuleEnumerateFunctions, (CUfunction * functions, unsigned room, CUmodule module),
+    DO(list_functions(functions, room, module)))
 API(cuFuncLoad, (CUfunction function), check_handle(function, false))
 API(cuFuncGetAttribute, (int *value, IGNORE CUfunction_attribute attribute, CUfunction function),
     check_handle(function, false) ?: ANSWER(value, 0))

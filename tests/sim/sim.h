@@ -112,8 +112,12 @@ struct CUfunc_st {
     struct CUfunc_st *next;
 };
 
+typedef void sim_patch(const struct sim_thread *thread, const void *data,
+                       const struct sim_access *access);
+
 struct kernel_work {
     CUfunction function;
+    sim_patch *patch; /* that it was queued or instantiated with */
     unsigned grid[3], block[3], shared_bytes;
     _Alignas(16) unsigned char arguments[ARGUMENT_BYTES];
 };
@@ -216,9 +220,6 @@ observer *fault_observer(void);
 
 /* module.c */
 
-typedef void sim_patch(const struct sim_thread *thread, const void *data,
-                       const struct sim_access *access);
-
 struct CUmod_st {
     const struct sim_kernel *kernel; /* its only one; NULL for gpuguard's own device code */
     CUfunction functions;
@@ -229,6 +230,9 @@ struct CUmod_st {
     sim_patch *_Atomic patch, *_Atomic chosen_patch;
     const void *_Atomic patch_data;
 };
+
+/* What cuFuncGetModule answers: the program's kernels all share one module's patches. */
+CUmodule module_of(CUfunction function);
 
 const struct sim_kernel *builtin_find(const char *name);
 CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch);

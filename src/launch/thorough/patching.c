@@ -5,16 +5,13 @@
 #include "heap/bounds.h"
 #include "launch/settle.h"
 #include "launch/thorough.h"
-#include "launch/thorough/sanitizer.h"
-#include "launch/thorough/variables.h"
-#include "stacks/stacks.h"
+#include "launch/thorough/instrument.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <utlist.h>
 
 enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9 };
-
-extern const char embedded_access_fatbin[], embedded_stack_top_fatbin[];
 
 struct known_function {
     struct function_key {
@@ -39,47 +36,6 @@ struct shape_count {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct known_function *functions;
 static struct shape_count *shapes;
-
-static void require(CUresult result, const char *doing)
-{
-    if (result != CUDA_SUCCESS)
-        journal_die("--thorough failed while %s: CUDA error %d", doing, result);
-}
-
-static void measure_stack(struct context *context)
-{
-    CUmodule module;
-    CUfunction kernel;
-    uint32_t *top = &bounds_table->stack_top;
-    struct lane *lane = lane_own(context);
-    require(lane ? driver.cuModuleLoadData(&module, embedded_stack_top_fatbin) : CUDA_ERROR_UNKNOWN,
-            "loading its kernel, which needs a CUDA 13 driver");
-    require(driver.cuModuleGetFunction(&kernel, module, "gpuguard_stack_top"),
-            "loading its kernel");
-    require(driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, lane->key.stream, (void *[]){&top},
-                                  NULL),
-            "starting its kernel");
-    require(driver.cuStreamSynchronize(lane->key.stream), "running its kernel");
-}
-
-/* The table is pinned by one context, and has to be again when that one has gone. */
-static void equip(struct context *context)
-{
-    static struct context *pinner;
-    if (!pinner || pinner->ended) {
-        require(
-            driver.cuMemHostRegister_v2(bounds_table, round_up(sizeof *bounds_table, 4 * KIB),
-                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-            "pinning its table");
-        pinner = context;
-    }
-    if (context->has_patches)
-        return;
-    sanitizer_require(sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle),
-                      "loading its patches");
-    measure_stack(context);
-    context->has_patches = true;
-}
 
 static struct known_function *function_for(CUfunction handle, struct kernel *kernel,
                                            struct context *context)
@@ -109,51 +65,6 @@ static struct known_function *function_for(CUfunction handle, struct kernel *ker
     LL_PREPEND2(known->module->functions, known, sibling);
     HASH_ADD(hh, functions, key, sizeof key, known);
     return known;
-}
-
-/* A shared or local access inside a closed library does not depend on the program's buffers, and
- * the matrix kernels are made of little else: patching them would take most of the run. */
-static bool only_global_accesses(void)
-{
-    static const char *const libraries[] = {"libcublas", "libcudnn", "libcusolver",  "libcusparse",
-                                            "libcufft",  "libnccl",  "libtorch_cuda"};
-    if (settings.kernel ||
-        !stacks_called_from(stacks_capture(STACK_CALL), libraries, LENGTH(libraries)))
-        return false;
-    journal_note(
-        "In CUDA's and PyTorch's own kernels --thorough checked global memory only. Name one "
-        "with --kernel to check its shared and local memory too.");
-    return true;
-}
-
-static void patch(struct module *module, struct context *context)
-{
-    bool only_global = only_global_accesses();
-    const struct {
-        const char *patch;
-        Sanitizer_InstructionId instruction;
-        bool global;
-    } patches[] = {
-        {"gpuguard_global", SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
-        {only_global ? "gpuguard_async_source" : "gpuguard_async_copy",
-         SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
-        {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
-        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
-        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
-        {"gpuguard_shared", SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
-        {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
-    };
-    for (size_t i = 0; i < LENGTH(patches); i++) {
-        if (patches[i].global || !only_global)
-            sanitizer_require(sanitizer.sanitizerPatchInstructions(
-                                  patches[i].instruction, module->handle, patches[i].patch),
-                              "choosing instructions to patch");
-    }
-    sanitizer_require(sanitizer.sanitizerPatchModule(module->handle), "patching a module");
-    module->patched = true;
-    if (!only_global)
-        variables_track(module->variables, module->handle, context);
-    module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
 }
 
 /* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
@@ -227,39 +138,77 @@ static void describe(struct known_function *known, const struct device *device)
     known->described = true;
 }
 
-static void set_up(struct known_function *known, struct context *context, bool wanted)
+/* A kernel that is queued or in an executable graph dies of an illegal instruction if its module is
+ * patched under it. */
+static void set_up(struct known_function *known, struct context *context, bool needs_patches)
 {
     struct module *module = known->module;
-    if (wanted) {
+    if (needs_patches) {
         module->unwanted = 0;
-        equip(context);
-        if (!known->data)
+        instrument_context(context);
+        if (!known->data && known->patched.kernel->selected)
             enrol(known, context->device);
     } else {
         unpatch_if_unwanted(module, context);
     }
-    if (wanted && !module->patched) {
-        patch(module, context);
+    if (needs_patches && !module->patched) {
+        if (module->ran_unpatched)
+            settle_briefly(context);
+        instrument_module(module, context);
+        module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
         for (struct known_function *each = module->functions; each; each = each->sibling)
             describe(each, context->device);
     }
     if (module->patched && !known->described)
         describe(known, context->device);
+    module->ran_unpatched = !module->patched;
 }
 
-void thorough_prepare(const struct launch_call *call, struct kernel *kernel,
-                      struct context *context, bool in_graph)
+/* If the driver will not say, it may hold one. */
+static bool holds_a_chosen_kernel(const struct module *module)
+{
+    unsigned count = 0;
+    bool found = driver.cuModuleGetFunctionCount(&count, module->handle) != CUDA_SUCCESS;
+    CUfunction *all = journal_calloc(count, sizeof(CUfunction));
+    found = found || driver.cuModuleEnumerateFunctions(all, count, module->handle) != CUDA_SUCCESS;
+    for (unsigned i = 0; i < count && !found; i++) {
+        const char *name;
+        found = driver.cuFuncGetName(&name, all[i]) != CUDA_SUCCESS || kernel_name_selected(name);
+    }
+    free(all);
+    return found;
+}
+
+/* `call` is NULL for a kernel in a graph. The first of those settles whether its module is patched.
+ */
+static void prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
+                    struct context *context)
 {
     pthread_mutex_lock(&lock);
     bool entered = context_enter(context);
     CUstreamCaptureMode mode = driver_relax_capture_mode();
-    struct known_function *known = function_for(call->function, kernel, context);
-    bool wanted = known && kernel->selected && (in_graph || within_launch_limit(call, kernel));
+    struct known_function *known = function_for(function, kernel, context);
     if (known) {
-        known->module->in_graph |= in_graph && (wanted || known->module->patched);
-        set_up(known, context, wanted);
+        struct module *module = known->module;
+        bool wanted = kernel->selected && (!call || within_launch_limit(call, kernel));
+        bool settles = !call && !module->in_graph;
+        module->in_graph |= settles;
+        set_up(known, context, wanted || (settles && holds_a_chosen_kernel(module)));
     }
     driver_restore_capture_mode(mode);
     context_leave(entered);
     pthread_mutex_unlock(&lock);
+}
+
+void thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+                             struct context *context, bool captured)
+{
+    prepare(call->function, captured ? NULL : call, kernel, context);
+}
+
+void thorough_prepare_node(CUfunction function)
+{
+    struct context *context = settings.thorough && function ? context_current() : NULL;
+    if (context && context_alive(context))
+        prepare(function, NULL, kernel_get(function), context);
 }

@@ -224,16 +224,28 @@ RUNTIME(cudaEventCreate, (cudaEvent_t * event), cuEventCreate(event, 0))
 RUNTIME(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), cuEventRecord(event, stream))
 RUNTIME(cudaEventSynchronize, (cudaEvent_t event), cuEventSynchronize(event))
 
-/* As the real runtime does, this launches a CUkernel that it loads on first use. */
+static struct sim_kernel *kernels;
+
+__attribute__((visibility("default"))) struct sim_kernel *sim_register(struct sim_kernel *kernel)
+{
+    pthread_mutex_lock(&lock);
+    kernel->next = kernels;
+    kernels = kernel;
+    pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
+/* As the real runtime does, this launches a CUkernel, and loads them all when one is first used. */
 static CUfunction function_of(const void *kernel)
 {
-    struct sim_kernel *code = (struct sim_kernel *)kernel;
     CUlibrary library;
     pthread_mutex_lock(&lock);
-    if (!code->handle && !cuLibraryLoadData(&library, code, NULL, NULL, 0, NULL, NULL, 0))
-        cuLibraryGetKernel((CUkernel *)&code->handle, library, code->name);
+    for (struct sim_kernel *code = kernels; code && !code->handle; code = code->next) {
+        if (!cuLibraryLoadData(&library, code, NULL, NULL, 0, NULL, NULL, 0))
+            cuLibraryGetKernel((CUkernel *)&code->handle, library, code->name);
+    }
     pthread_mutex_unlock(&lock);
-    return code->handle;
+    return ((const struct sim_kernel *)kernel)->handle;
 }
 
 #define XYZ(size) (size).x, (size).y, (size).z

@@ -70,11 +70,9 @@ SanitizerResult sanitizerPatchModule(CUmodule module)
     return SANITIZER_SUCCESS;
 }
 
-/* Forgets everything, so that a caller who relies on anything surviving is found out. */
 SanitizerResult sanitizerUnpatchModule(CUmodule module)
 {
     module->patch = module->chosen_patch = NULL;
-    module->patch_data = NULL;
     return SANITIZER_SUCCESS;
 }
 
