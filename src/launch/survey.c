@@ -29,7 +29,7 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     CUDA_KERNEL_NODE_PARAMS shape = {0};
     if (driver.cuGraphKernelNodeGetParams_v2(handle, &shape) != CUDA_SUCCESS)
         return;
-    CUfunction function = shape.func ? shape.func : (CUfunction)shape.kern;
+    CUfunction function = NODE_FUNCTION(shape);
     struct launch_call call =
         LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
     struct kernel *kernel = kernel_get(function);

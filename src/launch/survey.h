@@ -3,6 +3,9 @@
 
 #include "fault/replay.h"
 
+/* A kernel node's parameters name it by a CUfunction, or else by a CUkernel. */
+#define NODE_FUNCTION(shape) ((shape).func ? (shape).func : (CUfunction)(shape).kern)
+
 /* The top-level nodes in the order that the driver lists them, with their places in the replay. */
 struct survey {
     struct replay *replay;

@@ -5,6 +5,7 @@
 #include "launch/capture.h"
 #include "launch/graph.h"
 #include "launch/memory.h"
+#include "launch/survey.h"
 #include "launch/thorough.h"
 #include "preload/hook.h"
 #include "preload/lookup.h"
@@ -58,14 +59,12 @@ static CUfunction function_of_v1(const CUDA_KERNEL_NODE_PARAMS_v1 *shape)
 
 static CUfunction function_of_v2(const CUDA_KERNEL_NODE_PARAMS *shape)
 {
-    return !shape ? NULL : shape->func ? shape->func : (CUfunction)shape->kern;
+    return shape ? NODE_FUNCTION(*shape) : NULL;
 }
 
 static CUfunction function_of_any(const CUgraphNodeParams *shape)
 {
-    if (!shape || shape->type != CU_GRAPH_NODE_TYPE_KERNEL)
-        return NULL;
-    return shape->kernel.func ? shape->kernel.func : (CUfunction)shape->kernel.kern;
+    return shape && shape->type == CU_GRAPH_NODE_TYPE_KERNEL ? NODE_FUNCTION(shape->kernel) : NULL;
 }
 
 static void note_node(CUgraphNode node, CUfunction function)
