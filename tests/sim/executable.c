@@ -14,7 +14,7 @@ static CUgraph fix_patches(CUgraph graph)
     for (size_t i = 0; i < graph->nodes.count; i++) {
         struct work *work = &graph->nodes.nodes[i]->work;
         if (work->type == CU_GRAPH_NODE_TYPE_KERNEL)
-            work->kernel.patch = module_of(work->kernel.function)->patch;
+            work->kernel.patch = work->kernel.function->module->shared->patch;
         else if (work->type == CU_GRAPH_NODE_TYPE_GRAPH)
             fix_patches(work->graph);
     }

@@ -156,10 +156,12 @@ __attribute__((no_sanitize("address"))) void execute_kernel(const struct work *w
     const struct sim_kernel *code = launch.function->code;
     struct sim_thread thread = {.access = check_access, .trap = trap};
     thread.variables = launch.function->variables;
-    if (launch.patch != module_of(launch.function)->patch)
+    CUmodule module = launch.function->module;
+    if (launch.patch != module->shared->patch)
         trap(CUDA_ERROR_ILLEGAL_INSTRUCTION);
     running->patch = launch.patch;
-    running->patch_data = launch.function->module->patch_data;
+    running->patch_data =
+        module->data_set_after == module->shared->unpatchings ? module->patch_data : NULL;
     for (int axis = 0; axis < 3; axis++) {
         thread.grid_size[axis] = launch.grid[axis];
         thread.block_size[axis] = code->one_thread_per_block ? 1 : launch.block[axis];

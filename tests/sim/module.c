@@ -4,17 +4,13 @@
 /* Kept after an unload, because graphs and queued work may still point into them. */
 static CUmodule modules;
 
-CUmodule module_of(CUfunction function)
-{
-    static struct CUmod_st program;
-    return function->module->kernel ? &program : function->module;
-}
-
 static CUmodule load(const void *image)
 {
+    static struct CUmod_st program;
     CUmodule module = sim_new(sizeof *module);
     if (strncmp(image, SIM_KERNEL_MAGIC, sizeof SIM_KERNEL_MAGIC) == 0)
         module->kernel = image;
+    module->shared = module->kernel ? &program : module;
     LL_PREPEND(modules, module);
     return module;
 }
@@ -43,7 +39,7 @@ static unsigned list_functions(CUfunction *functions, unsigned room, CUmodule sh
     for (CUmodule module = modules; module; module = module->next) {
         CUfunction function;
         if (!module->kernel || find(&function, module, module->kernel->name, false) ||
-            module_of(function) != shared)
+            function->module->shared != shared)
             continue;
         if (count < room)
             functions[count] = function;
@@ -86,7 +82,7 @@ CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch
     CUfunction function = launch->func ?: (CUfunction)launch->kern;
     *work = (struct work){CU_GRAPH_NODE_TYPE_KERNEL,
                           .kernel = {function,
-                                     function ? module_of(function)->patch : NULL,
+                                     function ? function->module->shared->patch : NULL,
                                      {launch->gridDimX, launch->gridDimY, launch->gridDimZ},
                                      {launch->blockDimX, launch->blockDimY, launch->blockDimZ},
                                      launch->sharedMemBytes,
@@ -126,7 +122,7 @@ API(cuKernelGetFunction, (CUfunction * function, CUkernel kernel),
     check_handle((CUfunction)kernel, true)
         ?: find(function, ((CUfunction)kernel)->module, ((CUfunction)kernel)->code->name, false))
 API(cuFuncGetModule, (CUmodule * module, CUfunction function),
-    check_handle(function, false) ?: ANSWER(module, module_of(function)))
+    check_handle(function, false) ?: ANSWER(module, function->module->shared))
 API(cuModuleGetFunctionCount, (unsigned *count, CUmodule module),
     ANSWER(count, list_functions(NULL, 0, module)))
 API(cuModuleEnumerateFunctions, (CUfunction * functions, unsigned room, CUmodule module),

@@ -223,16 +223,15 @@ observer *fault_observer(void);
 struct CUmod_st {
     const struct sim_kernel *kernel; /* its only one; NULL for gpuguard's own device code */
     CUfunction functions;
+    CUmodule shared; /* what cuFuncGetModule answers: a program's kernels share their patches */
     bool unloaded;
     struct CUmod_st *next;
 
     /* The simulated Sanitizer API sets these, without the lock. */
     sim_patch *_Atomic patch, *_Atomic chosen_patch;
     const void *_Atomic patch_data;
+    _Atomic unsigned unpatchings, data_set_after; /* the second is a value of shared's first */
 };
-
-/* What cuFuncGetModule answers: the program's kernels all share one module's patches. */
-CUmodule module_of(CUfunction function);
 
 const struct sim_kernel *builtin_find(const char *name);
 CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch);

@@ -70,9 +70,11 @@ SanitizerResult sanitizerPatchModule(CUmodule module)
     return SANITIZER_SUCCESS;
 }
 
+/* Forgets everything, so that a caller who relies on anything surviving is found out. */
 SanitizerResult sanitizerUnpatchModule(CUmodule module)
 {
     module->patch = module->chosen_patch = NULL;
+    module->unpatchings++;
     return SANITIZER_SUCCESS;
 }
 
@@ -81,6 +83,7 @@ SanitizerResult sanitizerSetCallbackData(CUfunction kernel, const void *userdata
     if (kernel->is_kernel_handle)
         return SANITIZER_ERROR_INVALID_PARAMETER;
     kernel->module->patch_data = userdata;
+    kernel->module->data_set_after = kernel->module->shared->unpatchings;
     return SANITIZER_SUCCESS;
 }
 
