@@ -21,7 +21,7 @@ HERE = Path(__file__).resolve().parent
 TORCH_GROUPS = {
     "transformer": ["transformer"],
     "resnet": ["resnet"],
-    "small": ["mlp", "decode", "graph"],
+    "small": ["mlp", "decode", "graph", "matmul"],
 }
 JOBS = [*(job for jobs in TORCH_GROUPS.values() for job in jobs), "loops", "startup", "soak"]
 TORCH_ONLY = ("thorough-kernel", "thorough-launches")

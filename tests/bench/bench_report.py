@@ -16,6 +16,7 @@ MODELS = {
     "mlp": "Small MLP",
     "decode": "Decoding",
     "graph": "Graph replay",
+    "matmul": "Triton matmul",
 }
 LOOPS = {
     "launch": "Launch",

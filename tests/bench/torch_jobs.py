@@ -113,7 +113,14 @@ def graph(tiny):
     return captured.replay
 
 
-JOBS = {job.__name__: job for job in (transformer, resnet, mlp, decode, graph)}
+def matmul(_):
+    import triton_matmul
+
+    a, b, c = (torch.ones(4096, 4096, dtype=torch.half) for _ in range(3))
+    return lambda: triton_matmul.multiply(a, b, c)
+
+
+JOBS = {job.__name__: job for job in (transformer, resnet, mlp, decode, graph, matmul)}
 
 
 def build(name, tiny):
@@ -144,7 +151,7 @@ def measure(step):
 def answer(request, names):
     if request in JOBS:
         steps = measure(build(request, tiny=False))
-        return {"steps": steps, "launches": len(steps) * (1 if request == "graph" else 100)}
+        return {"steps": steps, "launches": len(steps) * (1 if request in ("graph", "matmul") else 100)}
     for name in names if request == "prepare" else []:
         timed(build(name, tiny=True))
     return {}
