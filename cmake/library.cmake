@@ -39,13 +39,15 @@ find_path(GPUGUARD_SANITIZER_INCLUDE sanitizer_patching.h
 set(thorough_sources src/launch/thorough/absent.c)
 if(GPUGUARD_SANITIZER_INCLUDE)
   set(thorough_sources src/launch/thorough/patching.c src/launch/thorough/instrument.c
-    src/launch/thorough/sanitizer.c src/launch/thorough/variables.c src/launch/thorough/embedded.S)
+    src/launch/thorough/sanitizer.c src/launch/thorough/table.c src/launch/thorough/variables.c
+    src/launch/thorough/embedded.S)
   target_include_directories(cuda_headers SYSTEM INTERFACE "${GPUGUARD_SANITIZER_INCLUDE}")
   add_fatbin(access --compile-as-tools-patch)
+  add_fatbin(mirror)
   add_fatbin(stack_top)
   set_source_files_properties(src/launch/thorough/embedded.S PROPERTIES
     COMPILE_OPTIONS "-Wa,-I${embedded}"
-    OBJECT_DEPENDS "${embedded}/access.fatbin;${embedded}/stack_top.fatbin")
+    OBJECT_DEPENDS "${embedded}/access.fatbin;${embedded}/mirror.fatbin;${embedded}/stack_top.fatbin")
 else()
   message(STATUS "Building without --thorough: sanitizer_patching.h was not found")
 endif()

@@ -18,6 +18,12 @@ static __device__ __forceinline__ access_table *table_of(const access_kernel *ke
     return (access_table *)((uint64_t)kernel & ~(ACCESS_TABLE_ALIGNMENT - 1));
 }
 
+static __device__ __forceinline__ const access_kernel *in_original(const access_kernel *kernel)
+{
+    return (const access_kernel *)(load(table_of(kernel)->original) +
+                                   (uint64_t)kernel % ACCESS_TABLE_ALIGNMENT);
+}
+
 /* False if the kernel is not to be checked. */
 static __device__ __forceinline__ bool unwrap(uint64_t user, const access_kernel *&kernel)
 {
@@ -29,6 +35,7 @@ static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t
                                            uint64_t address, uint32_t size, bool is_write,
                                            uint32_t space, uint32_t limit)
 {
+    kernel = in_original(kernel);
     access_table *table = table_of(kernel);
     for (uint32_t probe = 0; probe < ACCESS_SITES; probe++) {
         access_site *site = &table->sites[(pc / 16 + probe) % ACCESS_SITES];
@@ -86,8 +93,8 @@ static __device__ __forceinline__ ulonglong2 bounds_at(const access_table *table
     return __ldg((const ulonglong2 *)&table->units[ACCESS_UNIT(address)]);
 }
 
-static __device__ __noinline__ bool forbidden(const access_table *table, uint64_t address,
-                                              uint32_t size)
+static __device__ __noinline__ bool forbids(const access_table *table, uint64_t address,
+                                            uint32_t size)
 {
     if (address - load(table->arena_start) < load(table->arena_size)) {
         ulonglong2 bounds = bounds_at(table, address);
@@ -101,6 +108,13 @@ static __device__ __noinline__ bool forbidden(const access_table *table, uint64_
     return poisoned(table, address, size);
 }
 
+static __device__ __forceinline__ bool forbidden(const access_kernel *kernel, uint64_t address,
+                                                 uint32_t size)
+{
+    return forbids(table_of(kernel), address, size) &&
+           forbids(table_of(in_original(kernel)), address, size);
+}
+
 /* Nearly every access ends here, after one load. ACCESS_LOOK_CLOSER makes the end negative. */
 static __device__ __forceinline__ bool plainly_allowed(const access_kernel *kernel,
                                                        uint64_t address, uint32_t size)
@@ -109,14 +123,21 @@ static __device__ __forceinline__ bool plainly_allowed(const access_kernel *kern
     return (int64_t)address >= (int64_t)bounds.x && (int64_t)address <= (int64_t)(bounds.y - size);
 }
 
+static __device__ __forceinline__ uint32_t shared_bytes(const access_kernel *kernel)
+{
+    uint32_t dynamic, fixed = __ldg(&kernel->shared_bytes);
+    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
+    return dynamic ? (fixed + 15) / 16 * 16 + dynamic : fixed;
+}
+
 static __device__ __forceinline__ void check_shared(const access_kernel *kernel, uint64_t pc,
                                                     uint32_t address, uint32_t size, bool is_write)
 {
-    uint32_t dynamic, base = __ldg(&kernel->shared_base), limit = __ldg(&kernel->shared_bytes);
-    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
-    if (dynamic)
-        limit = (limit + 15) / 16 * 16 + dynamic;
     address &= WINDOW_MASK; /* the top byte names a block of the cluster */
+    if (address + size <= __ldg(&kernel->shared_base) + shared_bytes(kernel))
+        return;
+    kernel = in_original(kernel);
+    uint32_t base = __ldg(&kernel->shared_base), limit = shared_bytes(kernel);
     if (address + size > base + limit)
         report(kernel, pc, address - base, size, is_write, ACCESS_IN_SHARED, limit);
 }
@@ -127,8 +148,8 @@ static __device__ __forceinline__ void check_bulk(const access_kernel *kernel, u
     if (!blocks)
         return;
     uint64_t last = address + (blocks - 1) * BULK_BLOCK;
-    bool first_is_bad = forbidden(table_of(kernel), address, BULK_BLOCK);
-    if (first_is_bad || forbidden(table_of(kernel), last, BULK_BLOCK))
+    bool first_is_bad = forbidden(kernel, address, BULK_BLOCK);
+    if (first_is_bad || forbidden(kernel, last, BULK_BLOCK))
         report(kernel, pc, first_is_bad ? address : last, BULK_BLOCK, is_write, ACCESS_IN_GLOBAL,
                0);
 }
@@ -147,8 +168,7 @@ static __device__ __noinline__ int look_closer(const access_kernel *kernel, uint
                                                uint64_t address, uint32_t size, uint32_t flags,
                                                const void *data)
 {
-    if (!(flags & IS_PREFETCH) &&
-        forbidden(table_of(kernel), address, used_size(size, flags, data)))
+    if (!(flags & IS_PREFETCH) && forbidden(kernel, address, used_size(size, flags, data)))
         report(kernel, pc, address, size, flags & IS_WRITE, ACCESS_IN_GLOBAL, 0);
     return PROCEED;
 }

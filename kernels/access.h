@@ -1,6 +1,6 @@
-/* What the host and the patches of --thorough share. All of it lies in pinned host memory: the
- * device keeps the few lines that a kernel needs in its cache, and the host needs no copy to change
- * them. */
+/* What the host and the patches of --thorough share. The table lies in pinned host memory, and each
+ * context has a copy in device memory. The copy may be behind, so it only lets an access through: a
+ * patch reports what the original forbids too, and reports it there. */
 #pragma once
 
 #include <stdint.h>
@@ -9,7 +9,7 @@
 #define ACCESS_LOOK_CLOSER (UINT64_C(1) << 63)  /* in access_bounds.end: there is poison inside */
 
 /* So that a patch finds the table from its access_kernel without a load. */
-#define ACCESS_TABLE_ALIGNMENT (UINT64_C(64) << 20)
+#define ACCESS_TABLE_ALIGNMENT (UINT64_C(1) << 20)
 
 /* An address's place in access_table.units. The arena starts at a multiple of the unit. */
 #define ACCESS_UNIT(address)                                                                       \
@@ -36,7 +36,7 @@ struct access_bounds {
 /* The first bad access of one instruction. */
 struct access_site {
     unsigned long long pc; /* 0 while the entry is free */
-    uint64_t kernel;       /* the address of its access_kernel */
+    uint64_t kernel;       /* the address of its access_kernel in the original */
     uint64_t address;
     uint32_t size, limit;
     uint32_t is_write, space;
@@ -45,7 +45,7 @@ struct access_site {
     uint32_t ready; /* written last */
 };
 
-/* The patches' user data is the address of one of these, inside the table, plus the seal. Any other
+/* The patches' user data is the address of one of these, inside the copy, plus the seal. Any other
  * value leaves a kernel unchecked: in a graph, one that was given no data gets arbitrary bits. */
 #define ACCESS_SEAL (UINT64_C(0x6d97) << 48)
 struct access_kernel {
@@ -58,13 +58,14 @@ struct access_table {
     uint64_t poison_start, poison_size; /* around all poison outside the arena */
     uint32_t stack_top;                 /* 0 if not known */
     uint32_t has_sites;
-    uint64_t padding[3];
+    uint64_t original; /* the address of the host's table */
+    uint64_t padding[2];
+    struct access_kernel kernels[ACCESS_KERNELS];
     struct access_bounds units[ACCESS_UNITS];
     /* A hash table of the pages with forbidden bytes, and a bit for each of their bytes. */
     uint64_t pages[ACCESS_BUCKETS * ACCESS_WAYS];
     uint32_t poison[ACCESS_BUCKETS * ACCESS_WAYS][ACCESS_PAGE_BYTES / 32];
     struct access_site sites[ACCESS_SITES];
-    struct access_kernel kernels[ACCESS_KERNELS];
 };
 
 /* The first of the ways that can hold a page. Neighbouring pages never share them. */

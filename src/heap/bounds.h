@@ -2,12 +2,15 @@
  *
  * A guarded buffer is one entry for each unit of its slot. Any other buffer is surrounded by
  * poison, a bit for each forbidden byte. Memory that is described in neither way may be used
- * freely. Changes show at once, so they are made only where no unfinished kernel can be using the
- * memory. The lock inside is the last to be taken. */
+ * freely. Changes can show at once, so they are made only where no unfinished kernel can be using
+ * the memory. The lock inside is the last to be taken. */
 #pragma once
 
 #include "access.h"
 #include "heap/block.h"
+#include "mirror.h"
+
+#define BOUNDS_BYTES round_up(sizeof(struct access_table), MIRROR_CHUNK_BYTES)
 
 /* NULL without --thorough. */
 extern struct access_table *bounds_table;
@@ -23,3 +26,13 @@ void bounds_poison(uint64_t address, uint64_t size, bool poisoned);
 /* Describes the buffer that has just been given this block and slot; and undoes that. */
 void bounds_occupy(const struct block *block, const struct slot *slot);
 void bounds_vacate(const struct block *block, const struct slot *slot);
+
+/* Call it after writing to a field of the table directly. */
+void bounds_mark_changed(const void *field);
+
+/* Grows with each change, and is never 0. */
+uint64_t bounds_version(void);
+
+/* Lists up to a batch of the chunks that have changed since a version, from *next on, and moves
+ * that past them. Returns how many. Since version 0, it lists all that a new copy needs. */
+uint32_t bounds_changes(uint64_t since, uint32_t *next, uint16_t chunks[MIRROR_BATCH]);

@@ -40,7 +40,8 @@ struct context {
     _Atomic uint64_t counters_taken; /* of the mailbox's, which are handed out in a circle */
     uint32_t *counters_seen;         /* their values before any core dump let the device run on */
     _Atomic int attachments;         /* by cuCtxAttach */
-    bool has_patches;                /* of --thorough */
+    CUfunction mirror_kernel;        /* these two once it has the patches of --thorough */
+    _Atomic uint64_t table;          /* the address of its copy of the access table */
     _Atomic bool no_canaries;        /* the canary kernel cannot run here */
     _Atomic bool dying;              /* its fault is being reported */
     _Atomic bool ended;

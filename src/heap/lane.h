@@ -24,6 +24,7 @@ struct lane {
 
     /* Held from taking a marker until it is queued, and across a launch and its check. */
     pthread_mutex_t order;
+    uint64_t table_version; /* of the access table, as last copied in this stream */
 
     /* Changed under both locks. */
     struct lane_key key;

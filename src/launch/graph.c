@@ -8,6 +8,7 @@
 #include "journal/journal.h"
 #include "launch/launch.h"
 #include "launch/survey.h"
+#include "launch/thorough.h"
 #include "launch/twin.h"
 #include "stacks/stacks.h"
 
@@ -289,6 +290,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream, bool per_thread,
                             .replay = replay->serial};
 
     pthread_mutex_lock(&lane->order);
+    thorough_update_table(lane);
     canaries_arm(lane);
     graph->replays++;
     graph->last_was_twin = choose_twin(graph, lane);

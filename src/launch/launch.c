@@ -170,8 +170,8 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         return;
     struct kernel *kernel = kernel_get(call->function);
     bool capturing = state.captures && !lane_usable(lane);
-    if (settings.thorough)
-        thorough_prepare_launch(call, kernel, lane->context, capturing);
+    bool patched =
+        settings.thorough && thorough_prepare_launch(call, kernel, lane->context, capturing);
     if (capturing) {
         watch->capturing = lane;
         return;
@@ -195,6 +195,8 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         launch_unmap_freed(freed, insist);
 
     pthread_mutex_lock(&lane->order);
+    if (patched)
+        thorough_update_table(lane);
     prepare_canaries(lane, &launch);
     journal_header->launches++;
     history_add(&launch, lane);

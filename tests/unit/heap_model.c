@@ -5,6 +5,7 @@
  * A seed fixes the calls. How the streams interleave still varies from run to run. */
 #include "heap_world.h"
 
+#include "heap/bounds.h"
 #include "heap/packed.h"
 #include "launch/memory.h"
 
@@ -331,7 +332,8 @@ static void give_everything_back(void)
     memory_relieve();
     check_accounts();
     assert_int_equal(accounts().cached_bytes, 0);
-    assert_int_equal(world_memory_in_use(), 0);
+    bool has_table = context_current()->table;
+    assert_int_equal(world_memory_in_use(), has_table ? BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT : 0);
 }
 
 static uint64_t variable(const char *name, uint64_t fallback)

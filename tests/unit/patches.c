@@ -4,6 +4,7 @@
 #include "heap/bounds.h"
 #include "sim/sanitizer/patches.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Its units wrap round the end of the table. */
@@ -16,6 +17,24 @@ enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfff
 
 static const struct sim_thread thread = {.index = {1, 2, 3}, .block = {4, 5, 6}};
 static uint64_t kernel;
+static char *copy;
+static bool copy_is_stale;
+
+/* As before a launch. */
+static void update_copy(void)
+{
+    static uint64_t version;
+    if (copy_is_stale)
+        return;
+    uint16_t chunks[MIRROR_BATCH];
+    for (uint32_t next = 0, count; (count = bounds_changes(version, &next, chunks));) {
+        for (uint32_t i = 0; i < count; i++) {
+            size_t at = (size_t)chunks[i] * MIRROR_CHUNK_BYTES;
+            memcpy(copy + at, (char *)bounds_table + at, MIRROR_CHUNK_BYTES);
+        }
+    }
+    version = bounds_version();
+}
 
 static int start(__attribute__((unused)) void **unused)
 {
@@ -26,7 +45,10 @@ static int start(__attribute__((unused)) void **unused)
     bounds_table->stack_top = STACK_TOP;
     struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
     *last = (struct access_kernel){RESERVED, TILE_BYTES};
-    kernel = (uintptr_t)last + ACCESS_SEAL;
+    bounds_mark_changed(last);
+    copy = aligned_alloc(ACCESS_TABLE_ALIGNMENT, round_up(BOUNDS_BYTES, ACCESS_TABLE_ALIGNMENT));
+    memset(copy, 0x55, BOUNDS_BYTES);
+    kernel = (uintptr_t) & ((struct access_table *)copy)->kernels[ACCESS_KERNELS - 1] + ACCESS_SEAL;
     patches_set_thread(&thread, 0);
     return 0;
 }
@@ -47,9 +69,10 @@ static struct access_site take(void)
     return found;
 }
 
-#define SILENT(call) (assert_int_equal(call, 0), assert_false(take().ready))
+#define SILENT(call) (update_copy(), assert_int_equal(call, 0), assert_false(take().ready))
 #define REPORTS(call, in, at, write)                                                               \
     do {                                                                                           \
+        update_copy();                                                                             \
         assert_int_equal(call, 0);                                                                 \
         struct access_site site = take();                                                          \
         assert_true(site.ready);                                                                   \
@@ -128,6 +151,7 @@ TEST(a_site_keeps_its_first_access_and_counts_the_rest)
     assert_int_equal(site.address, BUFFER + BUFFER_BYTES);
     assert_int_equal(site.count, ACCESS_COUNT_LIMIT);
     assert_int_equal(site.pc, PC);
+    assert_int_equal(site.kernel, (uintptr_t)&bounds_table->kernels[ACCESS_KERNELS - 1]);
     assert_memory_equal(site.thread, thread.index, sizeof site.thread);
     assert_memory_equal(site.block, thread.block, sizeof site.block);
 }
@@ -180,6 +204,48 @@ TEST(a_bulk_copy_is_checked_at_both_ends_of_both_sides)
     REPORTS(gpuguard_bulk_write(kernel, PC, BUFFER, RESERVED, 16), SHARED, 0, false);
 }
 
+TEST(a_copy_that_is_behind_gives_no_finding)
+{
+    struct slot slot = {.start = ARENA + ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
+    uint64_t fresh = slot.start + MIB, freed = ELSEWHERE + GIB;
+    uint32_t *tile = &bounds_table->kernels[ACCESS_KERNELS - 1].shared_bytes;
+    bounds_poison(freed, 4, true);
+    REPORTS(global(freed, 4, READ), GLOBAL, freed, false);
+
+    copy_is_stale = true;
+    bounds_poison(freed, 4, false);
+    bounds_allow(&slot, fresh, fresh + 64);
+    *tile += 16;
+    SILENT(global(freed, 4, READ));
+    SILENT(global(fresh, 4, READ));
+    SILENT(gpuguard_bulk_write(kernel, PC, fresh, RESERVED, 4));
+    SILENT(shared(TILE_BYTES + 12, 4));
+    REPORTS(global(fresh + 64, 4, READ), GLOBAL, fresh + 64, false);
+    REPORTS(shared(TILE_BYTES + 16, 4), SHARED, TILE_BYTES + 16, true);
+    *tile -= 16;
+    copy_is_stale = false;
+}
+
+TEST(every_kind_of_change_reaches_the_copy)
+{
+    struct slot slot = {.start = ARENA + 5 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
+    uint64_t buffer = slot.start + MIB, far = 2 * ELSEWHERE;
+    bounds_allow(&slot, buffer, buffer + 128);
+    SILENT(global(buffer + 64, 4, READ));
+    bounds_allow(&slot, buffer, buffer + 64);
+    REPORTS(global(buffer + 64, 4, READ), GLOBAL, buffer + 64, false);
+    bounds_poison(buffer + 8, 4, true);
+    REPORTS(global(buffer + 8, 4, READ), GLOBAL, buffer + 8, false);
+
+    /* More chunks than one batch holds. */
+    const uint64_t pages = 2048, end = far + pages * ACCESS_PAGE_BYTES;
+    bounds_poison(far, end - far, true);
+    for (uint64_t at = far + 1; at < end; at += ACCESS_PAGE_BYTES)
+        REPORTS(global(at, 1, READ), GLOBAL, at, false);
+    uint16_t chunks[MIRROR_BATCH];
+    assert_int_equal(bounds_changes(bounds_version(), &(uint32_t){0}, chunks), 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -193,6 +259,8 @@ int main(void)
         cmocka_unit_test(an_asynchronous_copy_is_judged_by_its_first_byte),
         cmocka_unit_test(in_a_library_only_the_source_of_such_a_copy_is_checked),
         cmocka_unit_test(a_bulk_copy_is_checked_at_both_ends_of_both_sides),
+        cmocka_unit_test(a_copy_that_is_behind_gives_no_finding),
+        cmocka_unit_test(every_kind_of_change_reaches_the_copy),
     };
     return cmocka_run_group_tests(tests, start, NULL);
 }

@@ -10,12 +10,14 @@ const char *thorough_attach(void)
 }
 
 /* A process with --thorough has stopped at the message above. */
-void thorough_prepare_launch(__attribute__((unused)) const struct launch_call *call,
+bool thorough_prepare_launch(__attribute__((unused)) const struct launch_call *call,
                              __attribute__((unused)) struct kernel *kernel,
                              __attribute__((unused)) struct context *context,
                              __attribute__((unused)) bool captured)
 {
     abort();
 }
+
+void thorough_update_table(__attribute__((unused)) struct lane *lane) {}
 
 void thorough_prepare_node(__attribute__((unused)) CUfunction function) {}

@@ -1,52 +1,21 @@
 /* Loads the patches of --thorough into a context, and puts them into a module. */
 #include "journal/journal.h"
 
-#include "heap/bounds.h"
+#include "driver/platform.h"
 #include "launch/thorough/instrument.h"
+#include "launch/thorough/table.h"
 #include "launch/thorough/variables.h"
 #include "stacks/stacks.h"
 
-extern const char embedded_access_fatbin[], embedded_stack_top_fatbin[];
+extern const char embedded_access_fatbin[];
 
-static void require(CUresult result, const char *doing)
-{
-    if (result != CUDA_SUCCESS)
-        journal_die("--thorough failed while %s: CUDA error %d", doing, result);
-}
-
-static void measure_stack(struct context *context)
-{
-    CUmodule module;
-    CUfunction kernel;
-    uint32_t *top = &bounds_table->stack_top;
-    struct lane *lane = lane_own(context);
-    require(lane ? driver.cuModuleLoadData(&module, embedded_stack_top_fatbin) : CUDA_ERROR_UNKNOWN,
-            "loading its kernel, which needs a CUDA 13 driver");
-    require(driver.cuModuleGetFunction(&kernel, module, "gpuguard_stack_top"),
-            "loading its kernel");
-    require(driver.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, lane->key.stream, (void *[]){&top},
-                                  NULL),
-            "starting its kernel");
-    require(driver.cuStreamSynchronize(lane->key.stream), "running its kernel");
-}
-
-/* The table is pinned by one context, and has to be again when that one has gone. */
 void instrument_context(struct context *context)
 {
-    static struct context *pinner;
-    if (!pinner || pinner->ended) {
-        require(
-            driver.cuMemHostRegister_v2(bounds_table, round_up(sizeof *bounds_table, 4 * KIB),
-                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
-            "pinning its table");
-        pinner = context;
-    }
-    if (context->has_patches)
+    if (context->table)
         return;
     sanitizer_require(sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle),
                       "loading its patches");
-    measure_stack(context);
-    context->has_patches = true;
+    table_attach(context);
 }
 
 /* A shared or local access inside a closed library does not depend on the program's buffers, and

@@ -102,6 +102,7 @@ static void enrol(struct known_function *known, const struct device *device)
         journal_die("--thorough can check at most %d kernels in a process", ACCESS_KERNELS);
     *known->data = (struct access_kernel){
         major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0, (uint32_t)shared};
+    bounds_mark_changed(known->data);
 }
 
 static bool within_launch_limit(const struct launch_call *call, const struct kernel *kernel)
@@ -126,13 +127,15 @@ static bool within_launch_limit(const struct launch_call *call, const struct ker
 
 /* Every kernel of a patched module needs this, chosen or not, or in a graph it could be handed
  * another's data. */
-static void describe(struct known_function *known, const struct device *device)
+static void describe(struct known_function *known, struct context *context)
 {
+    instrument_context(context);
     if (!known->patched.kernel->selected)
         driver.cuFuncLoad(known->function);
     else if (!known->data)
-        enrol(known, device);
-    const void *data = known->data ? (void *)((uintptr_t)known->data + ACCESS_SEAL) : bounds_table;
+        enrol(known, context->device);
+    uint64_t offset = (uintptr_t)known->data - (uintptr_t)bounds_table;
+    const void *data = known->data ? (void *)(context->table + offset + ACCESS_SEAL) : bounds_table;
     sanitizer_require(sanitizer.sanitizerSetCallbackData(known->function, data),
                       "describing a kernel");
     known->described = true;
@@ -157,10 +160,10 @@ static void set_up(struct known_function *known, struct context *context, bool n
         instrument_module(module, context);
         module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
         for (struct known_function *each = module->functions; each; each = each->sibling)
-            describe(each, context->device);
+            describe(each, context);
     }
     if (module->patched && !known->described)
-        describe(known, context->device);
+        describe(known, context);
     module->ran_unpatched = !module->patched;
 }
 
@@ -181,7 +184,7 @@ static bool holds_a_chosen_kernel(const struct module *module)
 
 /* `call` is NULL for a kernel in a graph. The first of those settles whether its module is patched.
  */
-static void prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
+static bool prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
                     struct context *context)
 {
     pthread_mutex_lock(&lock);
@@ -195,15 +198,17 @@ static void prepare(CUfunction function, const struct launch_call *call, struct 
         module->in_graph |= settles;
         set_up(known, context, wanted || (settles && holds_a_chosen_kernel(module)));
     }
+    bool checked = known && known->data && known->module->patched;
     driver_restore_capture_mode(mode);
     context_leave(entered);
     pthread_mutex_unlock(&lock);
+    return checked;
 }
 
-void thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
                              struct context *context, bool captured)
 {
-    prepare(call->function, captured ? NULL : call, kernel, context);
+    return prepare(call->function, captured ? NULL : call, kernel, context);
 }
 
 void thorough_prepare_node(CUfunction function)
