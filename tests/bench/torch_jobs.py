@@ -151,7 +151,10 @@ def measure(step):
 def answer(request, names):
     if request in JOBS:
         steps = measure(build(request, tiny=False))
-        return {"steps": steps, "launches": len(steps) * (1 if request in ("graph", "matmul") else 100)}
+        return {
+            "steps": steps,
+            "launches": len(steps) * (1 if request in ("graph", "matmul") else 100),
+        }
     for name in names if request == "prepare" else []:
         timed(build(name, tiny=True))
     return {}
