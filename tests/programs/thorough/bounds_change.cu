@@ -19,7 +19,7 @@ static void run(bool bug)
     CHECK(cudaDeviceSynchronize());
 
     gpuguard_declare(pool + 1024, 400, 112, stream); // @alloc
-    if (strcmp(program_variant, "replay") == 0)
+    if (variant("replay"))
         CHECK(cudaGraphLaunch(graph, stream)); // @launch:replay
     else
         LAUNCH(peek, 1, 1, stream, pool, pool + 1024, index); // @launch:launch
