@@ -21,7 +21,6 @@ enum {
     ENABLE_EVENTS = 58,
     FATAL_FAULT = 6,
     STATUS_INVALID = 0x1f,
-    DUMP_DURATION_US = 100000, /* what a small real dump takes */
     DUMP_GRACE_NS = 100000000,
 };
 
@@ -122,16 +121,27 @@ static void enqueue(uintptr_t address, bool write)
     __atomic_store_n(written, position + 1, __ATOMIC_RELEASE);
 }
 
+static void spend_half_the_dump_time(void)
+{
+    sim_unlock();
+    usleep((useconds_t)settings.dump_time * 500);
+    sim_lock();
+}
+
+/* The file appears halfway through, and is whole only at the end. */
 static void write_junk_dump(void)
 {
-    FILE *file = fopen(dump_path, "w");
+    spend_half_the_dump_time();
+    FILE *file = fopen(dump_path, "we");
     if (file) {
-        fputs("\177ELF, but the simulated driver cannot write a real dump\n", file);
+        fputs("\177ELF", file);
+        fflush(file);
+    }
+    spend_half_the_dump_time();
+    if (file) {
+        fputs(", but the simulated driver cannot write a real dump\n", file);
         fclose(file);
     }
-    sim_unlock();
-    usleep(DUMP_DURATION_US);
-    sim_lock();
 }
 
 void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool write)

@@ -27,7 +27,7 @@ struct settings {
     int devices;
     size_t memory; /* of each device */
     size_t largest_reservation;
-    size_t launch_lag; /* milliseconds */
+    size_t launch_lag, dump_time; /* milliseconds */
     bool vmm, fault_queue, dumps;
 };
 extern struct settings settings;
