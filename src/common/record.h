@@ -103,7 +103,8 @@ enum incident_type {
     /* `count` buffers of `length` bytes in all, from the stack of `allocation`, outlived main. */
     INCIDENT_LEAK,
     /* --thorough saw `count` bad accesses at one instruction, the first of `length` bytes at
-     * `address`. There is a SITE and one launch. The evidence file is the kernel's cubin. */
+     * `address`. There is a SITE and one launch. The evidence file is the kernel's cubin. A nonzero
+     * `error` means that the access killed the context; 716 makes it a misaligned one. */
     INCIDENT_ACCESS,
 };
 
@@ -120,6 +121,9 @@ enum incident_flag {
     INCIDENT_DRIVER_HUNG = 1 << 6,    /* the driver never returned, so gpuguard ended the process */
     INCIDENT_LAUNCHES_MISSING = 1 << 7, /* older candidates have left the launch history */
     INCIDENT_WRONG_FREE_CALL = 1 << 8,  /* pinned memory given to a device free, or the reverse */
+    /* ACCESS: a thread ran out of its `limit` bytes of stack. `address` and `length` mean nothing.
+     */
+    INCIDENT_STACK_OVERFLOW = 1 << 9,
 };
 
 struct record_incident {

@@ -73,6 +73,13 @@ static void note_missing_page(struct diagnosis *diagnosis)
             "overflow, or an address that no memory can have.");
 }
 
+/* An address inside a buffer can be misaligned too, so this does not judge the bounds. */
+static void find_misaligned_owner(struct diagnosis *diagnosis)
+{
+    diagnosis->owner = buffers_at(diagnosis->incident, diagnosis->launch, diagnosis->address);
+    diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+}
+
 static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
 {
     const struct record_incident *raw = &diagnosis->incident->raw;
@@ -92,8 +99,7 @@ static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
     } else if (diagnosis->kind == KIND_KERNEL_FAULT) {
         note_missing_page(diagnosis);
     } else if (diagnosis->kind == KIND_MISALIGNED && diagnosis->precision) {
-        diagnosis->owner = buffers_at(diagnosis->incident, diagnosis->launch, diagnosis->address);
-        diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+        find_misaligned_owner(diagnosis);
     }
     if (raw->flags & INCIDENT_DRIVER_HUNG)
         text_add(diagnosis->notes,
@@ -105,13 +111,24 @@ static void diagnose_access(struct diagnosis *diagnosis, const char *cubin_path)
     const struct record_incident *raw = &diagnosis->incident->raw;
     launches_choose(diagnosis);
     site_from_cubin(diagnosis, cubin_path);
-    if (raw->space == SPACE_GLOBAL) {
+    if (raw->flags & INCIDENT_STACK_OVERFLOW) {
+        diagnosis->kind = KIND_STACK_OVERFLOW;
+        diagnosis->precision = PRECISION_NONE;
+        diagnosis->size = 0;
+        diagnosis->limit = raw->limit;
+    } else if (raw->error == ERROR_MISALIGNED) {
+        diagnosis->kind = KIND_MISALIGNED;
+        if (raw->space == SPACE_GLOBAL)
+            find_misaligned_owner(diagnosis);
+        else
+            diagnosis->precision = PRECISION_NONE;
+    } else if (raw->space == SPACE_GLOBAL) {
         owner_classify(diagnosis);
-        return;
+    } else {
+        diagnosis->kind =
+            raw->space == SPACE_SHARED ? KIND_SHARED_OUT_OF_BOUNDS : KIND_LOCAL_OUT_OF_BOUNDS;
+        diagnosis->limit = raw->limit;
     }
-    diagnosis->kind =
-        raw->space == SPACE_SHARED ? KIND_SHARED_OUT_OF_BOUNDS : KIND_LOCAL_OUT_OF_BOUNDS;
-    diagnosis->limit = raw->limit;
 }
 
 static void diagnose_free(struct diagnosis *diagnosis)
@@ -191,13 +208,14 @@ static void write_what(json_t *finding, const struct diagnosis *diagnosis)
     static const char *const evidence[] = {NULL,   "fault", "canary",  "copy",
                                            "free", "leak",  "thorough"};
     const struct record_incident *raw = &diagnosis->incident->raw;
+    bool fatal = raw->type == INCIDENT_FAULT || (raw->type == INCIDENT_ACCESS && raw->error);
     bool once = raw->type == INCIDENT_LEAK || !raw->count;
     json_object_set_new(finding, "kind", json_string(kind_names[diagnosis->kind]));
     json_object_set_new(finding, "access", diagnose_text(accesses[diagnosis->access]));
     json_object_set_new(finding, "evidence", json_string(evidence[raw->type]));
     json_object_set_new(finding, "summary", summary_json(diagnosis));
     json_object_set_new(finding, "count", json_integer(once ? 1 : (json_int_t)raw->count));
-    json_object_set_new(finding, "fatal", json_boolean(raw->type == INCIDENT_FAULT));
+    json_object_set_new(finding, "fatal", json_boolean(fatal));
     json_object_set_new(finding, "error", text_json_integer(raw->error, raw->error));
 }
 

@@ -24,3 +24,6 @@ void fault_remember_failed_allocation(uint64_t size, uint32_t stack);
 
 /* Remembers the context's stack size, which cannot be asked once it has died. */
 void fault_remember_limits(void);
+
+/* The stack bytes per thread that were remembered last; 0 if none. */
+uint64_t fault_stack_limit(void);

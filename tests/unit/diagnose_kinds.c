@@ -270,6 +270,48 @@ TEST(thorough_accesses)
     EXPECT_KIND("local-out-of-bounds");
 }
 
+static void thorough_access(uint64_t address, int error)
+{
+    scene_start(INCIDENT_ACCESS, address, 4);
+    scene.incident.error = error;
+    scene_launch(FILL, scene_buffer(START, 4000)->address, 0, 0);
+    struct record_site site = {.thread = {5}};
+    scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS(FILL));
+}
+
+TEST(thorough_accesses_that_kill_the_context)
+{
+    thorough_access(START + 4000, 0);
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("fatal", "false");
+
+    thorough_access(START + 6, 716);
+    EXPECT_KIND("misaligned");
+    EXPECT("fatal", "true");
+    EXPECT("offset", "6");
+    EXPECT("allocation.argument", "0");
+    EXPECT("site.thread", "[5,0,0]");
+    scene.incident.space = SPACE_SHARED;
+    EXPECT_KIND("misaligned");
+    EXPECT("allocation", "null");
+
+    thorough_access(START + 64 * GIB, 700);
+    scene.incident.flags |= INCIDENT_HOST_ADDRESS;
+    EXPECT_KIND("host-pointer");
+    EXPECT("fatal", "true");
+    EXPECT("site.thread", "[5,0,0]");
+
+    thorough_access(0xfff000, 700);
+    scene.incident.flags |= INCIDENT_STACK_OVERFLOW;
+    scene.incident.space = SPACE_LOCAL;
+    scene.incident.limit = 1024;
+    EXPECT_KIND("stack-overflow");
+    EXPECT("summary", "a thread ran out of stack; the limit is 1,024 bytes");
+    EXPECT("address", "null");
+    EXPECT("size", "null");
+    EXPECT("site.thread", "[5,0,0]");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -286,6 +328,7 @@ int main(void)
         cmocka_unit_test(refused_copies),
         cmocka_unit_test(refused_frees),
         cmocka_unit_test(thorough_accesses),
+        cmocka_unit_test(thorough_accesses_that_kill_the_context),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
