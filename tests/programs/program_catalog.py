@@ -13,7 +13,7 @@ FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
     *("size", "argument", "device", "block", "thread", "hint", "no_hint"),
 }
-SCOPES = ("sim", "gpu", "dump", "thorough")
+SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough")
 
 
 @dataclass(frozen=True)

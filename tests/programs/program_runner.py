@@ -8,7 +8,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from program_catalog import FOLDER
@@ -23,25 +23,29 @@ SANITIZER_SETTINGS = {
 
 @dataclass(frozen=True)
 class Setup:
-    """Where and how a program runs. `start` is "run", "preload", or "plain" for no gpuguard."""
+    """Where and how a program runs. `start` is "run", "preload", or "plain" for no gpuguard.
+
+    `twist` is "nodumps" for a simulated driver that has no core dumps.
+    """
 
     target: str
     watch: str = "auto"
     start: str = "plain"
     mode: str = "sync"
+    twist: str = ""
 
     @property
     def name(self):
         if self.start == "plain":
             return f"{self.target}-plain"
-        return f"{self.target}-{self.watch}-{self.start}-{self.mode}"
+        return "-".join(filter(None, astuple(self)))
 
     def scopes(self, case):
-        dumps = self.target == "gpu" and self.watch == "shim"
+        dumps = self.watch == "shim" and self.twist != "nodumps"
         if self.mode == "thorough":
             return [self.target, "thorough"]
         if dumps and "--gpu-dump=off" not in case.keys.get("options", ""):
-            return [self.target, "dump"]
+            return [self.target, "dump" if self.target == "gpu" else "junk_dump"]
         return [self.target]
 
 
@@ -112,6 +116,8 @@ def execute(command, variables, timeout, folder):
 
 def run_command(build, setup, command, options=(), variables=None, timeout=TIMEOUT):
     toolkit = {"CUDA_HOME": str(build / "sim")} if setup.target == "sim" else {}
+    if setup.twist == "nodumps":
+        toolkit["SIMCUDA_DUMPS"] = "0"
     variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | toolkit | (variables or {})
     if is_sanitized(build):
         variables |= SANITIZER_SETTINGS

@@ -26,6 +26,8 @@ MATRICES = {
     ],
     "full": [*itertools.product(*zip(USUAL, OPPOSITE, strict=True)), THOROUGH],
 }
+# On the simulated driver these lose their dumps, so that each start and mode is run both ways.
+WITHOUT_DUMPS = [("shim", "preload", "sync"), ("shim", "run", "fast")]
 
 
 def setups(case, target, matrix):
@@ -33,7 +35,10 @@ def setups(case, target, matrix):
     modes = case.keys.get("modes", "sync,fast,thorough").split(",")
     if modes == ["thorough"]:
         return [Setup(target, *THOROUGH)]
-    every = [Setup(target, *row) for row in MATRICES[matrix]]
+    every = [
+        Setup(target, *row, "nodumps" if target == "sim" and row in WITHOUT_DUMPS else "")
+        for row in MATRICES[matrix]
+    ]
     usable = [s for s in every if s.mode != "thorough" or s.mode in modes]
     moved = [s if s.mode in modes else dataclasses.replace(s, mode=modes[0]) for s in usable]
     return list(dict.fromkeys(moved))

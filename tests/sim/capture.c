@@ -122,6 +122,22 @@ static bool is_joined(const struct capture *capture)
     return true;
 }
 
+static void release(CUstream member)
+{
+    member->capture = NULL;
+    node_set_clear(&member->frontier);
+}
+
+static void forget(struct capture *capture)
+{
+    for (CUstream member = streams; member; member = member->next) {
+        if (member->capture == capture)
+            release(member);
+    }
+    LL_DELETE(captures, capture);
+    free(capture);
+}
+
 static CUresult end(CUstream stream, CUgraph *graph)
 {
     struct capture *capture = stream->capture;
@@ -131,18 +147,22 @@ static CUresult end(CUstream stream, CUgraph *graph)
         return CUDA_ERROR_STREAM_CAPTURE_UNMATCHED;
     CUresult error = REQUIRE(!capture->invalidated, STREAM_CAPTURE_INVALIDATED)
                          ?: REQUIRE(is_joined(capture), STREAM_CAPTURE_UNJOINED);
-    for (CUstream member = streams; member; member = member->next) {
-        if (member->capture == capture) {
-            member->capture = NULL;
-            node_set_clear(&member->frontier);
-        }
-    }
     *graph = error ? NULL : capture->graph;
     if (error)
         graph_free(capture->graph);
-    LL_DELETE(captures, capture);
-    free(capture);
+    forget(capture);
     return error;
+}
+
+/* The capture ends with the stream that began it. */
+void capture_leave(CUstream stream)
+{
+    struct capture *capture = stream->capture;
+    if (capture && capture->origin == stream) {
+        graph_free(capture->graph);
+        forget(capture);
+    }
+    release(stream);
 }
 
 static CUresult describe(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,

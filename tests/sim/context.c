@@ -52,7 +52,7 @@ static int device_attribute(CUdevice_attribute attribute)
 API(cuDeviceGetCount, (int *count), ANSWER(count, settings.devices))
 API(cuDeviceGet, (CUdevice * device, int ordinal), device_check(ordinal) ?: ANSWER(device, ordinal))
 API(cuDeviceGetName, (char *name, int size, CUdevice device),
-    device_check(device) ?: DO(snprintf(name, size, "Simulated GPU")))
+    device_check(device) ?: DO(snprintf(name, size, SIM_DEVICE_NAME)))
 API(cuDeviceTotalMem_v2, (size_t * size, CUdevice device),
     device_check(device) ?: ANSWER(size, settings.memory))
 API(cuDeviceGetAttribute, (int *value, CUdevice_attribute attribute, CUdevice device),
@@ -72,10 +72,7 @@ static CUresult context_alive(CUcontext context)
 
 CUresult context_error(CUcontext context)
 {
-    CUresult error = context_alive(context);
-    if (!error && context->error && sim_nanoseconds() >= context->error_due)
-        return context->error;
-    return error;
+    return context_alive(context) ?: fault_error(context->device);
 }
 
 CUresult context_check(void)
@@ -91,7 +88,6 @@ static CUcontext activate(CUcontext context, CUdevice device)
         context->id = sim_next_id();
         context->peers = 0;
         context->stack_limit = 1024;
-        context->error = CUDA_SUCCESS;
         context->legacy_stream = stream_new(context, 0);
     }
     return context;
@@ -169,7 +165,7 @@ static CUresult set_peer(CUcontext peer, bool enable)
 }
 
 API(cuDevicePrimaryCtxRetain, (CUcontext *context, CUdevice device),
-    device_check(device) ?: DO(primaries[device].retains++)
+    device_check(device) ?: fault_error(device) ?: DO(primaries[device].retains++)
                          ?: ANSWER(context, activate(&primaries[device], device)))
 API(cuDevicePrimaryCtxRelease_v2, (CUdevice device),
     device_check(device) ?: release(&primaries[device]))
@@ -178,11 +174,11 @@ API(cuDevicePrimaryCtxReset_v2, (CUdevice device),
 API(cuDevicePrimaryCtxGetState, (CUdevice device, unsigned *flags, int *active),
     device_check(device) ?: ANSWER(flags, 0) ?: ANSWER(active, primaries[device].active))
 API(cuCtxCreate_v2, (CUcontext * context, IGNORE unsigned flags, CUdevice device),
-    device_check(device) ?: create(context, device))
+    device_check(device) ?: fault_error(device) ?: create(context, device))
 API(cuCtxCreate_v4,
     (CUcontext * context, IGNORE CUctxCreateParams *options, IGNORE unsigned flags,
      CUdevice device),
-    device_check(device) ?: create(context, device))
+    device_check(device) ?: fault_error(device) ?: create(context, device))
 API(cuCtxDestroy_v2, (CUcontext context), context_alive(context) ?: destroy(context))
 API(cuCtxPushCurrent_v2, (CUcontext context), push(context))
 API(cuCtxPopCurrent_v2, (CUcontext * context), pop(context))

@@ -103,7 +103,7 @@ static void start(void)
     settings.vmm = setting("SIMCUDA_VMM", 1, 1);
     settings.fault_queue = setting("SIMCUDA_FAULT_QUEUE", 1, 1);
     settings.launch_lag = setting("SIMCUDA_LAUNCH_LAG_MS", 0, 1000);
-    settings.dumps = setting("SIMCUDA_DUMPS", 0, 1);
+    settings.dumps = setting("SIMCUDA_DUMPS", 1, 1);
     settings.dump_time = setting("SIMCUDA_DUMP_MS", 100, 3600000);
     if (settings.devices == 0)
         return;

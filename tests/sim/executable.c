@@ -3,6 +3,7 @@
 
 struct CUgraphExec_st {
     CUgraph graph;
+    struct point last_launch; /* the next one waits for it, in whichever stream */
     struct CUgraphExec_st *prev, *next;
 };
 
@@ -50,8 +51,8 @@ CUresult executable_launch(CUgraphExec executable, CUstream stream)
     return check(executable)
                ?: stream_find(&stream)
                ?: capture_refuse_wait(stream)
-               ?: stream_submit(stream, &(struct work){CU_GRAPH_NODE_TYPE_GRAPH,
-                                                       .graph = executable->graph});
+               ?: stream_submit_after(stream, &(struct work){CU_GRAPH_NODE_TYPE_GRAPH,
+                                                       .graph = executable->graph}, &executable->last_launch);
 }
 
 /* Pairs nodes by position. The new ones answer to the handles of the graph that was instantiated.

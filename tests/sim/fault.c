@@ -46,6 +46,11 @@ static atomic_int tools_file = -1;
 static struct queue_request queue;
 static uint64_t events;
 
+static struct fault {
+    CUresult error;
+    uint64_t due; /* the error stays hidden until this time */
+} faults[MAX_DEVICES];
+
 static observer *tool;
 static bool dumps_armed, dumps_spoiled;
 static char dump_path[PATH_MAX];
@@ -144,10 +149,20 @@ static void write_junk_dump(void)
     }
 }
 
+CUresult fault_error(CUdevice device)
+{
+    const struct fault *fault = &faults[device];
+    return fault->error && sim_nanoseconds() >= fault->due ? fault->error : CUDA_SUCCESS;
+}
+
 void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool write)
 {
-    if (context->error)
+    struct fault *fault = &faults[context->device];
+    while (fault->due == UINT64_MAX)
+        sim_wait();
+    if (fault->error)
         return;
+    *fault = (struct fault){error, UINT64_MAX};
     if (page && events & 1U << FATAL_FAULT)
         enqueue(*page, write);
     /* A tool that attached after dumps were armed hangs the faulting work for good. */
@@ -156,8 +171,8 @@ void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool 
     bool dumped = dumps_armed && !dumps_spoiled;
     if (dumped)
         write_junk_dump();
-    context->error = dumped && error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
-    context->error_due = dumped ? sim_nanoseconds() + DUMP_GRACE_NS : 0;
+    fault->error = dumped && error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
+    fault->due = dumped ? sim_nanoseconds() + DUMP_GRACE_NS : 0;
     sim_announce();
 }
 

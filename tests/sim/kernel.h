@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #define SIM_KERNEL_MAGIC "simulated kernel"
+#define SIM_DEVICE_NAME "Simulated GPU"
 
 enum { SIM_ARGUMENTS = 32 };
 

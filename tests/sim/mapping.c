@@ -76,7 +76,8 @@ static CUresult reserve(CUdeviceptr *address, size_t size, size_t alignment)
 static CUresult unreserve(CUdeviceptr address, size_t size)
 {
     struct reservation *reservation = reservation_of(address);
-    if (!reservation || reservation->start != address || reservation->size != size)
+    if (!reservation || reservation->start != address || reservation->size != size ||
+        region_find_any(address, size))
         return CUDA_ERROR_INVALID_VALUE;
     munmap((void *)address, size);
     LL_DELETE(reservations, reservation);
@@ -175,15 +176,22 @@ static CUresult check_whole_mappings(CUdeviceptr address, size_t size)
     return REQUIRE(size && at == address + size, INVALID_VALUE);
 }
 
-static void unmap(CUdeviceptr address, size_t size)
+/* The range may hold gaps, or nothing at all, but no part of a mapping. */
+static CUresult unmap(CUdeviceptr address, size_t size)
 {
+    CUdeviceptr end = address + size;
+    const struct reservation *reservation = reservation_of(address);
+    const struct region *first = region_find(address), *last = region_find(end - 1);
+    if (!size || (address | size) % GRANULE || !reservation ||
+        reservation != reservation_of(end - 1) || (first && first->start != address) ||
+        (last && last->start + last->size != end))
+        return CUDA_ERROR_INVALID_VALUE;
     map_nothing(address, size);
-    for (CUdeviceptr at = address; at < address + size;) {
-        struct region *region = region_find(at);
-        at += region->size;
+    for (struct region *region; (region = region_find_any(address, size));) {
         release(region->physical);
         region_remove(region);
     }
+    return CUDA_SUCCESS;
 }
 
 static CUresult grant(struct region *region, const CUmemAccessDesc *access)
@@ -241,8 +249,7 @@ API(cuMemMap,
     (CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
      IGNORE unsigned long long flags),
     REQUIRE(handle, INVALID_VALUE) ?: map(address, size, offset, PHYSICAL(handle)))
-API(cuMemUnmap, (CUdeviceptr address, size_t size),
-    check_whole_mappings(address, size) ?: DO(unmap(address, size)))
+API(cuMemUnmap, (CUdeviceptr address, size_t size), unmap(address, size))
 API(cuMemSetAccess, (CUdeviceptr address, size_t size, const CUmemAccessDesc *access, size_t count),
     set_access(address, size, access, count))
 API(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle * handle, void *address),

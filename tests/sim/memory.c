@@ -20,10 +20,15 @@ static int compare(const void *left, const void *right)
     return a->start - b->start < b->extent ? 0 : 1;
 }
 
+struct region *region_find_any(uintptr_t start, size_t size)
+{
+    struct region **found = tfind(&(struct region){.start = start, .extent = size}, &tree, compare);
+    return found ? *found : NULL;
+}
+
 struct region *region_find(uintptr_t address)
 {
-    struct region **found = tfind(&(struct region){.start = address, .extent = 1}, &tree, compare);
-    return found ? *found : NULL;
+    return region_find_any(address, 1);
 }
 
 /* Returns NULL if it would overlap another. */

@@ -91,8 +91,6 @@ struct CUctx_st {
     unsigned peers; /* a bit for each device whose memory it may use */
     uint64_t id;
     size_t stack_limit;
-    CUresult error;
-    uint64_t error_due; /* the error stays hidden until this time */
     CUstream legacy_stream;
     struct CUctx_st *next;
 };
@@ -179,6 +177,8 @@ extern CUstream streams;
 CUstream stream_new(CUcontext context, unsigned flags);
 CUresult stream_find(CUstream *stream); /* resolves the default streams, and checks the context */
 CUresult stream_submit(CUstream stream, const struct work *work); /* queues or captures a copy */
+/* The same, for work that must also wait for `*earlier`. Moves that point to the new work. */
+CUresult stream_submit_after(CUstream stream, const struct work *work, struct point *earlier);
 CUresult stream_synchronize(CUstream stream);
 struct point stream_end(CUstream stream);
 bool point_passed(struct point point);
@@ -202,6 +202,8 @@ void execute_kernel(const struct work *work);
 /* fault.c */
 
 void fault_init(void);
+/* The sticky error. It reaches all of the device's contexts, and lasts as long as the process. */
+CUresult fault_error(CUdevice device);
 /* `page` is the address for the fault queue, or NULL for a fault that leaves no record. */
 void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool write);
 
@@ -258,6 +260,7 @@ struct region {
 };
 
 struct region *region_find(uintptr_t address);
+struct region *region_find_any(uintptr_t start, size_t size); /* that overlaps the range */
 struct region *region_add(uintptr_t start, size_t size, size_t extent, enum region_kind kind);
 void region_remove(struct region *region);
 bool region_is_host(const struct region *region);
@@ -326,6 +329,7 @@ CUresult executable_launch(CUgraphExec executable, CUstream stream);
 
 /* capture.c. An illegal call invalidates the captures that it offends. */
 
+void capture_leave(CUstream stream); /* for one that is destroyed */
 CUresult capture_add(CUstream stream, const struct work *work);
 CUresult capture_join(CUstream stream, uint64_t capture_id, const struct node_set *frontier);
 uint64_t capture_id(CUstream stream);

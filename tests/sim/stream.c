@@ -6,6 +6,7 @@ enum { QUEUE_DEPTH = 1024 }; /* past this a call waits, as on a GPU */
 /* Tickets rise across all streams, which gives the order between the legacy stream and the rest. */
 struct step {
     uint64_t ticket;
+    struct point after;
     struct step *prev, *next;
     struct work work;
 };
@@ -71,7 +72,7 @@ static void *work_through(void *argument)
     sim_lock();
     while (stream->steps || !stream->destroyed) {
         struct step *step = stream->steps;
-        if (!step || held_back(stream, step->ticket)) {
+        if (!step || held_back(stream, step->ticket) || !point_passed(step->after)) {
             sim_wait();
             continue;
         }
@@ -86,7 +87,7 @@ static void *work_through(void *argument)
     return NULL;
 }
 
-CUresult stream_submit(CUstream stream, const struct work *work)
+CUresult stream_submit_after(CUstream stream, const struct work *work, struct point *earlier)
 {
     if (stream->capture)
         return capture_add(stream, work);
@@ -95,6 +96,8 @@ CUresult stream_submit(CUstream stream, const struct work *work)
         return error;
     struct step *step = sim_new(sizeof *step);
     step->ticket = sim_next_id();
+    step->after = *earlier;
+    *earlier = (struct point){stream, step->ticket};
     work_copy(&step->work, work);
     DL_APPEND(stream->steps, step);
     stream->step_count++;
@@ -105,6 +108,11 @@ CUresult stream_submit(CUstream stream, const struct work *work)
     while (stream->step_count > QUEUE_DEPTH && !context_error(stream->context))
         sim_wait();
     return CUDA_SUCCESS;
+}
+
+CUresult stream_submit(CUstream stream, const struct work *work)
+{
+    return stream_submit_after(stream, work, &(struct point){0});
 }
 
 struct point stream_end(CUstream stream)
@@ -119,12 +127,19 @@ CUresult point_wait(struct point point)
     return point.stream ? context_error(point.stream->context) : CUDA_SUCCESS;
 }
 
+/* The legacy stream counts as busy while a blocking stream is, but not the other way round. */
+static bool is_busy(struct point end)
+{
+    bool legacy = end.stream == end.stream->context->legacy_stream;
+    return !point_passed(end) || (legacy && held_back(end.stream, end.ticket));
+}
+
 CUresult stream_synchronize(CUstream stream)
 {
     struct point end = stream_end(stream);
-    while (held_back(stream, end.ticket) && !context_error(stream->context))
+    while (is_busy(end) && !context_error(stream->context))
         sim_wait();
-    return point_wait(end);
+    return context_error(stream->context);
 }
 
 CUresult streams_drain(CUcontext context)
@@ -139,6 +154,7 @@ CUresult streams_drain(CUcontext context)
 
 static void destroy(CUstream stream)
 {
+    capture_leave(stream);
     stream->destroyed = true;
     sim_announce();
 }
@@ -185,7 +201,7 @@ API_PTSZ(cuStreamGetId, (CUstream stream, unsigned long long *id),
 API_PTSZ(cuStreamGetFlags, (CUstream stream, unsigned *flags),
          stream_find(&stream) ?: ANSWER(flags, stream->flags))
 API_PTSZ(cuStreamQuery, (CUstream stream),
-         find_to_wait(&stream) ?: REQUIRE(!stream->steps, NOT_READY))
+         find_to_wait(&stream) ?: REQUIRE(!is_busy(stream_end(stream)), NOT_READY))
 API_PTSZ(cuStreamSynchronize, (CUstream stream),
          find_to_wait(&stream) ?: stream_synchronize(stream))
 API_PTSZ(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data),

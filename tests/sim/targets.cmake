@@ -71,6 +71,9 @@ function(target_use_sim target runtime)
   endif()
 endfunction()
 
-add_executable(sim_rules "${sim_source}/check/rules.c")
-target_link_libraries(sim_rules PRIVATE sim_driver cmocka)
-add_test(NAME sim_rules COMMAND sim_rules)
+# With no path built in, it runs on whichever driver the loader finds. test_driver_rules.py runs it.
+file(GLOB rules_sources CONFIGURE_DEPENDS "${sim_source}/check/*.c")
+add_executable(driver_rules ${rules_sources})
+set_target_properties(driver_rules PROPERTIES SKIP_BUILD_RPATH ON
+  RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/programs")
+target_link_libraries(driver_rules PRIVATE sim_driver cmocka)

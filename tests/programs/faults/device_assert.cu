@@ -1,5 +1,6 @@
 // An assertion fails on the device. After a dump the driver gives another code than 710.
 // expect: kind=device-assert kernel=require_positive error=710
+// expect: junk_dump.kind=kernel-fault junk_dump.error=719
 #include "program.h"
 
 __global__ void require_positive(int *result, int value)
