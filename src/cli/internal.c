@@ -30,6 +30,8 @@ struct question {
     const char *record;
     uint64_t number; /* an offset or a status */
     json_t *stored;  /* the store's event at that offset */
+    bool kept_dump;
+    bool had_preliminary; /* so the output files may hold a finding that no longer counts */
 };
 
 static void pick_stored(json_t *event, void *context)
@@ -54,9 +56,10 @@ static int judge(struct question *question, bool expect_stored)
         diagnose_close(reader);
         store_replay(question->record, pick_stored, question);
     }
-    const json_t *finding = event.type == DIAGNOSE_FINDING ? event.value : NULL;
+    const json_t *finding = event.type == DIAGNOSE_NOTE ? NULL : event.value;
     if (question->stored)
-        finding = field(question->stored, "finding");
+        finding = field(question->stored,
+                        field(question->stored, "preliminary") ? "preliminary" : "finding");
     int answer = finding && !suppressions_match(question->session.result.suppressions, finding);
     if (question->stored ? field(question->stored, "problem") != NULL : event.type >= DIAGNOSE_END)
         answer = NO_ANSWER;
@@ -70,23 +73,23 @@ static int answer_verdict(struct question *question)
     return judge(question, false);
 }
 
-/* Returns whether a dump was kept. */
-static bool catch_up(struct question *question, bool at_exit)
+static void catch_up(struct question *question, bool at_exit)
 {
     session_open_outputs(&question->session, true);
     struct source source;
     source_create(&source, &question->session, question->record,
                   SOURCE_STORE | SOURCE_DELETE_DUMPS | SOURCE_PRINT);
     source_finish(&source, at_exit);
+    question->kept_dump = source.kept_dump;
+    question->had_preliminary = source.had_preliminary;
     source_destroy(&source);
-    return source.kept_dump;
 }
 
 /* The output files are written now too, since many programs abort on a CUDA error. */
 static int answer_finding(struct question *question)
 {
     catch_up(question, false);
-    if (json_array_size(question->session.result.findings))
+    if (json_array_size(question->session.result.findings) || question->had_preliminary)
         session_write(&question->session, 0);
     return judge(question, true);
 }
@@ -124,9 +127,9 @@ static void tidy(const char *record)
 static int answer_exit(struct question *question)
 {
     const struct options *options = &question->session.options;
-    bool kept_dump = catch_up(question, true);
+    catch_up(question, true);
     int status = session_finish(&question->session, (int)(question->number & 0xff));
-    if (!options->run_dir && !kept_dump)
+    if (!options->run_dir && !question->kept_dump)
         tidy(question->record);
     return status;
 }

@@ -189,6 +189,15 @@ void session_print(struct session *session, const json_t *finding)
     } while (!flush_log(session));
 }
 
+void session_announce(struct session *session, const json_t *finding)
+{
+    if (suppressions_match(session->result.suppressions, finding))
+        return;
+    do {
+        render_announcement(session->log, finding, session->colour);
+    } while (!flush_log(session));
+}
+
 /* Whether the file holds the result of another process of this job, or of one running beside it. */
 static bool belongs_to_another(const struct session *session, const char *path)
 {

@@ -38,6 +38,9 @@ void session_export(const struct session *session);
 
 void session_print(struct session *session, const json_t *finding);
 
+/* Says in one line that a process has faulted, unless a suppression covers what is known so far. */
+void session_announce(struct session *session, const json_t *finding);
+
 /* Concludes the result and writes the output files. */
 void session_write(struct session *session, int command_status);
 

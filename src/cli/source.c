@@ -26,6 +26,7 @@ void source_destroy(struct source *source)
 {
     free(source->path);
     json_decref(source->tallies);
+    json_decref(source->preliminary);
 }
 
 static void add_problem(struct source *source, const char *problem)
@@ -52,24 +53,57 @@ static char *own_dump(const struct source *source, const json_t *finding)
     return beside;
 }
 
+static void add_finding(struct source *source, json_int_t number, json_t *finding, bool print)
+{
+    struct session *session = source->session;
+    json_t *tally;
+    enum result_news news = result_add(&session->result, finding, &tally);
+    json_object_set_new(source->tallies, words_number(number).text, tally);
+    if (news == RESULT_NEW && print)
+        session_print(session, finding);
+    if (news != RESULT_NEW && field_text(finding, "dump"))
+        result_note(&session->result, "The GPU core dump of process %lld is %s",
+                    field_number(finding, "pid"), field_text(finding, "dump"));
+    char *dump = own_dump(source, finding);
+    source->kept_dump |= dump != NULL;
+    free(dump);
+}
+
+/* A preliminary finding is held back until it is clear that nothing better will come. */
+static void keep_preliminary(struct source *source, bool print)
+{
+    if (!source->preliminary)
+        return;
+    add_finding(source, field_number(source->preliminary, "number"),
+                field(source->preliminary, "preliminary"), print);
+    json_decref(source->preliminary);
+    source->preliminary = NULL;
+}
+
+static void follow_preliminary(struct source *source, json_t *event, bool print)
+{
+    const json_t *finding = field(event, "preliminary");
+    if (json_is_object(finding)) {
+        keep_preliminary(source, print);
+        source->preliminary = json_incref(event);
+        source->had_preliminary = true;
+        if (print)
+            session_announce(source->session, finding);
+    } else if (field_number(event, "number") == field_number(source->preliminary, "number") &&
+               (field(event, "finding") || field(event, "note"))) {
+        json_decref(source->preliminary);
+        source->preliminary = NULL;
+    }
+}
+
 static void apply(struct source *source, json_t *event, bool print)
 {
     struct session *session = source->session;
     struct words number = words_number(field_number(event, "number"));
+    follow_preliminary(source, event, print);
     json_t *finding = field(event, "finding");
-    if (json_is_object(finding)) {
-        json_t *tally;
-        enum result_news news = result_add(&session->result, finding, &tally);
-        json_object_set_new(source->tallies, number.text, tally);
-        if (news == RESULT_NEW && print)
-            session_print(session, finding);
-        if (news != RESULT_NEW && field_text(finding, "dump"))
-            result_note(&session->result, "The GPU core dump of process %lld is %s",
-                        field_number(finding, "pid"), field_text(finding, "dump"));
-        char *dump = own_dump(source, finding);
-        source->kept_dump |= dump != NULL;
-        free(dump);
-    }
+    if (json_is_object(finding))
+        add_finding(source, field_number(event, "number"), finding, print);
     if (field(event, "repeats"))
         result_repeat(field(source->tallies, number.text), field_number(event, "repeats"));
     if (field_text(event, "note"))
@@ -88,9 +122,12 @@ static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, 
 {
     json_t *object = json_pack("{sIsIsI}", "offset", (json_int_t)from, "next", (json_int_t)next,
                                "number", (json_int_t)event->number);
-    if (event->type == DIAGNOSE_FINDING || event->type == DIAGNOSE_NOTE)
-        json_object_set_new(object, event->type == DIAGNOSE_NOTE ? "note" : "finding",
-                            event->value);
+    if (event->type == DIAGNOSE_FINDING)
+        json_object_set_new(object, "finding", event->value);
+    else if (event->type == DIAGNOSE_PRELIMINARY)
+        json_object_set_new(object, "preliminary", event->value);
+    else if (event->type == DIAGNOSE_NOTE)
+        json_object_set_new(object, "note", event->value);
     else if (event->type == DIAGNOSE_REPEAT)
         json_object_set_new(object, "repeats", json_integer((json_int_t)event->count));
     else if (event->type == DIAGNOSE_CORRUPT)
@@ -168,6 +205,7 @@ void source_finish(struct source *source, bool writer_gone)
         start(source);
     while (read_frames(source, writer_gone))
         continue;
+    keep_preliminary(source, writer_gone && source->flags & SOURCE_PRINT);
     if (source->header.version)
         result_add_process(&source->session->result, &source->header);
 }

@@ -14,8 +14,10 @@ struct source {
     struct session *session;
     char *path;
     unsigned flags;
-    uint64_t offset;             /* of the next frame; 0 before the store is read */
-    json_t *tallies;             /* by incident number */
+    uint64_t offset;     /* of the next frame; 0 before the store is read */
+    json_t *tallies;     /* by incident number */
+    json_t *preliminary; /* the event of a fault that awaits its dump, or NULL */
+    bool had_preliminary;
     bool kept_dump;              /* beside the record */
     struct record_header header; /* as last read; zero until then */
 };
@@ -28,6 +30,7 @@ void source_destroy(struct source *source);
  * attend to other things. */
 bool source_read_some(struct source *source);
 
-/* Takes in everything, then the process's coverage. With `writer_gone`, a frame that is cut short
- * is a problem. Call it once. */
+/* Takes in everything, then the process's coverage. A fault that still awaits its dump counts as it
+ * is. With `writer_gone`, that fault is printed, and a frame that is cut short is a problem. Call
+ * it once. */
 void source_finish(struct source *source, bool writer_gone);

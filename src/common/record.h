@@ -83,9 +83,11 @@ enum record_type {
     RECORD_ALLOCATION, /* tail: the name given through gpuguard.h, NUL-ended */
     RECORD_STACK,      /* no tail; its frames follow, innermost first, native before Python */
     RECORD_NATIVE_FRAME,
-    RECORD_PYTHON_FRAME, /* tail: function, file; each NUL-ended */
-    RECORD_MODULE,       /* tail: path, NUL-ended */
-    RECORD_SITE,         /* tail: the device function's mangled name, NUL-ended */
+    RECORD_PYTHON_FRAME,      /* tail: function, file; each NUL-ended */
+    RECORD_MODULE,            /* tail: path, NUL-ended */
+    RECORD_SITE,              /* tail: the device function's mangled name, NUL-ended */
+    RECORD_WITHDRAWAL,        /* after a NOTE; no tail */
+    RECORD_FAILED_ALLOCATION, /* after a NOTE, which says the same without the stack; no tail */
 };
 
 enum incident_type {
@@ -124,6 +126,9 @@ enum incident_flag {
     /* ACCESS: a thread ran out of its `limit` bytes of stack. `address` and `length` mean nothing.
      */
     INCIDENT_STACK_OVERFLOW = 1 << 9,
+    /* FAULT: written while the GPU core dump was still to come. It stands unless a later incident
+     * or a WITHDRAWAL has the same number. A file has at most one that is open at a time. */
+    INCIDENT_PRELIMINARY = 1 << 10,
 };
 
 struct record_incident {
@@ -152,6 +157,17 @@ struct record_repeat {
     uint32_t number;
     uint32_t reserved;
     uint64_t count;
+};
+
+/* The preliminary incident `number` was a false alarm. */
+struct record_withdrawal {
+    uint32_t number;
+};
+
+struct record_failed_allocation {
+    uint64_t size;
+    uint32_t stack;
+    uint32_t reserved;
 };
 
 struct record_launch {

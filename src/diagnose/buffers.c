@@ -14,9 +14,10 @@ bool buffers_in_territory(const struct allocation *buffer, uint64_t address)
            address - buffer->raw.address <= buffer->raw.size;
 }
 
+/* The offset is signed, so an address that has wrapped below zero lies before the buffer. */
 enum side buffers_side(const struct allocation *buffer, uint64_t address)
 {
-    if (address < buffer->raw.address)
+    if ((int64_t)(address - buffer->raw.address) < 0)
         return SIDE_BEFORE;
     return address - buffer->raw.address < buffer->raw.size ? SIDE_INSIDE : SIDE_AFTER;
 }

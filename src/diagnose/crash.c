@@ -303,13 +303,26 @@ static void take_sources(struct diagnosis *diagnosis, const struct attempt *atte
             warp && warp->grid.entry ? warp->grid.parameters_offset : PARAMETERS_OFFSET;
 }
 
+static bool is_bad_access(enum exception exception)
+{
+    return exception != EXCEPTION_ASSERT && exception != EXCEPTION_TRAP &&
+           exception != EXCEPTION_INSTRUCTION && exception != EXCEPTION_PROGRAM_COUNTER;
+}
+
 void crash_examine(struct diagnosis *diagnosis)
 {
     struct dump *dump = diagnosis->dump;
+    /* After dumping an assert the driver lets the kernel run on, often into the very access that
+     * the assert was to prevent. That page fault is not the program's. */
+    if (!is_bad_access(dump->exception)) {
+        diagnosis->access = ACCESS_UNKNOWN;
+        diagnosis->precision = PRECISION_NONE;
+    }
     struct attempt attempt = {.thread = thread_at(dump, dump->warp_count ? dump->warps : NULL)};
     bool found = search(diagnosis, &attempt);
     bool checked = dump->architecture == SASS_CHECKED_ARCHITECTURE;
-    bool decoded = found || sass_decode(&attempt.thread, &attempt.access);
+    bool decoded =
+        found || (is_bad_access(dump->exception) && sass_decode(&attempt.thread, &attempt.access));
     if (!decoded || (diagnosis->access && diagnosis->access != attempt.access.direction))
         attempt.access = (struct sass_access){0};
 

@@ -45,9 +45,12 @@ void diagnose_seek(struct diagnose_reader *reader, uint64_t offset);
 enum diagnose_event_type {
     DIAGNOSE_FINDING, /* `value` is the finding for incident `number` */
     DIAGNOSE_REPEAT,  /* incident `number`, perhaps a quiet one, happened `count` more times */
-    DIAGNOSE_NOTE,    /* `value` is a string for the coverage summary */
-    DIAGNOSE_QUIET,   /* incident `number` is no finding: a leak from a library's own cache */
-    DIAGNOSE_END,     /* no more bytes for now */
+    /* `value` is the finding for a fault whose dump was still to come. It stands unless a later
+     * FINDING or NOTE has the same `number`. */
+    DIAGNOSE_PRELIMINARY,
+    DIAGNOSE_NOTE, /* `value` is a string for the coverage summary; it withdraws `number`, if any */
+    DIAGNOSE_QUIET, /* incident `number` is no finding: a leak from a library's own cache */
+    DIAGNOSE_END,   /* no more bytes for now */
     /* The file ends inside a frame, and the reader stays before it. While the writer lives, try
      * again later. Once it is gone the frame is lost, and the result incomplete. */
     DIAGNOSE_TORN,

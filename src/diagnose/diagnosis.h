@@ -70,8 +70,9 @@ struct diagnosis {
     enum incident_access access;
     enum precision precision;
     uint64_t address;
-    uint64_t size;  /* 0 if not known */
-    uint64_t limit; /* 0 if not known */
+    uint64_t size;   /* 0 if not known */
+    uint64_t inside; /* bytes of the access that came before `address`, within the buffer */
+    uint64_t limit;  /* 0 if not known */
     struct site site;
     const struct allocation *owner; /* may be NULL */
     bool inferred;
@@ -124,3 +125,6 @@ uint64_t hints_wrap_unit(const struct diagnosis *diagnosis, const struct allocat
 
 /* summary.c */
 json_t *summary_json(const struct diagnosis *diagnosis);
+
+/* The note for a frame that holds a failed allocation. */
+json_t *summary_failed_allocation(struct diagnoser *diagnoser, const struct incident *incident);

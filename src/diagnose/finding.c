@@ -37,6 +37,9 @@ static void open_dump(struct diagnosis *diagnosis, const char *path)
     char *reason;
     if (path)
         reason = xasprintf("the GPU core dump could not be read (%s)", problem);
+    else if (flags & INCIDENT_PRELIMINARY)
+        reason = xstrdup("the process ended before the driver had written its GPU core dump. "
+                         "Allow it more time, or use --thorough");
     else if (flags & INCIDENT_DUMP_CUPTI)
         reason =
             xstrdup("the driver writes no GPU core dump beside CUPTI, a profiler or --thorough. "
@@ -94,7 +97,9 @@ static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
 
     if (diagnosis->kind == KIND_STACK_OVERFLOW)
         diagnosis->limit = raw->limit;
-    if (diagnosis->kind == KIND_KERNEL_FAULT && diagnosis->precision) {
+    /* An address that no memory can have may still be a buffer's, with an offset that wrapped. */
+    if ((diagnosis->kind == KIND_KERNEL_FAULT || diagnosis->kind == KIND_WILD_POINTER) &&
+        diagnosis->precision) {
         owner_classify(diagnosis);
     } else if (diagnosis->kind == KIND_KERNEL_FAULT) {
         note_missing_page(diagnosis);

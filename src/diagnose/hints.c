@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { LARGEST_ACCESS = 16, RECENT_LAUNCHES = 16 };
+enum { LARGEST_ACCESS = 16, RECENT_LAUNCHES = 16, CANARY_ALIGNMENT = 256 };
 static const uint64_t WRAP = UINT64_C(1) << 32;
 
 /* From the type of the argument that points to the buffer; 0 if that does not say. */
@@ -78,19 +78,39 @@ static uint64_t implied_element(const struct diagnosis *diagnosis, uint64_t offs
     return 0;
 }
 
+/* Whether surplus threads, each at its own element, explain the address. A bad index that was read
+ * from memory can land in the same range, so the evidence has to say more than that. */
+static bool fits_surplus_threads(const struct diagnosis *diagnosis, uint64_t element,
+                                 uint64_t threads)
+{
+    uint64_t elements = diagnosis->owner->raw.size / element, number;
+    uint64_t offset = diagnosis->address - diagnosis->owner->raw.address;
+    if (elements < 2 || offset / element >= threads)
+        return false;
+    if (thread_number(diagnosis, &number))
+        return diagnosis->precision == PRECISION_BYTE ? number == offset / element
+                                                      : number >= elements;
+    /* Together they write from the buffer's end to the last thread's element or the canary's end.
+     */
+    if (diagnosis->incident->raw.type == INCIDENT_CANARY)
+        return offset / element == elements &&
+               ((offset + diagnosis->size - 1) / element == threads - 1 ||
+                (diagnosis->address + diagnosis->size) % CANARY_ALIGNMENT == 0);
+    /* With only a page to go by, the launch must look like the length rounded up. */
+    return threads / 2 <= elements;
+}
+
 static void hint_thread_count(struct diagnosis *diagnosis)
 {
     uint64_t size = diagnosis->owner->raw.size;
     uint64_t offset = diagnosis->address - diagnosis->owner->raw.address;
-    uint64_t threads = launches_thread_count(diagnosis->launch), number;
+    uint64_t threads = launches_thread_count(diagnosis->launch);
     if (!threads || buffers_side(diagnosis->owner, diagnosis->address) != SIDE_AFTER)
         return;
     uint64_t element = declared_element(diagnosis);
     if (!element)
         element = implied_element(diagnosis, offset, threads);
-    if (!element || size % element != 0 || offset / element >= threads)
-        return;
-    if (thread_number(diagnosis, &number) && number < size / element)
+    if (!element || size % element != 0 || !fits_surplus_threads(diagnosis, element, threads))
         return;
     text_add(diagnosis->hints,
              "The launch has more threads (%s) than the buffer has elements (%s of %" PRIu64

@@ -159,6 +159,12 @@ static void take_later(struct incident *incident, struct item *item, struct reco
         take_fixed(item, &incident->site, sizeof incident->site);
         incident->site_function = take_string(item);
         break;
+    case RECORD_WITHDRAWAL:
+        take_fixed(item, &incident->withdrawal, sizeof incident->withdrawal);
+        break;
+    case RECORD_FAILED_ALLOCATION:
+        take_fixed(item, &incident->failure, sizeof incident->failure);
+        break;
     default:
         break;
     }

@@ -34,6 +34,8 @@ struct incident {
     enum record_type first; /* RECORD_INCIDENT, RECORD_REPEAT or RECORD_NOTE */
     struct record_repeat repeat;
     const char *note;
+    struct record_withdrawal withdrawal;     /* zero without one */
+    struct record_failed_allocation failure; /* zero without one */
 
     struct record_incident raw;
     const char *api;

@@ -199,6 +199,8 @@ static void sharpen_address(struct diagnosis *diagnosis, bool whole_buffer_is_ba
             diagnosis->address = raw->address;
     } else if (buffers_side(diagnosis->owner, diagnosis->address) == SIDE_INSIDE &&
                raw->address + raw->size - diagnosis->address < span) {
+        if (diagnosis->precision == PRECISION_BYTE)
+            diagnosis->inside = raw->address + raw->size - diagnosis->address;
         diagnosis->address = raw->address + raw->size;
     }
 }

@@ -186,7 +186,10 @@ static void interpret(struct diagnose_reader *reader, const unsigned char *items
         report_damage(event, flaw);
     } else if (incident.first == RECORD_NOTE) {
         event->type = DIAGNOSE_NOTE;
-        event->value = diagnose_text(incident.note);
+        event->number = incident.withdrawal.number;
+        event->value = incident.failure.size
+                           ? summary_failed_allocation(reader->diagnoser, &incident)
+                           : diagnose_text(incident.note);
     } else if (incident.first == RECORD_REPEAT) {
         event->type = DIAGNOSE_REPEAT;
         event->number = incident.repeat.number;
@@ -194,7 +197,9 @@ static void interpret(struct diagnose_reader *reader, const unsigned char *items
     } else {
         event->value =
             finding_make(reader->diagnoser, diagnose_header(reader), reader->directory, &incident);
-        event->type = event->value ? DIAGNOSE_FINDING : DIAGNOSE_QUIET;
+        event->type = !event->value                               ? DIAGNOSE_QUIET
+                      : incident.raw.flags & INCIDENT_PRELIMINARY ? DIAGNOSE_PRELIMINARY
+                                                                  : DIAGNOSE_FINDING;
         event->number = incident.raw.number;
         event->count = json_integer_value(json_object_get(event->value, "count"));
     }

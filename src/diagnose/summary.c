@@ -1,8 +1,12 @@
 /* Says in one line what happened. */
 #include "diagnose/diagnosis.h"
+#include "diagnose/stacks.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { FRAMES_IN_A_NOTE = 4 };
 
 static void say_access(char **text, const struct diagnosis *diagnosis)
 {
@@ -82,12 +86,11 @@ static const char *how_freed(const struct allocation *buffer)
                                                  : "freed";
 }
 
-static void say_copy_overrun(char **text, const struct diagnosis *diagnosis)
+/* For an access that begins inside the buffer and ends outside. */
+static void say_overhang(char **text, const struct diagnosis *diagnosis)
 {
-    const struct record_incident *copy = &diagnosis->incident->raw;
-    const struct record_allocation *buffer = &diagnosis->owner->raw;
-    uint64_t excess = copy->address + copy->length - buffer->address - buffer->size;
-    text_append(text, " at offset %s of ", NUMBER(copy->address - buffer->address));
+    uint64_t excess = diagnosis->size - diagnosis->inside;
+    text_append(text, " at offset %s of ", NUMBER(diagnosis->owner->raw.size - diagnosis->inside));
     say_buffer(text, diagnosis);
     text_append(text, ", %s byte%s past its end", NUMBER(excess), PLURAL(excess));
 }
@@ -98,8 +101,8 @@ static void say_bad_access(char **text, const struct diagnosis *diagnosis)
     say_access(text, diagnosis);
     if (!diagnosis->owner)
         say_address(text, diagnosis);
-    else if (raw->type == INCIDENT_COPY && raw->address != diagnosis->address)
-        say_copy_overrun(text, diagnosis);
+    else if (diagnosis->inside)
+        say_overhang(text, diagnosis);
     else
         say_place(text, diagnosis);
 
@@ -189,6 +192,8 @@ static void say_unexplained(char **text, const struct diagnosis *diagnosis)
         if (diagnosis->precision || diagnosis->access) {
             say_bad_access(text, diagnosis);
             text_append(text, ", which the GPU refused");
+        } else if (!diagnosis->incident->raw.error) {
+            text_append(text, "the GPU stopped, and left no address");
         } else {
             text_append(text, "the GPU stopped with error %d, and left no address",
                         diagnosis->incident->raw.error);
@@ -230,4 +235,47 @@ json_t *summary_json(const struct diagnosis *diagnosis)
     json_t *summary = diagnose_text(text);
     free(text);
     return summary;
+}
+
+static void say_frame(char **text, const json_t *frame)
+{
+    const char *file = text_member(frame, "file"), *module = text_member(frame, "module");
+    const char *function = text_member(frame, "function"), *offset = text_member(frame, "offset");
+    json_int_t line = json_integer_value(json_object_get(frame, "line"));
+    if (file && line)
+        text_append(text, "%s:%lld", lbasename(file), line);
+    else
+        text_append(text, "%s+%s", module ? lbasename(module) : "?", offset ? offset : "?");
+    /* A template's whole name can fill a screen. */
+    int length = function ? (int)strcspn(function + (*function != 0), "(<") + 1 : 0;
+    if (length)
+        text_append(text, " in %.*s", length, function);
+}
+
+static bool is_framework(const json_t *frame)
+{
+    const json_t *value = json_object_get(frame, "framework");
+    return json_is_true(value);
+}
+
+json_t *summary_failed_allocation(struct diagnoser *diagnoser, const struct incident *incident)
+{
+    char *text = NULL;
+    uint64_t size = incident->failure.size;
+    text_append(&text, "An allocation of %s byte%s failed", NUMBER(size), PLURAL(size));
+    json_t *stack = stacks_json(diagnoser, incident, incident->failure.stack, NULL), *frame;
+    size_t i, own = 0, shown = 0;
+    json_array_foreach (stack, i, frame)
+        own += !is_framework(frame);
+    json_array_foreach (stack, i, frame) {
+        if (shown == FRAMES_IN_A_NOTE || (own && is_framework(frame)))
+            continue;
+        text_append(&text, shown++ ? ", from " : " at ");
+        say_frame(&text, frame);
+    }
+    text_append(&text, ".");
+    json_t *note = diagnose_text(text);
+    json_decref(stack);
+    free(text);
+    return note;
 }

@@ -5,6 +5,7 @@
 #include "fault/accesses.h"
 #include "fault/damage.h"
 #include "fault/dump.h"
+#include "fault/failures.h"
 #include "fault/incident.h"
 #include "fault/queue.h"
 #include "fault/suspects.h"
@@ -25,15 +26,10 @@ static _Atomic bool investigating; /* the evidence may be gone, and the verdict 
 static _Atomic CUresult reported;
 static _Atomic uint64_t last_look;
 static _Atomic uint64_t stack_limit;
-static struct record_incident last_failure;
 
 void fault_remember_failed_allocation(uint64_t size, uint32_t stack)
 {
-    state_lock();
-    last_failure.failed_size = size;
-    last_failure.failed_clock = state.clock;
-    last_failure.failed_stack = stack;
-    state_unlock();
+    failures_remember(size, stack);
 }
 
 void fault_remember_limits(void)
@@ -132,33 +128,56 @@ static uint32_t missing_evidence(void)
     return flags;
 }
 
-static void read_fault_page(struct record_incident *facts)
+/* Adds what is known of a fault without its dump. */
+static void describe(struct record_incident *facts)
 {
-    /* The record can trail the error. */
+    facts->type = INCIDENT_FAULT;
+    facts->flags |= missing_evidence();
+    facts->limit = stack_limit;
+    /* The queue's record can trail the error. */
     bool expected = facts->error == CUDA_ERROR_ILLEGAL_ADDRESS && queue_is_open();
     for (int i = 0; expected && i < 20 && !queue_has_fault(); i++)
         clock_sleep(MILLISECONDS);
     enum incident_access access;
-    if (queue_take(&facts->address, &access)) {
+    if (queue_peek(&facts->address, &access)) {
         facts->flags |= INCIDENT_HAS_ADDRESS;
         facts->access = access;
     }
 }
 
-/* A thread that hangs in the driver may hold the lock, and then changes nothing any more. */
-static bool lock_state_unless_stuck(void)
+/* A thread that waits in the driver may hold the lock. */
+static bool lock_state_within(uint64_t wait)
 {
-    struct timespec deadline = {.tv_sec = time(NULL) + 3};
+    uint64_t end = clock_read(CLOCK_REALTIME) + wait;
+    struct timespec deadline = {(time_t)(end / SECONDS), (long)(end % SECONDS)};
     return pthread_mutex_timedlock(&state.lock, &deadline) == 0;
+}
+
+/* A dump can take a minute, and the process may be killed meanwhile. This calls no driver function,
+ * since the driver is busy with the dump. */
+static void announce(uint32_t stack)
+{
+    struct record_incident facts = {.flags = INCIDENT_PRELIMINARY, .stack = stack, .device = -1};
+    describe(&facts);
+    suspects_confirm_progress();
+    struct incident incident;
+    incident_begin(&incident, facts, NULL, NULL);
+    if (lock_state_within(SECONDS / 2)) {
+        failures_add_latest(&incident.facts);
+        suspects_add(&incident, true);
+        state_unlock();
+    } else {
+        incident.facts.flags |= INCIDENT_LAUNCHES_MISSING;
+    }
+    incident_announce(&incident);
 }
 
 static void publish(struct record_incident facts, const char *dump)
 {
     struct incident incident;
-    bool locked = lock_state_unless_stuck();
-    facts.failed_size = last_failure.failed_size;
-    facts.failed_clock = last_failure.failed_clock;
-    facts.failed_stack = last_failure.failed_stack;
+    /* A thread that still holds the lock now hangs for good, and changes nothing any more. */
+    bool locked = lock_state_within(3 * SECONDS);
+    failures_add_latest(&facts);
     incident_begin(&incident, facts, NULL, dump ? basename(dump) : NULL);
     suspects_add(&incident, dump != NULL);
     if (locked)
@@ -169,12 +188,11 @@ static void publish(struct record_incident facts, const char *dump)
 
 static void report(struct record_incident facts)
 {
-    facts.type = INCIDENT_FAULT;
-    facts.flags |= missing_evidence();
-    facts.limit = stack_limit;
-    read_fault_page(&facts);
+    describe(&facts);
+    queue_clear();
     char *dump = dump_take();
-    if (dump && facts.error == CUDA_ERROR_LAUNCH_FAILED) {
+    /* After a dump the driver's error need not be the fault's: an assert comes as 700 or 719. */
+    if (dump && facts.error) {
         int native = reporter_ask("dump-error", dump, -1);
         facts.error = native > 0 ? native : facts.error;
     }
@@ -226,7 +244,7 @@ static bool all_reported(void)
 
 static void discard_evidence(void)
 {
-    queue_take(&(uint64_t){0}, &(enum incident_access){0});
+    queue_clear();
     char *dump = dump_take();
     if (dump)
         unlink(dump);
@@ -236,6 +254,8 @@ static void discard_evidence(void)
 /* With the lock held. `error` is fatal, or CUDA_SUCCESS if there is only evidence so far. */
 static void investigate(CUresult error, uint32_t stack)
 {
+    if (!error && dump_state() == DUMP_ARMED)
+        announce(stack);
     CUresult found = error ? ask_all() : await_error();
     if (found == CUDA_ERROR_NOT_READY && !error) {
         if (dump_state() == DUMP_ARMED || dump_state() == DUMP_SPOILED)
@@ -249,6 +269,7 @@ static void investigate(CUresult error, uint32_t stack)
         report((struct record_incident){.error = found, .stack = stack});
     } else if (!error) {
         discard_evidence();
+        incident_withdraw();
     }
 }
 
@@ -277,7 +298,7 @@ static CUresult handle(CUresult result, bool from_program)
 
     if (current && current->error)
         return current->error;
-    return result == CUDA_ERROR_LAUNCH_FAILED && reported ? reported : result;
+    return fatal && reported ? reported : result;
 }
 
 CUresult fault_filter(CUresult result)

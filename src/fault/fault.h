@@ -19,7 +19,7 @@ void fault_patrol(void);
 /* The driver has stopped for good without a word. Reports that, and ends the process. */
 _Noreturn void fault_report_hang(void);
 
-/* For the hint that a null pointer came from here. */
+/* For the summary, and for the hint that a null pointer came from here. */
 void fault_remember_failed_allocation(uint64_t size, uint32_t stack);
 
 /* Remembers the context's stack size, which cannot be asked once it has died. */

@@ -24,6 +24,8 @@ struct published {
 static pthread_mutex_t publish_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct published *published;
 static _Atomic uint64_t seen, unsuppressed;
+static uint32_t announced; /* the number of the open preliminary incident, or 0 */
+static _Atomic bool announced_counts;
 
 static void mention_stack(struct incident *incident, uint32_t stack)
 {
@@ -165,7 +167,9 @@ static void write_repeat(const struct incident *incident, uint32_t number)
 static bool write_new(struct incident *incident)
 {
     static uint32_t numbers;
-    incident->facts.number = ++numbers;
+    bool preliminary = incident->facts.flags & INCIDENT_PRELIMINARY;
+    bool replaces = announced && incident->facts.type == INCIDENT_FAULT;
+    incident->facts.number = replaces ? announced : ++numbers;
     memcpy(incident->frame.bytes + sizeof(struct record_item), &incident->facts,
            sizeof incident->facts);
     mention_stack(incident, incident->facts.stack);
@@ -178,19 +182,56 @@ static bool write_new(struct incident *incident)
     int answer = offset ? 1 : -1;
     if (offset && !journal_has_runner())
         answer = reporter_ask("finding", journal_path(), offset);
-    else if (offset && settings.halt_on_error)
+    else if (offset && settings.halt_on_error && !preliminary)
         answer = reporter_ask("verdict", journal_path(), offset) != 0;
     if (answer < 0)
         print_raw(incident);
     journal_wake();
 
-    if (offset) {
+    if (offset && !preliminary) {
         struct published *entry = journal_calloc(1, sizeof *entry);
         entry->key = incident->key;
         entry->number = incident->facts.number;
         HASH_ADD(hh, published, key, sizeof entry->key, entry);
     }
     return answer != 0;
+}
+
+static void release(struct incident *incident)
+{
+    frame_release(&incident->frame);
+    free(incident->stacks);
+}
+
+void incident_announce(struct incident *incident)
+{
+    pthread_mutex_lock(&publish_lock);
+    announced_counts = true; /* until the suppressions have been asked */
+    announced_counts = write_new(incident);
+    announced = incident->facts.number;
+    pthread_mutex_unlock(&publish_lock);
+    release(incident);
+}
+
+void incident_withdraw(void)
+{
+    pthread_mutex_lock(&publish_lock);
+    if (announced) {
+        struct frame frame = {0};
+        frame_add(&frame, RECORD_NOTE, NULL, 0);
+        frame_add_text(&frame, "The driver showed signs of a fault, but the GPU carried on. It was "
+                               "a false alarm, and is not counted.");
+        frame_add(&frame, RECORD_WITHDRAWAL, &(struct record_withdrawal){announced},
+                  sizeof(struct record_withdrawal));
+        int64_t offset = (int64_t)journal_append(frame.bytes, frame.size);
+        frame_release(&frame);
+        /* The output files hold the finding so far. */
+        if (offset && !journal_has_runner())
+            reporter_ask("finding", journal_path(), offset);
+    }
+    announced = 0;
+    announced_counts = false;
+    pthread_mutex_unlock(&publish_lock);
 }
 
 void incident_publish(struct incident *incident)
@@ -205,11 +246,14 @@ void incident_publish(struct incident *incident)
     else
         counts = write_new(incident);
     unsuppressed += counts;
+    if (incident->facts.type == INCIDENT_FAULT) {
+        announced = 0;
+        announced_counts = false;
+    }
     if (counts && settings.halt_on_error && incident->facts.type != INCIDENT_LEAK)
         incidents_halt();
     pthread_mutex_unlock(&publish_lock);
-    frame_release(&incident->frame);
-    free(incident->stacks);
+    release(incident);
 }
 
 bool incident_was_published(uint64_t key)
@@ -228,7 +272,7 @@ uint64_t incidents_seen(void)
 
 uint64_t incidents_unsuppressed(void)
 {
-    return unsuppressed;
+    return unsuppressed + announced_counts;
 }
 
 int incidents_conclude(int status)
@@ -248,9 +292,9 @@ int incidents_conclude(int status)
     dprintf(STDERR_FILENO,
             "gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
             " allocations; watched %" PRIu64 " launches. No report files were written.\n",
-            (uint64_t)unsuppressed, header->guarded,
+            incidents_unsuppressed(), header->guarded,
             header->guarded + header->canary_only + header->unguarded, header->launches);
-    if (unsuppressed && settings.error_exitcode)
+    if (incidents_unsuppressed() && settings.error_exitcode)
         return settings.error_exitcode;
     bool asked_for_more =
         settings.json || settings.sarif || settings.junit || settings.min_guarded > 0;

@@ -27,6 +27,11 @@ void incident_add_node(struct incident *incident, const struct launch *launch,
  * may not return. Hold no lock but the fault lock. */
 void incident_publish(struct incident *incident);
 
+/* Writes a preliminary fault, which never halts the process. The next fault that is published
+ * replaces it. incident_withdraw takes it back, if there is one. Hold the fault lock. */
+void incident_announce(struct incident *incident);
+void incident_withdraw(void);
+
 bool incident_was_published(uint64_t key);
 
 /* Errors so far, repeats included; and the different ones not known to be suppressed. */

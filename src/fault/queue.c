@@ -109,13 +109,16 @@ bool queue_has_fault(void)
     return written() != taken;
 }
 
-bool queue_take(uint64_t *page, enum incident_access *access)
+void queue_clear(void)
 {
-    uint32_t end = written();
-    if (end == taken)
+    taken = written();
+}
+
+bool queue_peek(uint64_t *page, enum incident_access *access)
+{
+    if (!queue_has_fault())
         return false;
     struct entry entry = queue[taken % ENTRIES];
-    taken = end;
     *page = entry.page;
     /* 3 is an atomic. */
     *access = entry.access == 1                        ? ACCESS_READ

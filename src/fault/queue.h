@@ -12,5 +12,8 @@ bool queue_is_open(void);
 /* One read of memory. */
 bool queue_has_fault(void);
 
-/* Gives the first unread fault, if it can, and skips the rest. Callers take turns. */
-bool queue_take(uint64_t *page, enum incident_access *access);
+/* Gives the first unread fault, if it can. Callers of these two take turns. */
+bool queue_peek(uint64_t *page, enum incident_access *access);
+
+/* Marks every fault so far as read. */
+void queue_clear(void);

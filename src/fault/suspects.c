@@ -3,6 +3,7 @@
 
 #include "driver/platform.h"
 #include "fault/dump.h"
+#include "fault/queue.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -14,11 +15,13 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken after the state lock */
 static uint64_t confirmed_at, dump_seen_at;
+static bool confirmed_after_fault; /* the queue had the fault already, so that look was exact too */
 
 static void confirm(struct context *context)
 {
     static uint64_t markers[CANARY_LANES];
     static uint32_t counters[CANARY_COUNTERS];
+    bool after_fault = queue_has_fault();
     uint32_t lanes = context->lane_count;
     uint64_t used = least(context->counters_taken, CANARY_COUNTERS);
     for (uint32_t i = 0; i < lanes; i++)
@@ -32,6 +35,7 @@ static void confirm(struct context *context)
         return;
     }
     confirmed_at = now;
+    confirmed_after_fault = after_fault;
     for (uint32_t i = 0; i < lanes; i++)
         lane_confirm(context->lanes[i], markers[i]);
     if (used && !context->counters_seen)
@@ -53,12 +57,13 @@ void suspects_confirm_progress(void)
 struct search {
     bool dumped;
     bool exact;
+    bool any_context; /* the driver has not said yet which one died */
 };
 
 static bool unfinished(const struct launch *launch, struct search search)
 {
     const struct lane *lane = launch->fence.lane;
-    if (!lane || !lane->context->dying)
+    if (!lane || !(search.any_context ? context_alive(lane->context) : lane->context->dying))
         return false;
     return launch->fence.marker > most(lane->confirmed, search.dumped ? 0 : lane_marker(lane));
 }
@@ -129,8 +134,11 @@ void suspects_add(struct incident *incident, bool dumped)
 {
     pthread_mutex_lock(&lock);
     uint64_t appeared = dump_seen_at > confirmed_at ? dump_seen_at : clock_now();
+    bool exact = !dumped || confirmed_after_fault || appeared - confirmed_at < STANDSTILL;
     add_launches(incident,
-                 (struct search){dumped, !dumped || appeared - confirmed_at < STANDSTILL});
+                 (struct search){.dumped = dumped,
+                                 .exact = exact,
+                                 .any_context = incident->facts.flags & INCIDENT_PRELIMINARY});
     pthread_mutex_unlock(&lock);
     if (incident->facts.flags & INCIDENT_HAS_ADDRESS)
         add_neighbours(incident);

@@ -7,6 +7,6 @@
  * past a fault. Call it every few milliseconds, holding no lock but the fault lock. */
 void suspects_confirm_progress(void);
 
-/* Adds the launches of the dying contexts, and the buffers around the fault page. Needs the state
- * lock. */
+/* Adds the launches of the dying contexts, or of all for a preliminary incident, and the buffers
+ * around the fault page. `dumped` is true if a dump has come or is coming. Needs the state lock. */
 void suspects_add(struct incident *incident, bool dumped);

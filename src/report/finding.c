@@ -81,7 +81,10 @@ char *finding_title(const json_t *finding)
     else
         where = words_format("%s%s", api ? " in " : "", api ? api : "");
 
-    const char *access = field_text(finding, "access");
+    /* Neither is an access that went to the wrong place, whichever instruction it stopped at. */
+    bool plain =
+        field_is(finding, "kind", "device-assert") || field_is(finding, "kind", "stack-overflow");
+    const char *access = plain ? NULL : field_text(finding, "access");
     char *title = words_format("%s%s%s%s", field_or(finding, "kind", "error"), access ? " " : "",
                                access ? access : "", where);
     free(where);

@@ -8,6 +8,9 @@ void render_finding(FILE *out, const json_t *finding, bool colour);
 /* The same text without colour, to free. */
 char *render_finding_text(const json_t *finding);
 
+/* One line for a fault whose GPU core dump is still to come. */
+void render_announcement(FILE *out, const json_t *finding, bool colour);
+
 /* The rest need a concluded result. */
 void render_summary(FILE *out, const struct result *result, bool colour);
 void render_github(FILE *out, const struct result *result);

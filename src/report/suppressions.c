@@ -134,15 +134,21 @@ static const struct {
 };
 enum { RULE_COUNT = sizeof rules / sizeof *rules };
 
+/* An assert has no access, but gpuguard 0.1 generated entries that give it one. */
 static bool covers(const json_t *entry, const json_t *finding)
 {
+    bool names_assert = false, access_differs = false;
     size_t i;
     json_t *rule;
     json_array_foreach (field(entry, "rules"), i, rule) {
-        if (!rules[field_number(rule, "rule")].holds(field_text(rule, "pattern"), finding))
+        __auto_type holds = rules[field_number(rule, "rule")].holds;
+        bool held = holds(field_text(rule, "pattern"), finding);
+        if (!held && holds != rule_access)
             return false;
+        access_differs |= !held;
+        names_assert |= holds == rule_kind && field_is(rule, "pattern", "device-assert");
     }
-    return true;
+    return !access_differs || names_assert;
 }
 
 json_t *suppressions_match(const json_t *entries, const json_t *finding)

@@ -285,6 +285,16 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     fputc('\n', out);
 }
 
+void render_announcement(FILE *out, const json_t *finding, bool colour)
+{
+    char *title = finding_title(finding);
+    fputs(colour ? RENDER_RED : "", out);
+    words_print(out, "gpuguard: process %lld has faulted (%s); waiting for its GPU core dump",
+                field_number(finding, "pid"), title);
+    fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
+    free(title);
+}
+
 char *render_finding_text(const json_t *finding)
 {
     char *text;

@@ -1,0 +1,122 @@
+"""Makes several processes fault at once on the GPU, and times what gpuguard says about each.
+
+    python3 tests/bench/faults_at_once.py build --kill-after 0 2 never
+
+Each process has its own `gpuguard run`. Times are seconds from the common signal to launch. In each
+round the processes are killed that long after the last announcement. It exits with 1 if an
+announcement took over 3 s, or a run did not end with 86 and exactly one finding. It needs nvcc.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+TARGET_SECONDS = 3
+
+
+class Run:
+    """One process under its own gpuguard, and when its first line and its report appeared."""
+
+    def __init__(self, gpuguard, command, report):
+        self.report = report
+        self.announced = self.reported = None
+        self.spoke = threading.Event()
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [gpuguard, "run", f"--json={report}", "--", *command]
+        self.process = subprocess.Popen(command, text=True, **pipes)
+        self.listener = threading.Thread(target=self.listen)
+
+    def wait_until_ready(self):
+        self.pid = int(self.process.stdout.readline())
+
+    def launch(self, start):
+        self.start = start
+        self.listener.start()
+        self.process.stdin.close()
+
+    def listen(self):
+        for line in self.process.stderr:
+            elapsed = time.monotonic() - self.start
+            if line.startswith("gpuguard: ") and " in kernel " in line:
+                self.announced = self.announced or elapsed
+                self.spoke.set()
+                if "has faulted" not in line:
+                    self.reported = elapsed
+        self.spoke.set()
+
+    def kill(self):
+        if self.process.poll() is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+
+    def finish(self):
+        self.status = self.process.wait()
+        self.listener.join()
+        self.findings = json.loads(self.report.read_text())["findings"]
+
+
+def span(times):
+    known = [each for each in times if each is not None]
+    missing = f" ({len(times) - len(known)} never)" if len(known) < len(times) else ""
+    return (f"{min(known):.2f} to {max(known):.2f} s" if known else "-") + missing
+
+
+def one_round(options, command, folder, kill_after):
+    gpuguard = options.build / "bin/gpuguard"
+    runs = [Run(gpuguard, command, folder / f"{i}.json") for i in range(options.processes)]
+    for run in runs:
+        run.wait_until_ready()
+    start = time.monotonic()
+    for run in runs:
+        run.launch(start)
+
+    deadline = start + options.limit
+    for run in runs:
+        run.spoke.wait(max(0, deadline - time.monotonic()))
+    if kill_after != "never":
+        deadline = time.monotonic() + float(kill_after)
+    for run in runs:
+        run.listener.join(max(0, deadline - time.monotonic()))
+    for run in runs:
+        run.kill()
+    for run in runs:
+        run.finish()
+
+    with_line = sum(bool((each["site"] or {}).get("line")) for r in runs for each in r.findings)
+    print(
+        f"killed after {kill_after}: announced {span([run.announced for run in runs])};",
+        f"reported {span([run.reported for run in runs])}; {with_line} with a line;",
+        f"statuses {[run.status for run in runs]}; findings {[len(run.findings) for run in runs]}",
+        flush=True,
+    )
+    prompt = all(run.announced and run.announced <= TARGET_SECONDS for run in runs)
+    return prompt and all(run.status == 86 and len(run.findings) == 1 for run in runs)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("build", type=Path)
+    parser.add_argument("--processes", type=int, default=8)
+    parser.add_argument("--fault", choices=["overrun", "misaligned"], default="overrun")
+    parser.add_argument("--kill-after", nargs="+", default=["0", "2", "never"], metavar="SECONDS")
+    parser.add_argument("--limit", type=float, default=120, help="seconds for each round")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        source, program = Path(__file__).with_suffix(".cu"), folder / "faults_at_once"
+        subprocess.run(["nvcc", "-arch=native", "-lineinfo", source, "-o", program], check=True)
+        command = [program, options.fault]
+        results = [one_round(options, command, folder, each) for each in options.kill_after]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
