@@ -1,6 +1,7 @@
 /* Turns flags into GPUGUARD_* variables, which is how they reach this process and its children. */
 #include "cli/arguments.h"
 
+#include "cli/last_words.h"
 #include "cli/manual.h"
 #include "common/options.h"
 #include "report/words.h"
@@ -64,6 +65,7 @@ static int take_flag(char **arguments, bool for_report, uint64_t *given)
     const char *argument = arguments[0];
     if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0) {
         manual_help(stdout);
+        last_words_cancel();
         exit(0);
     }
     const char *equals = strchrnul(argument, '=');

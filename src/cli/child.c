@@ -2,6 +2,7 @@
 #include "cli/child.h"
 
 #include "common/options.h"
+#include "common/preload.h"
 #include "report/words.h"
 
 #include <errno.h>
@@ -15,8 +16,6 @@
 #include <sys/wait.h>
 #include <sys/xattr.h>
 #include <unistd.h>
-
-#define LIBRARY_NAME "libgpuguard.so"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127 };
 
@@ -33,7 +32,7 @@ char *child_installed_path(const char *relative)
 static char *preloadable_path(void)
 {
     char *directory = child_installed_path("lib");
-    char *library = words_format("%s/" LIBRARY_NAME, directory);
+    char *library = words_format("%s/" PRELOAD_LIBRARY_NAME, directory);
     if (access(library, R_OK) != 0) {
         words_complain("cannot read %s: %s. Keep bin/ and lib/ side by side", library,
                        strerror(errno));
@@ -41,7 +40,7 @@ static char *preloadable_path(void)
         library = NULL;
     } else if (strpbrk(directory, " :$")) {
         free(library);
-        library = words_format("/proc/%d/fd/%d/" LIBRARY_NAME, getpid(),
+        library = words_format("/proc/%d/fd/%d/" PRELOAD_LIBRARY_NAME, getpid(),
                                open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     }
     free(directory);
@@ -72,12 +71,12 @@ bool child_preload_library(void)
     char *rest = entries;
     for (char *entry; (entry = strsep(&rest, " :"));) {
         const char *slash = strrchr(entry, '/');
-        if (strcmp(slash ? slash + 1 : entry, LIBRARY_NAME) != 0)
+        if (strcmp(slash ? slash + 1 : entry, PRELOAD_LIBRARY_NAME) != 0)
             join_variable("LD_PRELOAD", variable("LD_PRELOAD"), entry);
     }
     join_variable("LD_PRELOAD", variable("LD_PRELOAD"), library);
-    /* A program built with AddressSanitizer otherwise refuses to start behind any preload. */
-    join_variable("ASAN_OPTIONS", "verify_asan_link_order=0", variable("ASAN_OPTIONS"));
+    join_variable("ASAN_OPTIONS", PRELOAD_ASAN_OPTION, variable("ASAN_OPTIONS"));
+    unsetenv(PRELOAD_OFF_VARIABLE);
     free(entries);
     free(library);
     return true;

@@ -4,6 +4,7 @@
 #include "cli/runs.h"
 #include "cli/selftest.h"
 #include "common/paths.h"
+#include "common/preload.h"
 #include "common/toolkit.h"
 #include "report/finding.h"
 
@@ -212,6 +213,7 @@ static void clear_environment(void)
         unsetenv(name);
     }
     unsetenv(RECORD_DIRECTORY_VARIABLE);
+    setenv(PRELOAD_OFF_VARIABLE, "1", 1);
     unsetenv("GITHUB_ACTIONS");
 }
 

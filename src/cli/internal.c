@@ -1,4 +1,4 @@
-/* gpuguard internal: what the library, the build and `doctor` ask of the program.
+/* gpuguard internal: what the library, the build, `run` and `doctor` ask of the program.
  *
  *     finding FILE.rec OFFSET   prints the incident at OFFSET; answers 1 if it is unsuppressed
  *     verdict FILE.rec OFFSET   the same answer, with no printing and no side effects
@@ -12,6 +12,7 @@
 #include "cli/selftest.h"
 #include "cli/source.h"
 #include "cli/store.h"
+#include "cli/witness.h"
 #include "report/finding.h"
 #include "report/suppressions.h"
 
@@ -194,6 +195,12 @@ int command_internal(char **arguments)
         (is(arguments, "man", 0) ? manual_man : manual_markdown)(stdout);
         return fflush(stdout) == 0 ? 0 : EXIT_GPUGUARD_FAILED;
     }
+    if (is(arguments, "witness", 0))
+        return witness_main();
+    /* The library starts us with every signal blocked. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     if (is(arguments, "finding", 2))

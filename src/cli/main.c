@@ -1,5 +1,6 @@
 /* Picks the command. */
 #include "cli/commands.h"
+#include "cli/last_words.h"
 #include "cli/manual.h"
 #include "common/options.h"
 #include "report/words.h"
@@ -27,7 +28,7 @@ static int print_version(char **arguments)
     return 0;
 }
 
-int main(int count, char **arguments)
+static int dispatch(int count, char **arguments)
 {
     static const struct {
         const char *name;
@@ -38,11 +39,6 @@ int main(int count, char **arguments)
         {"help", print_help},       {"--help", print_help},
         {"-h", print_help},         {"--version", print_version},
     };
-    json_set_alloc_funcs(allocate, free);
-    /* One write for each finding, so that the command's own output does not cut into it. */
-    static char buffer[1 << 16];
-    setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
-
     if (count < 2) {
         manual_help(stderr);
         return EXIT_GPUGUARD_FAILED;
@@ -55,4 +51,16 @@ int main(int count, char **arguments)
                    "gpuguard run [options] -- COMMAND",
                    arguments[1]);
     return EXIT_GPUGUARD_FAILED;
+}
+
+int main(int count, char **arguments)
+{
+    json_set_alloc_funcs(allocate, free);
+    /* One write for each finding, so that the command's own output does not cut into it. */
+    static char buffer[1 << 16];
+    setvbuf(stderr, buffer, _IOFBF, sizeof buffer);
+    last_words_prepare();
+    int status = dispatch(count, arguments);
+    last_words_cancel();
+    return status;
 }

@@ -2,6 +2,7 @@
 #include "cli/arguments.h"
 #include "cli/child.h"
 #include "cli/commands.h"
+#include "cli/last_words.h"
 #include "cli/runs.h"
 #include "cli/supervise.h"
 #include "common/paths.h"
@@ -16,7 +17,14 @@
 static const char *outer_directory(void)
 {
     const char *outer = getenv(RECORD_DIRECTORY_VARIABLE);
-    return outer && access(outer, W_OK) == 0 ? outer : NULL;
+    if (!outer || !*outer)
+        return NULL;
+    if (access(outer, W_OK) == 0)
+        return outer;
+    contact_send(getenv(CONTACT_VARIABLE), CONTACT_PROBLEM,
+                 "A gpuguard run inside this one cannot reach the run directory, so its findings "
+                 "count only in its own result.");
+    return NULL;
 }
 
 /* A nested run is left in, or linked from, the outer one's directory, which reads it at its end. */
@@ -44,13 +52,20 @@ static char *make_directory(const char *run_dir, const char *outer)
 static void record_ending(struct watch *watch, const struct supervision *outcome)
 {
     struct result *result = &watch->session->result;
-    json_t *problems = json_array();
-    if (watch->lost) {
-        static const char lost[] =
-            "A process could not record its findings, or gpuguard had to give "
-            "up in it. If it printed no reason, the disk may be full.";
-        result_problem(result, "%s", lost);
-        json_array_append_new(problems, json_string(lost));
+    if (watch->lost)
+        json_object_set_new(watch->problems,
+                            "A process could not record its findings, or gpuguard had to give "
+                            "up in it. If it printed no reason, the disk may be full.",
+                            json_true());
+    if (outcome->out_of_time)
+        json_object_set_new(watch->problems,
+                            "gpuguard reached its limit on CPU time, and stopped the command.",
+                            json_true());
+    json_t *problems = json_array(), *unused;
+    const char *sentence;
+    json_object_foreach (watch->problems, sentence, unused) {
+        result_problem(result, "%s", sentence);
+        json_array_append_new(problems, json_string(sentence));
     }
     if (outcome->left_running)
         result_problem(result,
@@ -85,6 +100,7 @@ static int run_in(struct session *session, char **command, char *directory, bool
     }
     session_export(session);
     setenv(RECORD_DIRECTORY_VARIABLE, directory, 1);
+    setenv(CONTACT_VARIABLE, watch.listener >= 0 ? watch.address : "", 1);
     if (options->pools == POOLS_SPLIT)
         pools_set_switches();
     child_warn_if_unreachable(command[0]);
@@ -92,6 +108,7 @@ static int run_in(struct session *session, char **command, char *directory, bool
     struct supervision outcome = supervise(&watch, command);
     watch_finish(&watch);
     if (!outcome.started) {
+        json_decref(watch.problems);
         result_problem(&session->result, "The command could not be started.");
         session_write(session, outcome.status);
         return outcome.status;
@@ -99,6 +116,7 @@ static int run_in(struct session *session, char **command, char *directory, bool
     bool kept_dump =
         runs_read(session, (char *[]){directory, NULL}, 2, SOURCE_PRINT) | watch.kept_dump;
     record_ending(&watch, &outcome);
+    json_decref(watch.problems);
     *keep |= outcome.left_running || kept_dump;
     return session_finish(session, outcome.status);
 }
@@ -110,10 +128,12 @@ static int run(struct session *session, char **command)
     char *directory = make_directory(run_dir, outer);
     if (!directory)
         return EXIT_GPUGUARD_FAILED;
+    last_words_mention(directory);
     /* The directory comes first, since the output files may be meant to lie beside it. */
     bool ready = session_open_outputs(session, false);
     bool keep = ready && (run_dir || outer);
     int status = ready ? run_in(session, command, directory, &keep) : EXIT_GPUGUARD_FAILED;
+    last_words_mention(NULL);
     if (!keep)
         runs_remove(directory);
     free(directory);

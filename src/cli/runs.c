@@ -6,7 +6,9 @@
 #include "report/finding.h"
 #include "report/output.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <fnmatch.h>
 #include <fts.h>
 #include <ftw.h>
 #include <stdlib.h>
@@ -14,7 +16,33 @@
 #include <unistd.h>
 
 #define STATE_NAME "gpuguard-run.json"
+#define MISSING "%s is missing, so its findings are left out."
 enum { STATE_VERSION = 1 };
+
+static bool is_run_name(const char *name)
+{
+    return fnmatch("gpuguard-??????", name, 0) == 0;
+}
+
+/* The size of each record, and 0 for each nested run. Their names are ASCII. */
+static json_t *list_contents(const char *directory)
+{
+    json_t *contents = json_object();
+    DIR *listing = opendir(directory);
+    struct stat status;
+    for (struct dirent *entry; listing && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        if (fstatat(dirfd(listing), name, &status, 0) != 0)
+            continue;
+        if (runs_has_suffix(name, RECORD_SUFFIX))
+            json_object_set_new(contents, name, json_integer(status.st_size));
+        else if (S_ISDIR(status.st_mode) && is_run_name(name))
+            json_object_set_new(contents, name, json_integer(0));
+    }
+    if (listing)
+        closedir(listing);
+    return contents;
+}
 
 bool runs_write_state(const char *directory, bool finished, int command_status, json_t *problems)
 {
@@ -24,12 +52,29 @@ bool runs_write_state(const char *directory, bool finished, int command_status, 
     free(path);
     if (!opened)
         return false;
-    json_t *state = json_pack("{si sb si sO*}", "version", STATE_VERSION, "finished", finished,
-                              "command_status", command_status, "problems", problems);
+    json_t *state = json_pack("{si sb si sO* so}", "version", STATE_VERSION, "finished", finished,
+                              "command_status", command_status, "problems", problems, "contents",
+                              list_contents(directory));
     json_dumpf(state, output.file, 0);
     fputc('\n', output.file);
     json_decref(state);
     return output_commit(&output);
+}
+
+static void check_contents(struct result *result, const char *state_path, json_t *contents)
+{
+    const char *name;
+    json_t *size;
+    json_object_foreach (contents, name, size) {
+        char *path =
+            words_format("%.*s%s", (int)(basename(state_path) - state_path), state_path, name);
+        struct stat status;
+        if (stat(path, &status) != 0)
+            result_problem(result, MISSING, path);
+        else if (status.st_size < json_integer_value(size))
+            result_problem(result, "%s: the file has lost its end. Findings may be missing.", path);
+        free(path);
+    }
 }
 
 static void read_state(struct result *result, const char *path)
@@ -49,6 +94,7 @@ static void read_state(struct result *result, const char *path)
         if (json_is_string(problem))
             result_problem(result, "%s", json_string_value(problem));
     }
+    check_contents(result, path, field(state, "contents"));
     json_decref(state);
 }
 
@@ -63,7 +109,7 @@ static void check_has_record(struct result *result, const char *store)
     char *record =
         words_format("%.*s" RECORD_SUFFIX, (int)(strlen(store) - strlen(STORE_SUFFIX)), store);
     if (access(record, F_OK) != 0)
-        result_problem(result, "%s is missing, so its findings are left out.", record);
+        result_problem(result, MISSING, record);
     free(record);
 }
 
@@ -99,6 +145,51 @@ static int by_name(const FTSENT **first, const FTSENT **second)
     return strcmp((*first)->fts_name, (*second)->fts_name);
 }
 
+/* What the walk has met in a directory, kept in its fts_number. */
+enum {
+    HOLDS_ANYTHING = 1 << 0,
+    HOLDS_STATE = 1 << 1,
+    HOLDS_RECORD = 1 << 2, /* at any depth */
+};
+
+static void tally(FTSENT *entry)
+{
+    FTSENT *parent = entry->fts_parent;
+    parent->fts_number |= HOLDS_ANYTHING | (entry->fts_number & HOLDS_RECORD);
+    if (strcmp(entry->fts_name, STATE_NAME) == 0)
+        parent->fts_number |= HOLDS_STATE;
+    if (runs_has_suffix(entry->fts_name, RECORD_SUFFIX))
+        parent->fts_number |= HOLDS_RECORD;
+}
+
+static bool is_nested(const FTSENT *run)
+{
+    char *outer_state =
+        words_format("%.*s/" STATE_NAME, run->fts_pathlen - run->fts_namelen, run->fts_path);
+    bool nested = run->fts_level > FTS_ROOTLEVEL && access(outer_state, F_OK) == 0;
+    free(outer_state);
+    return nested;
+}
+
+/* Other ranks' records must not make up for one that has none. */
+static void check_has_process(struct session *session, const FTSENT *directory)
+{
+    if (!(directory->fts_number & HOLDS_ANYTHING) && is_run_name(directory->fts_name))
+        result_problem(&session->result, "The run in %s has lost its files.", directory->fts_path);
+    else if ((directory->fts_number & (HOLDS_STATE | HOLDS_RECORD)) == HOLDS_STATE &&
+             session->options.require_cuda && !is_nested(directory))
+        result_problem(&session->result,
+                       "The run in %s has no process that started CUDA. If that is expected, pass "
+                       "--require-cuda=no.",
+                       directory->fts_path);
+}
+
+static bool is_ours(const char *name)
+{
+    return runs_has_suffix(name, RECORD_SUFFIX) || runs_has_suffix(name, STORE_SUFFIX) ||
+           strcmp(name, STATE_NAME) == 0;
+}
+
 bool runs_read(struct session *session, char *const *paths, int least_depth, unsigned flags)
 {
     FTS *walk = words_need(fts_open(paths, FTS_LOGICAL | FTS_NOCHDIR, by_name));
@@ -106,11 +197,18 @@ bool runs_read(struct session *session, char *const *paths, int least_depth, uns
     bool kept_dump = false;
     for (FTSENT *entry; (entry = fts_read(walk));) {
         int kind = entry->fts_info;
+        tally(entry);
         if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS || kind == FTS_SLNONE)
             result_problem(&session->result, "Cannot read %s: %s.", entry->fts_path,
                            strerror(kind == FTS_SLNONE ? ENOENT : entry->fts_errno));
-        else if (kind == FTS_F && entry->fts_level >= least_depth &&
-                 first_visit(visited, entry->fts_statp))
+        else if (entry->fts_level < least_depth)
+            continue;
+        else if (kind == FTS_DEFAULT && is_ours(entry->fts_name))
+            result_problem(&session->result, "Cannot read %s: not a regular file.",
+                           entry->fts_path);
+        else if (kind == FTS_DP && !least_depth)
+            check_has_process(session, entry);
+        else if (kind == FTS_F && first_visit(visited, entry->fts_statp))
             kept_dump |= read_file(session, entry->fts_path, flags);
     }
     fts_close(walk);

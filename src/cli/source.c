@@ -185,6 +185,8 @@ static bool read_frames(struct source *source, bool writer_gone)
             break;
         resolve(source, event_as_json(&event, source->offset, diagnose_tell(reader)));
     }
+    if (writer_gone && turn < EVENTS_PER_TURN && diagnose_tell(reader) < source->header.length)
+        add_problem(source, "the file has lost its end");
     diagnose_close(reader);
     return turn == EVENTS_PER_TURN;
 }

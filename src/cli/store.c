@@ -5,8 +5,10 @@
 #include "report/finding.h"
 #include "report/words.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define STORE_FORMAT "gpuguard-resolved"
 
@@ -17,11 +19,16 @@ char *store_path(const char *record)
                         record);
 }
 
+/* Only a regular file will do: a FIFO would never answer. */
 static FILE *open_store(const char *record, const char *mode)
 {
     char *path = store_path(record);
-    FILE *file = fopen(path, mode);
+    struct stat status;
+    bool odd = stat(path, &status) == 0 && !S_ISREG(status.st_mode);
+    FILE *file = odd ? NULL : fopen(path, mode);
+    int error = odd ? EEXIST : errno;
     free(path);
+    errno = error;
     return file;
 }
 

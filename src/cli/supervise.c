@@ -3,6 +3,7 @@
 
 #include "cli/child.h"
 #include "cli/processes.h"
+#include "cli/witness.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -23,7 +24,8 @@ enum {
 
 struct tree {
     struct supervision outcome;
-    int command; /* 0 once it has ended */
+    int command;            /* 0 once it has ended */
+    struct witness witness; /* lives as long as the command */
     long long ended_at;
     long long halted_at;
     bool interrupted; /* by a signal after the command ended */
@@ -39,12 +41,15 @@ static long long milliseconds(void)
 
 static int catch_signals(sigset_t *original)
 {
-    static const int numbers[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGUSR1,
-                                  SIGUSR2, SIGALRM, SIGWINCH, SIGCHLD};
+    static const int numbers[] = {SIGHUP,  SIGINT,    SIGQUIT,  SIGTERM, SIGUSR1,
+                                  SIGUSR2, SIGALRM,   SIGWINCH, SIGCHLD, SIGABRT,
+                                  SIGXCPU, SIGVTALRM, SIGPROF,  SIGIO,   SIGPWR};
     sigset_t caught;
     sigemptyset(&caught);
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         sigaddset(&caught, numbers[i]);
+    for (int number = SIGRTMIN; number <= SIGRTMAX; number++)
+        sigaddset(&caught, number);
     int descriptor = signalfd(-1, &caught, SFD_NONBLOCK | SFD_CLOEXEC);
     /* A closed pipe or a size limit should fail one write, not end the run. */
     sigaddset(&caught, SIGPIPE);
@@ -54,11 +59,18 @@ static int catch_signals(sigset_t *original)
     return descriptor;
 }
 
-/* The terminal signals the whole process group, so the command has that one already. Only a hang-up
- * goes to the session's leader alone. */
-static bool reached_command(const struct signalfd_siginfo *info)
+/* The terminal signals the whole process group. Only a hang-up goes to the session's leader alone.
+ */
+static bool from_terminal(const struct signalfd_siginfo *info)
 {
     return info->ssi_code == SI_KERNEL && !(info->ssi_signo == SIGHUP && getsid(0) == getpid());
+}
+
+static bool command_has_it(const struct tree *tree, const struct signalfd_siginfo *info)
+{
+    bool to_group = witness_saw(&tree->witness, (int)info->ssi_signo, (int)info->ssi_pid) ||
+                    from_terminal(info);
+    return (int)info->ssi_pid == tree->command || (to_group && getpgid(tree->command) == getpgrp());
 }
 
 static void pass_signals(struct tree *tree, int descriptor)
@@ -68,12 +80,17 @@ static void pass_signals(struct tree *tree, int descriptor)
         int number = (int)info.ssi_signo;
         if (number == SIGCHLD)
             continue;
-        if (tree->command) {
-            if (!reached_command(&info) && (int)info.ssi_pid != tree->command)
+        if (number == SIGXCPU && info.ssi_code == SI_KERNEL) {
+            /* Said now, since the hard limit may not leave time for the summary. */
+            if (!tree->outcome.out_of_time)
+                words_complain("gpuguard has reached its limit on CPU time, and stops the command");
+            tree->outcome.out_of_time = true;
+        } else if (tree->command) {
+            if (!command_has_it(tree, &info))
                 kill(tree->command, number);
         } else if (number != SIGWINCH) {
             tree->interrupted = true;
-            if (!reached_command(&info))
+            if (!from_terminal(&info))
                 processes_signal_children(number);
         }
     }
@@ -87,6 +104,7 @@ static void reap(struct tree *tree)
             tree->command = 0;
             tree->outcome.status = child_exit_status(status);
             tree->ended_at = milliseconds();
+            witness_stop(&tree->witness);
         }
     }
     tree->outcome.left_others = pid == 0;
@@ -95,8 +113,7 @@ static void reap(struct tree *tree)
 /* Children are adopted as their parents die, so repeating the kill reaches the whole tree. */
 static void halt(struct tree *tree)
 {
-    if (!tree->outcome.halted) {
-        tree->outcome.halted = true;
+    if (!tree->halted_at) {
         tree->halted_at = milliseconds();
         processes_signal_children(SIGTERM);
     } else if (!tree->command || milliseconds() - tree->halted_at > WAIT_BEFORE_KILL) {
@@ -133,15 +150,20 @@ struct supervision supervise(struct watch *watch, char **command)
     struct tree tree = {.command = child_start(command, &original)};
     tree.outcome.started = tree.command > 0;
     tree.outcome.status = -tree.command;
+    if (tree.outcome.started)
+        tree.witness = witness_start();
 
     const struct session *session = watch->session;
-    struct pollfd events[] = {{signals, POLLIN, 0}, {watch->fifo, POLLIN, 0}};
+    struct pollfd events[] = {
+        {signals, POLLIN, 0}, {watch->fifo, POLLIN, 0}, {watch->listener, POLLIN, 0}};
     for (bool more = false; tree.outcome.started && worth_waiting(&tree, watch);) {
-        poll(events, 2, more ? 0 : TICK);
+        poll(events, sizeof events / sizeof *events, more ? 0 : TICK);
         pass_signals(&tree, signals);
         reap(&tree);
         more = watch_read(watch);
-        if (session->options.halt_on_error && json_array_size(session->result.findings))
+        tree.outcome.halted =
+            session->options.halt_on_error && json_array_size(session->result.findings);
+        if (tree.outcome.halted || tree.outcome.out_of_time)
             halt(&tree);
     }
     close(signals);

@@ -9,6 +9,7 @@ struct supervision {
     int left_running; /* a process that uses CUDA and outlasted the wait for it, or 0 */
     bool left_others; /* any descendant is still running */
     bool halted;
+    bool out_of_time; /* gpuguard itself reached its limit on CPU time */
 };
 
 /* Reads the records through `watch` until the tree has ended. The signals that it passes on stay

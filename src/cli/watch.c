@@ -15,6 +15,8 @@
 #define uthash_fatal(message) words_need(NULL)
 #include <uthash.h>
 
+enum { MESSAGES_PER_TURN = 4096 };
+
 struct watched {
     struct source source;
     UT_hash_handle hh;
@@ -33,7 +35,30 @@ bool watch_start(struct watch *watch, struct session *session, const char *direc
     /* Open for writing too, or it would read as ended whenever no process has it open. */
     watch->fifo = mkfifo(path, 0600) == 0 ? open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC) : -1;
     free(path);
-    return watch->fifo >= 0;
+    if (watch->fifo < 0)
+        return false;
+    watch->listener = contact_listen(watch->address);
+    watch->problems = json_object();
+    return true;
+}
+
+/* Bounded, since anybody can write to the socket. */
+static void drain_socket(struct watch *watch)
+{
+    char sentence[CONTACT_SENTENCE_SIZE];
+    enum contact_news news;
+    for (int i = 0; i < MESSAGES_PER_TURN &&
+                    (news = contact_receive(watch->listener, watch->address, sentence));
+         i++) {
+        if (news == CONTACT_STRAY)
+            continue;
+        json_t *text = diagnose_text(sentence);
+        if (news == CONTACT_NOTE)
+            result_note(&watch->session->result, "%s", sentence);
+        else
+            json_object_set_new(watch->problems, json_string_value(text), json_true());
+        json_decref(text);
+    }
 }
 
 static void drain_fifo(struct watch *watch)
@@ -75,6 +100,7 @@ static void find_records(struct watch *watch)
 bool watch_read(struct watch *watch)
 {
     drain_fifo(watch);
+    drain_socket(watch);
     find_records(watch);
     bool more = false;
     for (struct watched *record = watch->records; record; record = record->hh.next)
@@ -106,7 +132,10 @@ void watch_finish(struct watch *watch)
         record = next;
     }
     drain_fifo(watch);
+    drain_socket(watch);
     close(watch->fifo);
+    if (watch->listener >= 0)
+        close(watch->listener);
     char *path = fifo_path(watch);
     unlink(path);
     free(path);

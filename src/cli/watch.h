@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/source.h"
+#include "common/contact.h"
 
 struct watched;
 
@@ -10,12 +11,15 @@ struct watch {
     const char *directory;
     unsigned flags; /* for each source */
     int fifo;       /* readable when there is news */
-    bool lost;      /* a process said that it could not record something */
-    bool kept_dump; /* set by watch_finish */
+    int listener; /* the same, for processes that cannot reach the directory; -1 if there is none */
+    char address[CONTACT_ADDRESS_SIZE];
+    json_t *problems; /* what those processes said, as keys; the caller's to release at the end */
+    bool lost;        /* a process said that it could not record something */
+    bool kept_dump;   /* set by watch_finish */
     struct watched *records;
 };
 
-/* Makes the FIFO. Returns false with errno set. */
+/* Makes the FIFO and the socket. Returns false with errno set. */
 bool watch_start(struct watch *watch, struct session *session, const char *directory,
                  unsigned flags);
 

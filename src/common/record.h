@@ -60,6 +60,7 @@ struct record_header {
     uint64_t whole_pools; /* known pools left whole; each also has a note */
     uint64_t launches;
     uint64_t lost_frames; /* nonzero means that the result is incomplete */
+    uint64_t length; /* of the file after the latest frame, so that a cut shows; 0 if not known */
 };
 
 struct record_frame {

@@ -130,10 +130,11 @@ static void print_raw(const struct incident *incident)
     static const char *const types[] = {
         "", "GPU fault", "write beside a buffer", "bad copy", "bad free", "leak", "bad access"};
     const struct record_incident *facts = &incident->facts;
-    dprintf(STDERR_FILENO, "gpuguard: %s at address %#" PRIx64 " (no full report: %s)\n",
-            types[facts->type], facts->address,
-            journal_header->lost_frames ? "records cannot be written"
-                                        : "the gpuguard program beside the library did not run");
+    journal_say("gpuguard: %s at address %#" PRIx64 " (no full report: %s)", types[facts->type],
+                facts->address,
+                journal_header->lost_frames
+                    ? "records cannot be written"
+                    : "the gpuguard program beside the library did not run");
     struct record_item item;
     for (size_t at = 0; at < incident->frame.size; at += item.fixed_size + item.tail_size) {
         memcpy(&item, incident->frame.bytes + at, sizeof item);
@@ -143,13 +144,13 @@ static void print_raw(const struct incident *incident)
             int length = 0;
             while (name[length] >= ' ' && name[length] <= '~')
                 length++;
-            dprintf(STDERR_FILENO, "  candidate kernel %.*s\n", length, name);
+            journal_say("  candidate kernel %.*s", length, name);
         } else if (item.type == RECORD_ALLOCATION) {
             struct record_allocation buffer;
             memcpy(&buffer, fixed, sizeof buffer);
-            dprintf(STDERR_FILENO, "  %s buffer of %" PRIu64 " bytes at %#" PRIx64 "\n",
-                    buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
-                    buffer.address);
+            journal_say("  %s buffer of %" PRIu64 " bytes at %#" PRIx64,
+                        buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
+                        buffer.address);
         }
     }
 }
@@ -275,26 +276,33 @@ uint64_t incidents_unsuppressed(void)
     return unsuppressed + announced_counts;
 }
 
-int incidents_conclude(int status)
+void incidents_flush_output(void)
 {
-    static atomic_flag concluded = ATOMIC_FLAG_INIT;
-    if (atomic_flag_test_and_set(&concluded) || journal_has_runner())
-        return status;
-    if (ftrylockfile(stdout) == 0) {
+    if (!journal_has_runner() && ftrylockfile(stdout) == 0) {
         fflush_unlocked(stdout);
         funlockfile(stdout);
     }
+}
+
+int incidents_conclude(int status)
+{
+    static atomic_flag concluded = ATOMIC_FLAG_INIT;
+    if (journal_has_runner())
+        return status;
+    bool failed = incidents_unsuppressed() && settings.error_exitcode;
+    /* A second thread that ends the process may be the one whose status counts. */
+    if (atomic_flag_test_and_set(&concluded))
+        return failed ? settings.error_exitcode : status;
     int answer = reporter_ask("exit", journal_path(), status & 0xff);
     if (answer >= 0)
         return answer;
 
     const struct record_header *header = journal_header;
-    dprintf(STDERR_FILENO,
-            "gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
-            " allocations; watched %" PRIu64 " launches. No report files were written.\n",
-            incidents_unsuppressed(), header->guarded,
-            header->guarded + header->canary_only + header->unguarded, header->launches);
-    if (incidents_unsuppressed() && settings.error_exitcode)
+    journal_say("gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
+                " allocations; watched %" PRIu64 " launches. No report files were written.",
+                incidents_unsuppressed(), header->guarded,
+                header->guarded + header->canary_only + header->unguarded, header->launches);
+    if (failed)
         return settings.error_exitcode;
     bool asked_for_more =
         settings.json || settings.sarif || settings.junit || settings.min_guarded > 0;
@@ -303,6 +311,7 @@ int incidents_conclude(int status)
 
 void incidents_halt(void)
 {
+    incidents_flush_output();
     journal_exit(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
 }
 

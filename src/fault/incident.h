@@ -38,8 +38,11 @@ bool incident_was_published(uint64_t key);
 uint64_t incidents_seen(void);
 uint64_t incidents_unsuppressed(void);
 
+/* Lets what the program has printed come before the summary. */
+void incidents_flush_output(void);
+
 /* Has the summary printed if there is no runner, and returns the status to exit with. Only the
- * first call does anything. */
+ * first call prints. Safe in a signal handler. */
 int incidents_conclude(int status);
 
 /* Ends a process that cannot or must not go on after an error. */

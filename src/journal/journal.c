@@ -1,8 +1,10 @@
 /* This process's record file: its options, counters, notes and frames. */
 #include "journal/journal.h"
 
+#include "common/contact.h"
 #include "common/paths.h"
 #include "driver/platform.h"
+#include "journal/environment.h"
 #include "journal/frame.h"
 
 #include <errno.h>
@@ -28,6 +30,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char *runner_directory, *directory, *path;
 static uint64_t end = RECORD_HEADER_SIZE;
 static bool opened;
+static _Atomic bool cut_off; /* there is a runner, but it will never hear of this process */
 static char *notes[NOTE_LIMIT];
 static size_t note_count;
 
@@ -40,17 +43,18 @@ const char *journal_read_settings(void)
 }
 
 /* Opened for reading too, so that a runner that has gone away causes no SIGPIPE. */
-static void tell_runner(char news)
+static bool tell_runner(char news)
 {
     char fifo[PATH_MAX];
     if (!runner_directory)
-        return;
+        return false;
     snprintf(fifo, sizeof fifo, "%s/" RECORD_FIFO_NAME, runner_directory);
     int file = open(fifo, O_RDWR | O_NONBLOCK | O_CLOEXEC);
     if (file < 0)
-        return;
-    (void)!write(file, &news, 1);
+        return false;
+    bool told = write(file, &news, 1) == 1;
     close(file);
+    return told;
 }
 
 void journal_wake(void)
@@ -58,11 +62,40 @@ void journal_wake(void)
     tell_runner(RECORD_WAKE_FRAME);
 }
 
+/* A terminal or a CI system must not act on what a path or a name holds. */
+void journal_say(const char *format, ...)
+{
+    char line[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    char *c = line;
+    for (; *c; c++) {
+        if ((unsigned char)*c < ' ' || *c == 0x7f || (c[0] == '#' && c[1] == '#'))
+            *c = '?';
+    }
+    *c++ = '\n';
+    (void)!write(STDERR_FILENO, line, (size_t)(c - line));
+}
+
+/* Every way of saying it is tried, since a loss that the runner does not hear of is a pass. */
+static void report_loss(const char *reason)
+{
+    if (journal_header->lost_frames++ > 0 || tell_runner(RECORD_WAKE_LOST))
+        return;
+    bool told = contact_send(environment_saved(CONTACT_VARIABLE), CONTACT_PROBLEM,
+                             "Process %d (%s) cannot reach the run directory, so its findings are "
+                             "missing: %s. Give it a gpuguard run of its own.",
+                             getpid(), program_invocation_short_name, reason);
+    cut_off = !told && !path;
+}
+
 static void count_loss(const char *where, const char *why)
 {
-    if (journal_header->lost_frames++ == 0)
-        dprintf(STDERR_FILENO, "gpuguard: cannot write records to %s: %s\n", where, why);
-    tell_runner(RECORD_WAKE_LOST);
+    if (!journal_header->lost_frames)
+        journal_say("gpuguard: cannot write records to %s: %s", where, why);
+    report_loss(why);
 }
 
 static int launcher_rank(void)
@@ -137,6 +170,7 @@ static uint64_t append_locked(const void *items, size_t size)
     uint64_t offset = end;
     if (written == (ssize_t)(sizeof frame + size)) {
         end += (uint64_t)written;
+        journal_header->length = end;
     } else {
         offset = 0;
         (void)!ftruncate(file, (off_t)end);
@@ -190,7 +224,7 @@ const char *journal_directory(void)
 
 bool journal_has_runner(void)
 {
-    return runner_directory != NULL;
+    return runner_directory && !cut_off;
 }
 
 uint64_t journal_append(const void *items, size_t size)
@@ -230,9 +264,8 @@ void journal_die(const char *format, ...)
     va_start(values, format);
     vsnprintf(reason, sizeof reason, format, values);
     va_end(values);
-    dprintf(STDERR_FILENO, "gpuguard: %s\n", reason);
-    journal_header->lost_frames++;
-    tell_runner(RECORD_WAKE_LOST);
+    journal_say("gpuguard: %s", reason);
+    report_loss(reason);
     journal_exit(EXIT_GPUGUARD_FAILED);
 }
 

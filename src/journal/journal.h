@@ -22,7 +22,8 @@ void journal_open(int driver_version);
 const char *journal_path(void);
 const char *journal_directory(void);
 
-/* Whether `gpuguard run` reads the file. Otherwise the library has to ask for reports itself. */
+/* Whether `gpuguard run` reads the file, or knows that there is none. Otherwise the library has to
+ * ask for reports, and set the exit status, itself. */
 bool journal_has_runner(void);
 
 /* Appends a frame of `size` bytes of items. Returns its offset, or 0 if it was lost. */
@@ -34,6 +35,9 @@ void journal_wake(void);
 /* Adds a sentence to the coverage summary, once. Returns whether it is new. Notes made before
  * journal_open wait for it. */
 bool journal_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Prints one line on standard error. It takes no lock and no heap memory. */
+void journal_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Says why gpuguard cannot go on, and ends the process with EXIT_GPUGUARD_FAILED. */
 _Noreturn void journal_die(const char *format, ...) __attribute__((format(printf, 1, 2)));

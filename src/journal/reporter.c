@@ -1,6 +1,7 @@
 /* Asks the gpuguard program, which lies beside this library, to do what the library cannot. */
 #include "journal/reporter.h"
 
+#include "journal/environment.h"
 #include "journal/journal.h"
 
 #include <dlfcn.h>
@@ -8,10 +9,11 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <spawn.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,19 +36,6 @@ void reporter_locate(void)
         first_directory[0] = '\0';
 }
 
-static char **environment_without_preload(void)
-{
-    size_t count = 0, kept = 0;
-    while (environ && environ[count])
-        count++;
-    char **variables = journal_calloc(count + 1, sizeof *variables);
-    for (size_t i = 0; i < count; i++) {
-        if (strncmp(environ[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
-            variables[kept++] = environ[i];
-    }
-    return variables;
-}
-
 static int read_answer(int file)
 {
     char text[16] = {0};
@@ -57,6 +46,45 @@ static int read_answer(int file)
     char *rest;
     long answer = strtol(text, &rest, 10);
     return rest == text ? -1 : (int)answer;
+}
+
+struct question {
+    const char *const *arguments;
+    int answer_file;
+};
+
+/* It calls the kernel directly, since our hook of execve would put the library back. */
+static _Noreturn void become_reporter(const struct question *question, char *const *variables)
+{
+    (void)!chdir(first_directory);
+    if (dup2(question->answer_file, ANSWER_DESCRIPTOR) >= 0 &&
+        fcntl(ANSWER_DESCRIPTOR, F_SETFD, 0) == 0)
+        syscall(SYS_execve, program, question->arguments, variables);
+    journal_exit(EXIT_GPUGUARD_FAILED);
+}
+
+/* Returns the child's pid, or -1. Setting up posix_spawn's file actions would allocate. */
+static int start_reporter(char *const *variables, void *question)
+{
+    size_t count = 0, used = 0;
+    while (variables && variables[count])
+        count++;
+    char *without_preload[count + 1];
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(variables[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            without_preload[used++] = variables[i];
+    }
+    without_preload[used] = NULL;
+
+    /* The program's handlers must not run in the child. The reporter unblocks the signals. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0)
+        become_reporter(question, without_preload); // NOLINT(clang-analyzer-unix.Vfork)
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return child;
 }
 
 /* The answer comes by pipe, as the program's own SIGCHLD handling may take the exit status. */
@@ -70,21 +98,13 @@ int reporter_ask(const char *command, const char *file, int64_t number)
     const char *arguments[] = {program, "internal", command, file, number < 0 ? NULL : digits,
                                NULL};
 
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], ANSWER_DESCRIPTOR);
-    if (access(first_directory, X_OK) == 0)
-        posix_spawn_file_actions_addchdir_np(&actions, first_directory);
-    char **variables = environment_without_preload();
-    pid_t child;
-    int failed = posix_spawn(&child, program, &actions, NULL, (char **)arguments, variables);
-    posix_spawn_file_actions_destroy(&actions);
-    free(variables);
+    pid_t child =
+        environment_carry(environ, start_reporter, &(struct question){arguments, ends[1]});
     close(ends[1]);
 
-    int answer = failed ? -1 : read_answer(ends[0]);
+    int answer = child < 0 ? -1 : read_answer(ends[0]);
     close(ends[0]);
-    if (!failed)
+    if (child > 0)
         (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     return answer;
 }

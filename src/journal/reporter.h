@@ -7,5 +7,5 @@
 void reporter_locate(void);
 
 /* Runs `gpuguard internal COMMAND FILE [NUMBER]` and waits for it; a negative number is left out.
- * Returns its answer, or -1 if it gave none. */
+ * Returns its answer, or -1 if it gave none. Safe in a signal handler. */
 int reporter_ask(const char *command, const char *file, int64_t number);

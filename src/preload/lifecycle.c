@@ -8,12 +8,15 @@
 #include "fault/incident.h"
 #include "fault/kernels.h"
 #include "fault/queue.h"
+#include "journal/environment.h"
 #include "journal/journal.h"
 #include "journal/reporter.h"
 #include "launch/background.h"
 #include "launch/settle.h"
 #include "launch/thorough.h"
 #include "launch/watcher.h"
+#include "preload/deputy.h"
+#include "preload/exec.h"
 #include "preload/hook.h"
 #include "preload/lookup.h"
 #include "preload/python_startup.h"
@@ -29,6 +32,9 @@
 static const char *bad_setting;
 static pid_t owner; /* the process in which CUDA started */
 static bool forked, fast_overruled;
+static _Atomic int quick_exit_status;
+/* Looked up at the start, since the loader's lock is not to be had in a signal handler. */
+static void (*real_exit)(int status), (*real_quick_exit)(int status);
 
 bool lifecycle_is_forked_child(void)
 {
@@ -58,39 +64,74 @@ static void check_at_exit(void)
     journal_header->finished = 1;
 }
 
-static int conclude(int status)
+static void run_last_checks(void)
 {
     check_at_exit();
     misuse_report_leaks(NULL);
-    return incidents_conclude(status);
 }
 
 /* Registered before anything else, so it runs after every destructor. */
 static void conclude_at_exit(int status, __attribute__((unused)) void *unused)
 {
-    int verdict = is_owner() ? conclude(status) : status;
+    if (!is_owner())
+        return;
+    run_last_checks();
+    incidents_flush_output();
+    int verdict = incidents_conclude(status);
     if ((verdict & 0xff) != (status & 0xff)) {
         fcloseall();
         journal_exit(verdict);
     }
 }
 
-static bool in_signal_handler(void)
+/* A handler runs with its signal blocked, but programs block signals for other reasons too. */
+static bool may_be_in_signal_handler(void)
 {
     sigset_t blocked;
     pthread_sigmask(SIG_BLOCK, NULL, &blocked);
     return !sigisemptyset(&blocked);
 }
 
-/* Python's worker processes end this way. In a signal handler nothing that locks is safe. */
+/* For the ways out that skip exit's handlers. A signal handler may take any of them. */
+static int conclude_abruptly(int status)
+{
+    if (!is_owner())
+        return status;
+    if (may_be_in_signal_handler())
+        deputy_work();
+    else
+        run_last_checks();
+    return incidents_conclude(status);
+}
+
+/* Python's worker processes end this way. */
 EXPORT void _exit(int status)
 {
-    if (is_owner() && !in_signal_handler())
-        status = conclude(status);
-    else if (is_owner() && !journal_has_runner() && incidents_unsuppressed() &&
-             settings.error_exitcode)
-        status = settings.error_exitcode;
-    ((__typeof__(_exit) *)driver_libc_function("_exit"))(status);
+    status = conclude_abruptly(status);
+    if (real_exit)
+        real_exit(status);
+    journal_exit(status);
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
+}
+
+/* Registered before the program's own, so it runs after them. */
+static void conclude_at_quick_exit(void)
+{
+    int status = quick_exit_status, verdict = conclude_abruptly(status);
+    if ((verdict & 0xff) != (status & 0xff))
+        journal_exit(verdict);
+}
+
+/* Its handlers are not told the status. */
+EXPORT void quick_exit(int status)
+{
+    lifecycle_prepare();
+    quick_exit_status = status;
+    real_quick_exit(status);
     journal_exit(status);
 }
 
@@ -123,7 +164,6 @@ static void on_new_context(void)
     atexit(check_at_exit);
 }
 
-/* Another library's constructor can start CUDA before ours has run. */
 static void prepare(void)
 {
     bad_setting = journal_read_settings();
@@ -131,9 +171,19 @@ static void prepare(void)
     if (settings.thorough)
         settings.mode = MODE_SYNC;
     reporter_locate();
+    environment_remember();
+    exec_prepare();
+    real_exit = driver_libc_function("_exit");
+    real_quick_exit = driver_dlsym(RTLD_NEXT, "quick_exit");
     on_exit(conclude_at_exit, NULL);
+    at_quick_exit(conclude_at_quick_exit);
 }
-static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+
+void lifecycle_prepare(void)
+{
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
+}
 
 /* The Sanitizer API has to be there before the driver starts, and may call cuInit itself. */
 static void attach_thorough(void)
@@ -165,6 +215,7 @@ static void start(void)
     stacks_start();
     watcher_choose(deepbind_bypasses());
     context_on_new = on_new_context;
+    deputy_start(run_last_checks);
     owner = getpid();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     hooks_active = true;
@@ -173,7 +224,7 @@ static void start(void)
 HOOK_EARLY(cuInit, (unsigned flags), (flags))
 {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
-    pthread_once(&prepared, prepare);
+    lifecycle_prepare();
     if (settings.thorough && !forked)
         attach_thorough();
     CUresult result = real(flags);
@@ -191,7 +242,7 @@ HOOK(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, s
 
 __attribute__((constructor)) static void load(void)
 {
-    pthread_once(&prepared, prepare);
+    lifecycle_prepare();
     int python = python_frames_version();
     state.pools_split =
         settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options"));

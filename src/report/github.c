@@ -15,7 +15,7 @@ static void print_escaped(FILE *out, const char *text, const char *special)
         if (strchr(special, *c))
             fprintf(out, "%%%02X", *c);
         else
-            fputc(words_unsafe(c) ? '?' : *c, out);
+            fputc(words_unsafe(c) || words_is_log_command(c) ? '?' : *c, out);
         if (words_unsafe(c))
             c += words_unsafe(c) - 1;
     }

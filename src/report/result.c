@@ -188,8 +188,13 @@ static void check_guarded(struct result *result, double least)
 {
     double all = (double)result_allocations(result);
     bool whole_pools = field_number(result->coverage, "whole_pools");
-    double percent = all > 0 ? 100 * result->credited / all : whole_pools ? 0 : 100;
-    if (percent < least)
+    double percent = all > 0 ? 100 * result->credited / all : 0;
+    if (percent < least && all <= 0 && !whole_pools)
+        result_problem(
+            result,
+            "No allocation was seen, so none had the guard pages that --min-guarded=%g asks for.",
+            least);
+    else if (percent < least)
         result_problem(result, "%.1f%% of allocations had guard pages, below --min-guarded=%g.%s",
                        (int)(percent * 10) / 10.0, least,
                        whole_pools ? " A process with a pool left whole counts as none." : "");

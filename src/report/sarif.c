@@ -95,10 +95,6 @@ static json_t *sarif_result(const json_t *finding)
         "relatedLocations", related_locations(finding), "occurrenceCount",
         field_number(finding, "count"), "partialFingerprints", "gpuguard/v1", fingerprint,
         "properties", "occurrences", field(finding, "occurrences"));
-    if (field(finding, "suppression"))
-        json_object_set_new(result, "suppressions",
-                            json_pack("[{ss sO}]", "kind", "external", "justification",
-                                      field(finding, "suppression")));
     free(sentence);
     free(text);
     free(identity);
@@ -149,15 +145,10 @@ void render_sarif(FILE *out, const struct result *result)
                           !json_object_size(result->problems), "exitCode", result->status,
                           "toolExecutionNotifications", notifications));
     fputs(",\n\"results\":[", out);
-    const json_t *lists[] = {result->findings, result->suppressed};
-    const char *separator = "\n";
-    for (size_t list = 0; list < 2; list++) {
-        size_t i;
-        json_t *finding;
-        json_array_foreach (lists[list], i, finding) {
-            print_value(out, separator, sarif_result(finding));
-            separator = ",\n";
-        }
-    }
+    /* Suppressed findings are left out: GitHub ignores SARIF's mark for them, and opens alerts. */
+    size_t i;
+    json_t *finding;
+    json_array_foreach (result->findings, i, finding)
+        print_value(out, i ? ",\n" : "\n", sarif_result(finding));
     fputs("]}]}\n", out);
 }

@@ -9,10 +9,8 @@
 
 void *words_need(void *pointer)
 {
-    if (!pointer) {
-        fputs("gpuguard: out of memory\n", stderr);
-        _Exit(EXIT_GPUGUARD_FAILED);
-    }
+    if (!pointer)
+        exit(EXIT_GPUGUARD_FAILED);
     return pointer;
 }
 
@@ -52,11 +50,20 @@ size_t words_unsafe(const char *text)
     return reorders || not_a_character ? 3 : 0;
 }
 
+bool words_is_log_command(const char *text)
+{
+    return strncmp(text, "##[", 3) == 0 || strncmp(text, "##vso[", 6) == 0;
+}
+
 static void print_list(FILE *out, const char *format, va_list arguments)
 {
     json_t *string = words_json(format, arguments);
+    /* GitHub also obeys a line that begins with "::" after white space, which need not be ASCII. */
+    bool at_start = true;
     for (const char *c = json_string_value(string); *c;) {
-        size_t unsafe = words_unsafe(c);
+        bool command = words_is_log_command(c) || (at_start && strncmp(c, "::", 2) == 0);
+        size_t unsafe = command ? 1 : words_unsafe(c);
+        at_start &= *c == ' ' || (unsigned char)*c >= 0x80;
         if (!unsafe)
             fputc_unlocked(*c++, out);
         while (unsafe--)

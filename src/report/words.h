@@ -3,11 +3,12 @@
 
 #include <jansson.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #define WORDS_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
 
-/* Returns `pointer`, or ends the program with status 125 if it is NULL. */
+/* Returns `pointer`, or exits with status 125 if it is NULL. An exit handler gives the reason. */
 void *words_need(void *pointer);
 
 /* Formats a string to free. */
@@ -19,7 +20,11 @@ json_t *words_json(const char *format, va_list arguments);
 /* The length of the character at `text` if a terminal would act on it or XML forbids it, else 0. */
 size_t words_unsafe(const char *text);
 
-/* Prints with every unsafe character spelled out as \xNN, line breaks too. */
+/* Whether a CI system that meets `text` anywhere in its log takes it for a command. */
+bool words_is_log_command(const char *text);
+
+/* Prints with every unsafe character spelled out as \xNN, line breaks too, and the first character
+ * of anything that a CI system would take for a command. */
 void words_print(FILE *out, const char *format, ...) WORDS_PRINTF(2);
 
 /* The same, followed by a line break. */

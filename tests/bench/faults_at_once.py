@@ -2,9 +2,11 @@
 
     python3 tests/bench/faults_at_once.py build --kill-after 0 2 never
 
-Each process has its own `gpuguard run`. Times are seconds from the common signal to launch. In each
-round the processes are killed that long after the last announcement. It exits with 1 if an
-announcement took over 3 s, or a run did not end with 86 and exactly one finding. It needs nvcc.
+Each process has its own `gpuguard run`. Times are seconds from the common signal to launch. The GPU
+runs one process's kernel at a time, so it also prints the delay from each kernel's start to its
+announcement. In each round the processes are killed that long after the last announcement.
+It exits with 1 if a delay was over 3 s, or a run did not end with 86 and exactly one finding.
+It needs nvcc.
 """
 
 import argparse
@@ -30,7 +32,7 @@ class Run:
         self.announced = self.reported = None
         self.spoke = threading.Event()
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
-        command = [gpuguard, "run", f"--json={report}", "--", *command]
+        command = [*gpuguard, f"--json={report}", "--", *command]
         self.process = subprocess.Popen(command, text=True, **pipes)
         self.listener = threading.Thread(target=self.listen)
 
@@ -60,17 +62,19 @@ class Run:
     def finish(self):
         self.status = self.process.wait()
         self.listener.join()
+        began = self.process.stdout.readline()
+        self.began = float(began) - self.start if began else None
+        self.delay = self.announced - self.began if self.announced and began else None
         self.findings = json.loads(self.report.read_text())["findings"]
 
 
-def span(times):
-    known = [each for each in times if each is not None]
-    missing = f" ({len(times) - len(known)} never)" if len(known) < len(times) else ""
-    return (f"{min(known):.2f} to {max(known):.2f} s" if known else "-") + missing
+def seconds(value):
+    return "     -" if value is None else f"{value:6.2f}"
 
 
 def one_round(options, command, folder, kill_after):
-    gpuguard = options.build / "bin/gpuguard"
+    print(f"{options.fault}, dumps {options.gpu_dump}, killed after: {kill_after}", flush=True)
+    gpuguard = [options.build / "bin/gpuguard", "run", f"--gpu-dump={options.gpu_dump}"]
     runs = [Run(gpuguard, command, folder / f"{i}.json") for i in range(options.processes)]
     for run in runs:
         run.wait_until_ready()
@@ -90,14 +94,12 @@ def one_round(options, command, folder, kill_after):
     for run in runs:
         run.finish()
 
-    with_line = sum(bool((each["site"] or {}).get("line")) for r in runs for each in r.findings)
-    print(
-        f"killed after {kill_after}: announced {span([run.announced for run in runs])};",
-        f"reported {span([run.reported for run in runs])}; {with_line} with a line;",
-        f"statuses {[run.status for run in runs]}; findings {[len(run.findings) for run in runs]}",
-        flush=True,
-    )
-    prompt = all(run.announced and run.announced <= TARGET_SECONDS for run in runs)
+    columns = ("began", "announced", "delay", "reported")
+    for run in sorted(runs, key=lambda run: run.began or options.limit):
+        times = [f"{name} {seconds(getattr(run, name))}" for name in columns]
+        lines = [(each["site"] or {}).get("line") for each in run.findings]
+        print(" ", *times, f"status {run.status}", f"lines {lines}", sep="  ", flush=True)
+    prompt = all(run.delay is not None and run.delay <= TARGET_SECONDS for run in runs)
     return prompt and all(run.status == 86 and len(run.findings) == 1 for run in runs)
 
 
@@ -106,6 +108,7 @@ def main():
     parser.add_argument("build", type=Path)
     parser.add_argument("--processes", type=int, default=8)
     parser.add_argument("--fault", choices=["overrun", "misaligned"], default="overrun")
+    parser.add_argument("--gpu-dump", choices=["on", "off"], default="on")
     parser.add_argument("--kill-after", nargs="+", default=["0", "2", "never"], metavar="SECONDS")
     parser.add_argument("--limit", type=float, default=120, help="seconds for each round")
     options = parser.parse_args()

@@ -6,8 +6,9 @@ import time
 from pathlib import Path
 
 NOTE, INCIDENT, REPEAT, LAUNCH, _, ALLOCATION, STACK, _, PYTHON_FRAME = range(1, 10)
+WITHDRAWAL = 12
 FAULT, CANARY = 1, 2
-HAS_ADDRESS, DUMP_IS_USERS = 1, 32
+HAS_ADDRESS, DUMP_IS_USERS, PRELIMINARY = 1, 32, 1024
 BUFFER = 0x7F00_0000_0000
 
 
@@ -36,6 +37,7 @@ def overrun(number=1, kernel="blur", file="train.py", line=88, test="", **more):
     """A write directly after a 4,096-byte buffer: to its canary, or with `dump`, a fatal one."""
     dump = more.get("dump")
     flags = HAS_ADDRESS | (DUMP_IS_USERS if dump and dump.startswith("/") else 0)
+    flags |= PRELIMINARY if more.get("preliminary") else 0
     kind, error = (CANARY, 0) if dump is None else (FAULT, 700)
     when = more.get("time_ns") or time.time_ns()
     head = (kind, number, when, flags, 2, BUFFER + 4096, 4, 1, 1, 0, 0, error)
@@ -56,6 +58,10 @@ def repeat(number, count):
 
 def note(text):
     return frame(item(NOTE, b"", text))
+
+
+def withdrawal(number):
+    return frame(item(NOTE, b"", "A false alarm.") + item(WITHDRAWAL, struct.pack("<I", number)))
 
 
 class Record:

@@ -157,3 +157,98 @@ def test_newer_store_and_missing_record_are_problems(shell):
     done = shell.report("runs", "--require-cuda=no")
     assert done.returncode == 125
     assert "is missing" in done.stderr
+
+
+def simulated_rank(shell, side):
+    """Keeps a run of the real library in runs/, and returns its record."""
+    before = set(shell.directory.glob("runs/*/*.rec"))
+    shell.run(shell.sim_program("off_by_one_write", side), "--run-dir=runs", env=shell.simulated())
+    (record,) = set(shell.directory.glob("runs/*/*.rec")) - before
+    return record
+
+
+@pytest.mark.parametrize(
+    ("damage", "problem"),
+    [
+        ("rm *.resolved; truncate -s 4096 *.rec", "has lost its end"),
+        ("rm *.resolved *.json; truncate -s 4096 *.rec", "has lost its end"),
+        ("rm *.resolved *.rec", "is missing"),
+        ("rm *", "has lost its files"),
+        ("rm *.resolved *.rec *.json; mkfifo 1.rec", "not a regular file"),
+    ],
+)
+def test_a_clean_rank_does_not_hide_a_damaged_one(shell, damage, problem):
+    simulated_rank(shell, "twin")
+    assert shell.report("runs").returncode == 0
+    shell.must("sh", "-c", damage, cwd=simulated_rank(shell, "bug").parent)
+    done = shell.report("runs")
+    assert done.returncode == 125
+    assert problem in done.stderr
+
+
+def test_one_process_of_a_run_is_missing(shell):
+    shell.run(worker("Record(pid=1); Record(pid=2).add(overrun())"), "--run-dir=runs")
+    for path in shell.directory.glob("runs/*/2.*"):
+        path.unlink()
+    done = shell.report("runs")
+    assert done.returncode == 125
+    assert "2.rec is missing" in done.stderr
+
+
+def test_a_rank_never_started_cuda(shell):
+    shell.run(CLEAN, "--run-dir=runs")
+    shell.run(["true"], "--run-dir=runs")
+    done = shell.report("runs")
+    assert done.returncode == 125
+    assert "has no process that started CUDA" in done.stderr
+    assert shell.report("runs", "--require-cuda=no").returncode == 0
+
+
+def test_a_nested_run_need_not_start_cuda(shell):
+    script = '"$0" run --require-cuda=no -- true; "$@"'
+    assert shell.run(["sh", "-c", script, shell.program, *CLEAN], "--run-dir=runs").returncode == 0
+    assert shell.report("runs").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["7.resolved", "8.rec", "gpuguard-run.json"])
+def test_a_fifo_among_the_records_is_a_problem(shell, name):
+    record = Record(shell.directory / "runs", pid=7)
+    os.mkfifo(record.directory / name)
+    done = shell.report("runs", timeout=30)
+    assert done.returncode == 125
+    assert f"{name}: not a regular file" in done.stderr
+
+
+def test_a_fifo_does_not_hold_up_a_run(shell):
+    command = worker("r = Record(); os.mkfifo(r.path.with_suffix('.resolved')); r.add(overrun())")
+    assert shell.run(command, "--run-dir=runs", timeout=30).returncode == 86
+
+
+@pytest.mark.parametrize("length", [3 << 20, 30 << 20])
+def test_running_out_of_memory_is_said(shell, length):
+    """With 8 MiB to spare, the long frame cannot be read and the short one cannot be diagnosed."""
+    command = worker(f"""
+        import resource
+        with open(f"/proc/{{os.getppid()}}/statm") as sizes:
+            limit = int(sizes.read().split()[0]) * 4096 + (8 << 20)
+        resource.prlimit(os.getppid(), resource.RLIMIT_AS, (limit, limit))
+        Record().add(overrun(kernel="k" * {length}))
+    """)
+    done = shell.run(command)
+    assert done.returncode == 125
+    assert "ran out of memory, so the check is incomplete" in done.stderr
+    assert f"run gpuguard report on {shell.temporary}" in done.stderr
+
+
+def test_reaching_the_cpu_limit_is_said(shell):
+    command = worker("""
+        import resource
+        record, frames = Record(), note("busy") * 10000
+        resource.prlimit(os.getppid(), resource.RLIMIT_CPU, (1, resource.RLIM_INFINITY))
+        while True:
+            record.add(frames)
+            time.sleep(0.1)
+    """)
+    done = shell.run(command)
+    assert done.returncode == 125
+    assert "limit on CPU time" in shell.json()["problems"][0]

@@ -141,7 +141,7 @@ def test_generated_suppression_covers_its_finding_and_no_other(shell, kernel):
     done = shell.report("runs", "--suppressions=supp", *ALL_FORMATS)
     assert done.returncode == 0
     assert "0 errors (1 suppressed)" in done.stderr
-    assert sarif(shell)["results"][0]["suppressions"][0]["kind"] == "external"
+    assert sarif(shell)["results"] == []
 
     Record(shell.directory / "runs", pid=1).add(overrun(1, "other"))
     assert shell.report("runs", "--suppressions=supp").returncode == 86
@@ -163,3 +163,16 @@ def test_suppressed_fault_still_fails_the_program(shell):
     done = shell.run(worker("Record().add(overrun(dump='')); sys.exit(1)"), "--suppressions=supp")
     assert done.returncode == 1
     assert "suppressed by [known], but fatal" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text", ["::warning::x", " \u00a0::warning::x", "a##[error]b", "##vso[task.complete]"]
+)
+def test_users_text_is_no_command_to_a_ci_system(shell, text):
+    Record(shell.directory / "runs").add(overrun(kernel=text, file=text, test=text))
+    printed = shell.report("runs", "--gen-suppressions", env={"GITHUB_ACTIONS": "true"}).stderr
+    assert "##[" not in printed
+    assert "##vso[" not in printed
+    commands = [line for line in printed.split("\n") if line.strip().startswith("::")]
+    assert [line.split()[0] for line in commands] == ["::error"]
+    assert shell.kernels() == [text]

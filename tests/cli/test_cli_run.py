@@ -5,6 +5,7 @@ import pty
 import shutil
 import signal
 import subprocess
+import time
 
 import pytest
 from cli_support import BUGGY, CLEAN, ROOT, worker
@@ -34,6 +35,8 @@ def test_clean_run_passes_input_output_and_status_through(shell):
         (worker("Record(guarded=9, canary_only=1)"), ["--min-guarded=90"], 0),
         (worker("Record(guarded=9, canary_only=1)"), ["--min-guarded=90.1"], 125),
         (worker("Record(guarded=9, whole_pools=1)"), ["--min-guarded=1"], 125),
+        (worker("Record(guarded=0)"), ["--min-guarded=100"], 125),
+        (worker("Record(guarded=0)"), [], 0),
     ],
 )
 def test_exit_status(shell, command, options, status):
@@ -62,6 +65,13 @@ def test_misuse_is_refused_before_the_command_starts(shell, option, message):
     assert (done.returncode, done.stdout) == (125, "")
     assert message in done.stderr
     assert not list(shell.temporary.iterdir())
+
+
+@pytest.mark.parametrize("command", [[], ["run"], ["report"], ["doctor"]])
+def test_help(shell, command):
+    done = shell.gpuguard(*command, "--help")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "--min-guarded" in done.stdout
 
 
 def test_flag_wins_over_variable(shell):
@@ -131,13 +141,40 @@ def test_repeats_are_counted_and_not_reprinted(shell):
     assert {(o["rank"], o["count"]) for o in repeated["occurrences"]} == {(0, 10), (1, 10), (2, 10)}
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1])
-def test_signals_reach_the_command(shell, number):
+@pytest.mark.parametrize("name", ["TERM", "INT", "HUP", "USR1", "XCPU", "ABRT", "PWR", "RTMIN"])
+def test_signals_reach_the_command(shell, name):
+    number = signal.Signals["SIG" + name]
     command = worker(f"Record(); signal.signal({int(number)}, signal.SIG_DFL); {WAIT_FOR_INPUT}")
     with shell.start(command, stdin=subprocess.PIPE) as process:
         process.stdout.readline()
         process.send_signal(number)
         assert process.wait(30) == 128 + number
+        assert "gpuguard: 0 errors" in process.stderr.read()
+
+
+@pytest.mark.parametrize("prelude", ["", "os.setsid()"])
+def test_signal_to_the_group_reaches_the_command_once(shell, prelude):
+    """Real-time signals queue up, so each one is counted. SIGUSR1 asks for the count."""
+    command = worker(f"""
+        {prelude}
+        Record()
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGUSR1])
+        print("ready", flush=True)
+        for _ in range(2):
+            signal.sigwait([signal.SIGUSR1])
+            time.sleep(0.3)
+            count = 0
+            while signal.sigtimedwait([signal.SIGRTMIN], 0):
+                count += 1
+            print(count, flush=True)
+    """)
+    with shell.start(command, start_new_session=True) as process:
+        process.stdout.readline()
+        for send in (os.killpg, os.kill):
+            send(process.pid, signal.SIGRTMIN)
+            time.sleep(0.3)
+            process.send_signal(signal.SIGUSR1)
+            assert process.stdout.readline() == "1\n"
 
 
 def test_terminal_gives_colour_and_one_interrupt(shell):

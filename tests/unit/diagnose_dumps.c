@@ -187,6 +187,14 @@ TEST(faults_outside_the_heap)
     }
 }
 
+TEST(an_assert_is_no_access_even_if_a_page_faults_after_it)
+{
+    scene_dump("lines-failed_assert", "failed_assert", FIRST_END, ACCESS_READ);
+    EXPECT_KIND("device-assert");
+    EXPECT("access", "null");
+    EXPECT("address", "null");
+}
+
 TEST(a_null_pointer_has_an_exact_address)
 {
     scene_dump("lines-null_read", "null_read", 0, ACCESS_READ);
@@ -308,6 +316,7 @@ int main(void)
         cmocka_unit_test(a_triton_kernel_gives_its_python_line),
         cmocka_unit_test(a_pointer_in_a_struct_is_found),
         cmocka_unit_test(faults_outside_the_heap),
+        cmocka_unit_test(an_assert_is_no_access_even_if_a_page_faults_after_it),
         cmocka_unit_test(a_null_pointer_has_an_exact_address),
         cmocka_unit_test(registers_stand_in_for_a_missing_fault_queue),
         cmocka_unit_test(the_guilty_thread_decides_the_hint_about_threads),

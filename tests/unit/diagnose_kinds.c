@@ -86,6 +86,63 @@ TEST(more_threads_than_elements)
     EXPECT_NO_PART("hints", "more threads");
 }
 
+TEST(a_bad_index_is_not_a_surplus_thread)
+{
+    canary(4, 4, 252, FILL, 64);
+    scene_diagnose();
+    EXPECT_NO_PART("hints", "more threads");
+    canary(40, 80, 4, FILL, 64);
+    scene_diagnose();
+    EXPECT_NO_PART("hints", "more threads");
+    canary(40, 40, 4, FILL, 64);
+    scene_diagnose();
+    EXPECT_NO_PART("hints", "more threads");
+    fault(START + 4096, 4096);
+    scene_diagnose();
+    EXPECT_NO_PART("hints", "more threads");
+    fault(FIRST_END, MIB);
+    scene_diagnose();
+    EXPECT_PART("hints", "more threads (262,400)");
+
+    for (uint32_t thread = 10; thread < 12; thread++) {
+        scene_start(INCIDENT_ACCESS, START + 40, 4);
+        scene_launch(FILL, scene_buffer(START, 40)->address, 0, 0);
+        struct record_site site = {.thread = {thread}};
+        scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS(FILL));
+        scene_diagnose();
+        assert_int_equal(strstr(scene_value("hints"), "more threads") != NULL, thread == 10);
+    }
+}
+
+TEST(an_offset_that_wraps_below_zero)
+{
+    uint64_t start = 1024 * GIB;
+    scene_start(INCIDENT_ACCESS, start - UINT64_C(8000000000000), 8);
+    scene.incident.access = ACCESS_READ;
+    scene_launch(FILL, scene_buffer(start, 56)->address, 1, 1);
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("summary", "8 bytes read, starting 8,000,000,000,000 bytes before a 56-byte buffer, "
+                      "passed as argument 0");
+    EXPECT("offset", "-8000000000000");
+    EXPECT("side", "before");
+
+    scene.incident.address = UINT64_C(0xdeadbeefdeadbee0);
+    EXPECT_KIND("wild-pointer");
+}
+
+TEST(an_access_that_hangs_over_the_end)
+{
+    scene_start(INCIDENT_ACCESS, START + 48, 4);
+    scene.incident.access = ACCESS_READ;
+    scene_launch(FILL, scene_buffer(START, 50)->address, 1, 1);
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("summary", "4 bytes read at offset 48 of a 50-byte buffer, 2 bytes past its end, passed "
+                      "as argument 0");
+    scene.buffers[0].size = 48;
+    scene_diagnose();
+    EXPECT_PART("summary", "4 bytes read directly after a 48-byte buffer");
+}
+
 TEST(a_32_bit_wrap)
 {
     fault(START - 2 * GIB + 100, 3 * GIB);
@@ -318,6 +375,9 @@ int main(void)
         cmocka_unit_test(a_canary_is_an_exact_write),
         cmocka_unit_test(index_minus_one),
         cmocka_unit_test(more_threads_than_elements),
+        cmocka_unit_test(a_bad_index_is_not_a_surplus_thread),
+        cmocka_unit_test(an_offset_that_wraps_below_zero),
+        cmocka_unit_test(an_access_that_hangs_over_the_end),
         cmocka_unit_test(a_32_bit_wrap),
         cmocka_unit_test(a_fault_with_no_dump_has_a_page),
         cmocka_unit_test(use_after_free),

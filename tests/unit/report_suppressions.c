@@ -67,6 +67,14 @@ static void each_rule_has_a_twin_that_does_not_match(void **state)
     }
 }
 
+static void an_old_entry_for_an_assert_may_name_an_access(void **state)
+{
+    (void)state;
+    static const char finding[] = "{\"kind\": \"device-assert\", \"access\": null}";
+    assert_true(covers("kind = device-assert\naccess = read", finding));
+    assert_false(covers("access = read", finding));
+}
+
 static void every_candidate_must_match(void **state)
 {
     (void)state;
@@ -127,6 +135,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_rule_has_a_twin_that_does_not_match),
+        cmocka_unit_test(an_old_entry_for_an_assert_may_name_an_access),
         cmocka_unit_test(every_candidate_must_match),
         cmocka_unit_test(files_as_people_save_them),
         cmocka_unit_test(bad_lines_are_located),
