@@ -83,6 +83,27 @@ static __device__ inline int thread_index()
     return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+__global__ void age_step(int *word)
+{
+    *word = 1;
+}
+
+/* gpuguard unmaps the first 1,024 stream-ordered frees at once, and in fast mode checks the first
+ * 4,096 launches at once. This gets past both, as the first seconds of a long job do. */
+inline void age(int buffers, int launches_for_each)
+{
+    cudaStream_t stream = new_stream();
+    for (int i = 0; i < buffers; i++) {
+        int *word;
+        CHECK(cudaMallocAsync(&word, sizeof *word, stream));
+        for (int j = 0; j < launches_for_each; j++)
+            LAUNCH(age_step, 1, 1, stream, word);
+        CHECK(cudaFreeAsync(word, stream));
+    }
+    CHECK(cudaStreamSynchronize(stream));
+    CHECK(cudaStreamDestroy(stream));
+}
+
 static void run(bool bug);
 
 int main(int argc, char **argv)
@@ -94,6 +115,9 @@ int main(int argc, char **argv)
     setvbuf(stdout, nullptr, _IOLBF, 0);
     program_path = argv[0];
     program_variant = argc > 2 ? argv[2] : "";
+    int buffers, launches;
+    if (sscanf(getenv("PROGRAM_AGE") ?: "", "%d x %d", &buffers, &launches) == 2)
+        age(buffers, launches);
     run(strcmp(argv[1], "bug") == 0);
     puts("done");
 }

@@ -7,13 +7,13 @@ from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
 
-RUN_KEYS = {"on", "modes", "options", "env", "alone", "timeout", "sanitizers", "optional"}
-RESULT_KEYS = {"error", "error_at", "text", "note", "guarded", "canary_only", "unguarded"}
+RUN_KEYS = {"on", "modes", "options", "env", "alone", "timeout", "sanitizers", "optional", "aging"}
+RESULT_KEYS = {"error", "error_at", "text", "note", "guarded", "canary_only", "unguarded", "missed"}
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
-    *("size", "argument", "device", "block", "thread", "hint", "no_hint"),
+    *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),
 }
-SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough")
+SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged")
 
 
 @dataclass(frozen=True)

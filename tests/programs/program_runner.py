@@ -14,6 +14,8 @@ from pathlib import Path
 from program_catalog import FOLDER
 
 TIMEOUT = 60
+# Buffers, and launches for each, that age a process. They allow for four seconds of refilling.
+AGE = {"fast": (1536, 4), "sync": (1536, 1)}
 SANITIZER_SETTINGS = {
     # A preloaded library comes before the runtime, which is harmless here.
     "ASAN_OPTIONS": "verify_asan_link_order=0",
@@ -25,7 +27,8 @@ SANITIZER_SETTINGS = {
 class Setup:
     """Where and how a program runs. `start` is "run", "preload", or "plain" for no gpuguard.
 
-    `twist` is "nodumps" for a simulated driver that has no core dumps.
+    `twist` is "nodumps" for a simulated driver that has no core dumps, or "aged" for a process
+    that first uses up what gpuguard allows a young one.
     """
 
     target: str
@@ -41,6 +44,9 @@ class Setup:
         return "-".join(filter(None, astuple(self)))
 
     def scopes(self, case):
+        return self.evidence_scopes(case) + (["aged"] if self.twist == "aged" else [])
+
+    def evidence_scopes(self, case):
         dumps = self.watch == "shim" and self.twist != "nodumps"
         if self.mode == "thorough":
             return [self.target, "thorough"]
@@ -143,6 +149,8 @@ def run_case(build, case, setup, side, wrapper=()):
     keys = case.expected(setup.scopes(case))
     command = [*wrapper, str(executable(build, case, setup.target)), side, case.variant]
     variables = dict(pair.split("=", 1) for pair in keys.get("env", "").split(",") if pair)
+    if setup.twist == "aged":
+        variables["PROGRAM_AGE"] = "{}x{}".format(*AGE[setup.mode])
     timeout = int(keys.get("timeout", TIMEOUT))
     with card("alone" in keys) if setup.target == "gpu" else contextlib.nullcontext():
         options = keys.get("options", "").split()

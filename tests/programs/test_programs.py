@@ -8,11 +8,12 @@ import shlex
 import pytest
 from program_catalog import CASES
 from program_checks import check_bug, check_twin, seen_error
-from program_runner import Setup, executable, is_sanitized, run_case, run_command
+from program_runner import AGE, Setup, executable, is_sanitized, run_case, run_command
 
 USUAL, OPPOSITE = ("shim", "run", "sync"), ("cupti", "preload", "fast")
 THOROUGH = ("auto", "run", "thorough")
 UNSUITED_GPU = 77
+COUNTS = ("guarded", "canary_only", "unguarded")
 MATRICES = {
     "one": [USUAL],
     "two": [USUAL, OPPOSITE],
@@ -41,7 +42,25 @@ def setups(case, target, matrix):
     ]
     usable = [s for s in every if s.mode != "thorough" or s.mode in modes]
     moved = [s if s.mode in modes else dataclasses.replace(s, mode=modes[0]) for s in usable]
-    return list(dict.fromkeys(moved))
+    aged = [] if matrix in ("one", "two") else aged_setups(case, target, modes)
+    return [*dict.fromkeys(moved), *aged]
+
+
+def aged_setups(case, target, modes):
+    """In sync mode, age matters to stream-ordered frees."""
+    if case.keys.get("aging") == "no":
+        return []
+    frees = "FreeAsync" in case.source.read_text()
+    wanted = ["fast", "sync"] if frees or "fast" not in modes else ["fast"]
+    return [Setup(target, "shim", "run", mode, "aged") for mode in wanted if mode in modes]
+
+
+def check_age(setup, outcome):
+    if setup.twist == "aged":
+        buffers, launches = AGE[setup.mode]
+        watched = sum(report["coverage"]["launches"] for report in outcome.reports)
+        if watched < buffers * launches:
+            yield f"the process did not age: {watched} launches"
 
 
 def pytest_generate_tests(metafunc):
@@ -69,6 +88,9 @@ def keys(build, case, setup):
         pytest.skip(f"built without {expected['optional']}")
     if setup.name == "sim-auto-run-thorough" and not (build / "sim/compute-sanitizer").exists():
         pytest.skip("built without --thorough")
+    if setup.twist == "aged":
+        # The buffers of the aging count too, and the options decide as what.
+        expected |= {count: expected.get(count, "0").partition("..")[0] + ".." for count in COUNTS}
     return expected
 
 
@@ -97,16 +119,30 @@ def verdict(request):
 FILE_NAME = str.maketrans("[", "-", "]")
 
 
+def choose_candidate(outcome, keys):
+    """A report that lists several launches is judged by the guilty one, which must be there."""
+    for finding in outcome.findings:
+        for launch in finding["candidates"]:
+            if (launch["name"] or "").split("(")[0] == keys["kernel"]:
+                finding |= {"kernel": launch, "stack": launch["stack"]}
+                keys.pop("argument", None)
+
+
 def test_bug(build, case, setup, keys, verdict):
     if keys.get("error") == "native" and setup.mode != "thorough":
         keys["error"], _ = seen_error(run_case(build, case, Setup(setup.target), "bug"))
     outcome = run_case(build, case, setup, "bug")
-    verdict(outcome, check_bug(case, setup, outcome, keys))
+    if "missed" in keys and not outcome.findings:
+        verdict(outcome, [*check_twin(setup, outcome, keys), *check_age(setup, outcome)])
+        pytest.xfail(keys["missed"])
+    if "candidate" in keys:
+        choose_candidate(outcome, keys)
+    verdict(outcome, [*check_bug(case, setup, outcome, keys), *check_age(setup, outcome)])
 
 
 def test_twin(build, case, setup, keys, verdict):
     outcome = run_case(build, case, setup, "twin")
-    verdict(outcome, check_twin(setup, outcome, keys))
+    verdict(outcome, [*check_twin(setup, outcome, keys), *check_age(setup, outcome)])
 
 
 def test_plain(build, case, setup, keys, verdict):

@@ -4,8 +4,8 @@
 // expect: thorough.kind=out-of-bounds
 // variant no_dump: options=--gpu-dump=off
 // variant junk_dump: on=sim env=SIMCUDA_DUMPS=1
-// variant no_queue: on=sim env=SIMCUDA_DUMPS=0,SIMCUDA_FAULT_QUEUE=0 kind=kernel-fault text=1,024-byte
-// variant no_queue: access=null size= offset= argument=
+// variant no_queue: on=sim env=SIMCUDA_DUMPS=0,SIMCUDA_FAULT_QUEUE=0 kind=kernel-fault
+// variant no_queue: access=null size= offset= argument= text=1,024-byte
 // variant junk_dump_no_queue: on=sim env=SIMCUDA_DUMPS=1,SIMCUDA_FAULT_QUEUE=0 kind=kernel-fault
 // variant junk_dump_no_queue: access=null size= offset= argument=
 #include "kernels.h"

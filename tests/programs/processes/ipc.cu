@@ -1,4 +1,5 @@
 // A second process opens a buffer through legacy IPC, and writes to it.
+// expect: aging=no
 // variant guarded:
 // variant packed: options=--max-overhead=0 guarded=0
 #include "kernels.h"

@@ -1,5 +1,5 @@
 // Four host threads launch on their own streams. One overruns, and every thread sees the error.
-// expect: kind=out-of-bounds access=write kernel=poke argument=0 error_at=any
+// expect: kind=out-of-bounds access=write kernel=poke argument=0 error_at=any aged.candidate=yes
 // variant fault: size=1536 offset=1536 error=700
 // variant slack: size=1500 offset=1500
 #include "kernels.h"

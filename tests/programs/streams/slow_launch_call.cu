@@ -1,6 +1,6 @@
 // The watchdog reports the fault before the launch call is back. That call still gets the error.
 // expect: kind=out-of-bounds access=write kernel=poke size=1024 offset=1024 error=700
-// expect: on=sim env=SIMCUDA_LAUNCH_LAG_MS=100
+// expect: on=sim env=SIMCUDA_LAUNCH_LAG_MS=100 aging=no
 // variant kernel:
 // variant graph:
 #include "graphs/graph.h"

@@ -1,6 +1,6 @@
 // Two ranks, each on its own device, run a collective as NCCL does: the kernel waits for the work
 // that both hosts post after their launches return.
-// expect: on=sim
+// expect: on=sim aging=no
 #include "waiting.h"
 
 #include <sys/mman.h>
