@@ -5,8 +5,28 @@
  * call, with nothing left to do after it. */
 #include "access.h"
 
-enum { PROCEED = 0, IS_WRITE = 2, IS_PREFETCH = 8, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16 };
-enum { ONLY_FIRST_BYTE = 1 << 30 }; /* a flag of our own */
+enum { PROCEED = 0, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16, TRACE_PROBES = 4 };
+enum { IS_READ = 1, IS_WRITE = 2, IS_PREFETCH = 8 }; /* an atomic both reads and writes */
+enum { ONLY_FIRST_BYTE = 1 << 30 };                  /* a flag of our own */
+
+#ifdef __CUDACC__
+#define SPECIAL_REGISTER(name)                                                                     \
+    static __device__ __forceinline__ uint32_t name()                                              \
+    {                                                                                              \
+        uint32_t value;                                                                            \
+        asm("mov.u32 %0, %%" #name ";" : "=r"(value));                                             \
+        return value;                                                                              \
+    }
+SPECIAL_REGISTER(dynamic_smem_size)
+SPECIAL_REGISTER(total_smem_size) /* rounded up to the unit that it is allocated in */
+
+static __device__ __forceinline__ uint32_t own_stack_pointer()
+{
+    uint64_t pointer;
+    asm volatile("stacksave.u64 %0;" : "=l"(pointer));
+    return (uint32_t)pointer & WINDOW_MASK;
+}
+#endif
 
 static __device__ __forceinline__ uint64_t load(const uint64_t &value)
 {
@@ -31,29 +51,55 @@ static __device__ __forceinline__ bool unwrap(uint64_t user, const access_kernel
     return user >> 48 == ACCESS_SEAL >> 48;
 }
 
-static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
-                                           uint64_t address, uint32_t size, bool is_write,
-                                           uint32_t space, uint32_t limit)
+/* What a report says besides the place, in one register. */
+static __device__ __forceinline__ uint32_t describe(uint32_t size, uint32_t flags, uint32_t space,
+                                                    access_reason reason)
 {
+    return size << 8 | reason << 3 | space << 1 | (flags & IS_WRITE ? 1 : 0);
+}
+
+static __device__ __forceinline__ uint64_t key_of(uint64_t pc, uint64_t address, uint32_t reason)
+{
+    return (reason == ACCESS_FIRST_IN_REGION ? address / ACCESS_REGION_BYTES : pc) * 8 + reason;
+}
+
+static __device__ __forceinline__ uint32_t place_of(uint64_t key)
+{
+    return (uint32_t)(key >> 3) * 0x9e3779b1 >> 16;
+}
+
+static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
+                                           uint64_t address, uint32_t description, uint32_t limit)
+{
+    uint32_t reason = description >> 3 & 31;
+    uint64_t key = key_of(pc, address, reason);
+    bool is_trace = reason >= ACCESS_FIRST_IN_REGION;
+    volatile uint64_t *traced = &table_of(kernel)->traced[place_of(key) % ACCESS_TRACED];
+    if (is_trace && *traced)
+        return;
     kernel = in_original(kernel);
     access_table *table = table_of(kernel);
-    for (uint32_t probe = 0; probe < ACCESS_SITES; probe++) {
-        access_site *site = &table->sites[(pc / 16 + probe) % ACCESS_SITES];
+    for (uint32_t probe = 0; probe < ACCESS_SITES && !(is_trace && probe == TRACE_PROBES);
+         probe++) {
+        access_site *site =
+            (is_trace ? table->traces : table->sites) + (place_of(key) + probe) % ACCESS_SITES;
         volatile access_site *seen = site;
-        uint64_t owner = seen->pc;
+        uint64_t owner = seen->key;
         if (owner == 0)
-            owner = atomicCAS(&site->pc, 0, pc);
-        if (owner != 0 && owner != pc)
+            owner = atomicCAS(&site->key, 0, key);
+        if (owner != 0 && owner != key)
             continue;
-        if (seen->count < ACCESS_COUNT_LIMIT)
+        if (!is_trace && seen->count < ACCESS_COUNT_LIMIT)
             atomicAdd(&site->count, 1);
         if (owner == 0) {
+            seen->pc = pc;
             seen->kernel = (uint64_t)kernel;
             seen->address = address;
-            seen->size = size;
+            seen->size = description >> 8;
             seen->limit = limit;
-            seen->is_write = is_write;
-            seen->space = space;
+            seen->is_write = description & 1;
+            seen->space = description >> 1 & 3;
+            seen->reason = reason;
             seen->block[0] = blockIdx.x, seen->block[1] = blockIdx.y, seen->block[2] = blockIdx.z;
             seen->thread[0] = threadIdx.x, seen->thread[1] = threadIdx.y,
             seen->thread[2] = threadIdx.z;
@@ -62,12 +108,13 @@ static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t
             *(volatile uint32_t *)&table->has_sites = 1;
             __threadfence_system();
         }
-        /* This access may kill the context, so the first thread's report has to be out before it.
-         */
+        /* This access may kill the context, so the first thread's report must be out before it. */
         for (int spin = 0; !seen->ready && spin < 1000; spin++)
             continue;
-        return;
+        break;
     }
+    if (is_trace)
+        *traced = key;
 }
 
 /* `size` is at most 16, and the access is aligned to it. */
@@ -123,35 +170,64 @@ static __device__ __forceinline__ bool plainly_allowed(const access_kernel *kern
     return (int64_t)address >= (int64_t)bounds.x && (int64_t)address <= (int64_t)(bounds.y - size);
 }
 
+static __device__ __forceinline__ bool misaligned(uint64_t address, uint32_t size)
+{
+    return (uint32_t)address & (size - 1);
+}
+
+/* For an access that leaves its bounds. */
+static __device__ __forceinline__ access_reason reason_for(uint32_t size, uint32_t flags,
+                                                           bool begins_inside)
+{
+    if (size != 4 || !begins_inside || !(flags & IS_READ))
+        return ACCESS_OUT_OF_BOUNDS;
+    return flags & IS_WRITE ? ACCESS_WORD_ATOMIC : ACCESS_WORD_READ;
+}
+
 static __device__ __forceinline__ uint32_t shared_bytes(const access_kernel *kernel)
 {
-    uint32_t dynamic, fixed = __ldg(&kernel->shared_bytes);
-    asm("mov.u32 %0, %%dynamic_smem_size;" : "=r"(dynamic));
+    uint32_t dynamic = dynamic_smem_size(), fixed = __ldg(&kernel->shared_bytes);
     return dynamic ? (fixed + 15) / 16 * 16 + dynamic : fixed;
 }
 
+/* A kernel that the device launches gets its parent's data. Only the hardware knows its size. */
+static __device__ __forceinline__ uint32_t shared_bytes_at(const access_kernel *kernel, uint64_t pc)
+{
+    return pc - load(kernel->pc) < __ldg(&kernel->code_bytes) ? shared_bytes(kernel)
+                                                              : total_smem_size();
+}
+
+static __device__ __noinline__ void look_closer_at_shared(const access_kernel *kernel, uint64_t pc,
+                                                          uint32_t address, uint32_t size,
+                                                          uint32_t flags)
+{
+    if (address + size <= __ldg(&kernel->shared_base) + shared_bytes_at(kernel, pc))
+        return;
+    const access_kernel *original = in_original(kernel);
+    uint32_t base = __ldg(&original->shared_base), limit = shared_bytes_at(original, pc);
+    access_reason reason = reason_for(size, flags, address < base + limit);
+    if (address + size > base + limit)
+        report(kernel, pc, address - base, describe(size, flags, ACCESS_IN_SHARED, reason), limit);
+}
+
 static __device__ __forceinline__ void check_shared(const access_kernel *kernel, uint64_t pc,
-                                                    uint32_t address, uint32_t size, bool is_write)
+                                                    uint32_t address, uint32_t size, uint32_t flags)
 {
     address &= WINDOW_MASK; /* the top byte names a block of the cluster */
-    if (address + size <= __ldg(&kernel->shared_base) + shared_bytes(kernel))
-        return;
-    kernel = in_original(kernel);
-    uint32_t base = __ldg(&kernel->shared_base), limit = shared_bytes(kernel);
-    if (address + size > base + limit)
-        report(kernel, pc, address - base, size, is_write, ACCESS_IN_SHARED, limit);
+    if (address + size > __ldg(&kernel->shared_base) + shared_bytes(kernel))
+        look_closer_at_shared(kernel, pc, address, size, flags);
 }
 
 static __device__ __forceinline__ void check_bulk(const access_kernel *kernel, uint64_t pc,
-                                                  uint64_t address, uint32_t blocks, bool is_write)
+                                                  uint64_t address, uint32_t blocks, uint32_t flags)
 {
     if (!blocks)
         return;
     uint64_t last = address + (blocks - 1) * BULK_BLOCK;
     bool first_is_bad = forbidden(kernel, address, BULK_BLOCK);
     if (first_is_bad || forbidden(kernel, last, BULK_BLOCK))
-        report(kernel, pc, first_is_bad ? address : last, BULK_BLOCK, is_write, ACCESS_IN_GLOBAL,
-               0);
+        report(kernel, pc, first_is_bad ? address : last,
+               describe(BULK_BLOCK, flags, ACCESS_IN_GLOBAL, ACCESS_OUT_OF_BOUNDS), 0);
 }
 
 /* The compiler may widen a load, and then says which bytes it uses. */
@@ -168,8 +244,19 @@ static __device__ __noinline__ int look_closer(const access_kernel *kernel, uint
                                                uint64_t address, uint32_t size, uint32_t flags,
                                                const void *data)
 {
-    if (!(flags & IS_PREFETCH) && forbidden(kernel, address, used_size(size, flags, data)))
-        report(kernel, pc, address, size, flags & IS_WRITE, ACCESS_IN_GLOBAL, 0);
+    const access_table *table = table_of(kernel);
+    access_reason reason;
+    if (flags & IS_PREFETCH)
+        return PROCEED;
+    if (misaligned(address, size))
+        reason = ACCESS_MISALIGNED;
+    else if (forbidden(kernel, address, used_size(size, flags, data)))
+        reason = reason_for(size, flags, !forbidden(kernel, address, 1));
+    else if (address - load(table->arena_start) >= load(table->arena_size))
+        reason = ACCESS_FIRST_IN_REGION;
+    else
+        return PROCEED;
+    report(kernel, pc, address, describe(size, flags, ACCESS_IN_GLOBAL, reason), 0);
     return PROCEED;
 }
 
@@ -179,7 +266,8 @@ PATCH gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t siz
                       const void *data)
 {
     const access_kernel *kernel;
-    if (!unwrap(user, kernel) || plainly_allowed(kernel, address, size))
+    if (!unwrap(user, kernel) ||
+        (plainly_allowed(kernel, address, size) && !misaligned(address, size)))
         return PROCEED;
     return look_closer(kernel, pc, address, size, flags, data);
 }
@@ -188,20 +276,38 @@ PATCH gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t siz
                       const void *data)
 {
     const access_kernel *kernel;
-    if (unwrap(user, kernel))
-        check_shared(kernel, pc, (uint32_t)address, used_size(size, flags, data), flags & IS_WRITE);
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    if (misaligned(address, size))
+        report(kernel, pc, address, describe(size, flags, ACCESS_IN_SHARED, ACCESS_MISALIGNED), 0);
+    else
+        check_shared(kernel, pc, (uint32_t)address, used_size(size, flags, data), flags);
     return PROCEED;
 }
 
-/* The stack grows down from its top. Where it ends is not known: patches run on one of their own.
- */
+/* The stack grows down from its top, and the patches run on one of their own just above that. But
+ * a kernel that uses the device runtime starts higher, and calls the patches on its own stack. So
+ * what lies above a patch's stack pointer may be that kernel's. */
 PATCH gpuguard_local(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                      const void *)
 {
     const access_kernel *kernel;
     uint32_t top = unwrap(user, kernel) ? __ldg(&table_of(kernel)->stack_top) : 0;
-    if (top && (uint32_t)address + (uint64_t)size > top)
-        report(kernel, pc, (uint32_t)address, size, flags & IS_WRITE, ACCESS_IN_LOCAL, 0);
+    if (!top)
+        return PROCEED;
+    uint32_t bytes = __ldg(&kernel->stack_bytes), offset = (uint32_t)address;
+    access_reason reason;
+    if (misaligned(offset, size))
+        reason = ACCESS_MISALIGNED;
+    else if (offset + (uint64_t)size > top &&
+             (offset < own_stack_pointer() || offset > WINDOW_MASK))
+        reason = ACCESS_OUT_OF_BOUNDS;
+    else if (bytes && offset < top - bytes)
+        reason = ACCESS_BELOW_STACK;
+    else
+        return PROCEED;
+    report(kernel, pc, offset, describe(size, flags, ACCESS_IN_LOCAL, reason),
+           reason == ACCESS_BELOW_STACK ? bytes : 0);
     return PROCEED;
 }
 
@@ -227,7 +333,7 @@ PATCH gpuguard_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t 
     const access_kernel *kernel;
     if (unwrap(user, kernel)) {
         check_async_source(kernel, pc, source, size);
-        check_shared(kernel, pc, target, size, true);
+        check_shared(kernel, pc, target, size, IS_WRITE);
     }
     return PROCEED;
 }
@@ -237,8 +343,8 @@ PATCH gpuguard_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint32_t t
 {
     const access_kernel *kernel;
     if (unwrap(user, kernel)) {
-        check_bulk(kernel, pc, source, data & 0xffff, false);
-        check_shared(kernel, pc, target, (data & 0xffff) * BULK_BLOCK, true);
+        check_bulk(kernel, pc, source, data & 0xffff, IS_READ);
+        check_shared(kernel, pc, target, (data & 0xffff) * BULK_BLOCK, IS_WRITE);
     }
     return PROCEED;
 }
@@ -248,8 +354,8 @@ PATCH gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t 
 {
     const access_kernel *kernel;
     if (unwrap(user, kernel)) {
-        check_bulk(kernel, pc, target, blocks, true);
-        check_shared(kernel, pc, source, blocks * BULK_BLOCK, false);
+        check_bulk(kernel, pc, target, blocks, IS_WRITE);
+        check_shared(kernel, pc, source, blocks * BULK_BLOCK, IS_READ);
     }
     return PROCEED;
 }

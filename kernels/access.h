@@ -22,24 +22,41 @@ enum {
     ACCESS_WAYS = 8,
     ACCESS_SITES = 256,
     ACCESS_KERNELS = 1 << 15,
+    ACCESS_TRACED = 1 << 14,
+    ACCESS_REGION_BYTES = 2 << 20,
     ACCESS_COUNT_LIMIT = 1 << 16, /* for one instruction in one launch */
     ACCESS_NULL_BYTES = 1 << 16,
 };
 
 enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
 
+/* Why a patch wrote an access down. The host decides whether it is a finding. */
+enum access_reason {
+    ACCESS_OUT_OF_BOUNDS,
+    ACCESS_MISALIGNED,
+    /* An atomic on 8 or 16 bits reads the enclosing word and then swaps it. These two begin inside
+     * the bounds and end outside. */
+    ACCESS_WORD_READ,
+    ACCESS_WORD_ATOMIC,
+    /* The rest are traces: perhaps correct, written once, and of use only if the context dies. */
+    ACCESS_FIRST_IN_REGION, /* outside the arena, where a host pointer looks like any other */
+    ACCESS_BELOW_STACK,
+    ACCESS_REASONS
+};
+
 /* What may be touched in one unit of the arena. */
 struct access_bounds {
     uint64_t begin, end;
 };
 
-/* The first bad access of one instruction. */
+/* The first access of one instruction for one reason. */
 struct access_site {
-    unsigned long long pc; /* 0 while the entry is free */
-    uint64_t kernel;       /* the address of its access_kernel in the original */
+    unsigned long long key; /* 0 while the entry is free */
+    uint64_t pc;
+    uint64_t kernel; /* the address of its access_kernel in the original */
     uint64_t address;
     uint32_t size, limit;
-    uint32_t is_write, space;
+    uint32_t is_write, space, reason;
     uint32_t block[3], thread[3];
     uint32_t count;
     uint32_t ready; /* written last */
@@ -51,6 +68,9 @@ struct access_site {
 struct access_kernel {
     uint32_t shared_base;  /* where the program's shared memory starts in the window */
     uint32_t shared_bytes; /* static */
+    uint32_t stack_bytes;  /* for each thread; 0 if not known */
+    uint32_t code_bytes;   /* from `pc` on. Code elsewhere may be a child kernel's */
+    uint64_t pc;
 };
 
 struct access_table {
@@ -62,10 +82,11 @@ struct access_table {
     uint64_t padding[2];
     struct access_kernel kernels[ACCESS_KERNELS];
     struct access_bounds units[ACCESS_UNITS];
+    uint64_t traced[ACCESS_TRACED]; /* not 0 once a trace with this hash has been written */
     /* A hash table of the pages with forbidden bytes, and a bit for each of their bytes. */
     uint64_t pages[ACCESS_BUCKETS * ACCESS_WAYS];
     uint32_t poison[ACCESS_BUCKETS * ACCESS_WAYS][ACCESS_PAGE_BYTES / 32];
-    struct access_site sites[ACCESS_SITES];
+    struct access_site sites[ACCESS_SITES], traces[ACCESS_SITES];
 };
 
 /* The first of the ways that can hold a page. Neighbouring pages never share them. */

@@ -4,28 +4,23 @@
 static __device__ unsigned finished_blocks[CANARY_LANES];
 static __device__ unsigned damage_count;
 
-static __device__ uint8_t canary_byte(uint64_t address)
-{
-    return (uint8_t)(CANARY_WORD >> (address % 8 * 8));
-}
-
 /* Arms or checks this thread's share of [begin, end): whole words, or bytes at a ragged edge. */
-static __device__ bool visit(uint64_t begin, uint64_t end, bool arm)
+static __device__ bool visit(uint64_t begin, uint64_t end, uint64_t canary, bool arm)
 {
     bool damaged = false;
     for (uint64_t word = begin / 8 * 8 + threadIdx.x * 8; word < end; word += blockDim.x * 8) {
         if (word >= begin && word + 8 <= end) {
             if (arm)
-                *(uint64_t *)word = CANARY_WORD;
+                *(uint64_t *)word = canary;
             else
-                damaged |= *(const uint64_t *)word != CANARY_WORD;
+                damaged |= *(const uint64_t *)word != canary;
             continue;
         }
         for (uint64_t at = word < begin ? begin : word; at < word + 8 && at < end; at++) {
             if (arm)
-                *(uint8_t *)at = canary_byte(at);
+                *(uint8_t *)at = canary_byte(canary, at);
             else
-                damaged |= *(const uint8_t *)at != canary_byte(at);
+                damaged |= *(const uint8_t *)at != canary_byte(canary, at);
         }
     }
     return damaged;
@@ -35,16 +30,21 @@ static __device__ bool visit(uint64_t begin, uint64_t end, bool arm)
 static __device__ void report(const canary_launch &launch, const canary_task &task, uint64_t begin,
                               uint64_t end)
 {
-    uint64_t first = 0, last = 0;
+    uint64_t canary = canary_word(task.pattern), first = 0, last = 0;
+    bool was_nan = false; /* the last change looks like the end of a NaN */
     for (uint64_t at = begin; at < end; at++) {
-        if (*(const uint8_t *)at != canary_byte(at)) {
-            *(uint8_t *)at = canary_byte(at);
+        uint8_t found = *(const uint8_t *)at;
+        if (found != canary_byte(canary, at)) {
+            *(uint8_t *)at = canary_byte(canary, at);
+            was_nan = first && at % 2 == 0 && found >= 0x80 && task.size % 2 == 0;
             first = first ? first : at;
             last = at;
         }
     }
     if (!first)
         return;
+    /* A NaN ends in the same byte as the canary that it was written over. */
+    last += was_nan && last + 1 < end;
     unsigned position = atomicAdd(&damage_count, 1);
     volatile canary_damage *damage =
         &((canary_mailbox *)launch.mailbox)->damages[position % CANARY_DAMAGES];
@@ -74,8 +74,9 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
         const canary_task task = launch.tasks[blockIdx.x];
         bool arm = task.address & CANARY_ARM;
         uint64_t begin = task.address & ~CANARY_ARM, end = begin + task.size;
-        bool damaged = visit(begin - task.front, begin, arm);
-        damaged |= visit(end, end + task.back, arm);
+        uint64_t canary = canary_word(task.pattern);
+        bool damaged = visit(begin - task.front, begin, canary, arm);
+        damaged |= visit(end, end + task.back, canary, arm);
         if (__syncthreads_or(damaged) && threadIdx.x == 0 && !after_fault(launch)) {
             report(launch, task, begin - task.front, begin);
             report(launch, task, end, end + task.back);

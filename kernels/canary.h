@@ -22,8 +22,9 @@ enum {
 /* The canaries are the `front` bytes before a buffer and the `back` bytes after it. */
 struct canary_task {
     uint64_t address;
-    uint64_t size;
-    uint64_t owner; /* these two are the host's own, and come back with a damage report */
+    uint64_t size : 43;
+    uint64_t pattern : 21; /* for canary_word */
+    uint64_t owner;        /* these two are the host's own, and come back with a damage report */
     uint32_t since;
     uint16_t front;
     uint16_t back;
@@ -60,6 +61,29 @@ struct canary_launch {
     struct canary_task tasks[CANARY_TASKS];
 };
 
-/* A canary byte depends on its address, so that a copied neighbour does not pass for it. Its values
- * avoid 0x00, 0xff, ASCII and the top bytes of everyday floats, so damage spans the whole store. */
-#define CANARY_WORD UINT64_C(0xd9e3a597ed8bd3a9)
+#ifdef __CUDACC__
+#define CANARY_FUNCTION static __host__ __device__ inline
+#else
+#define CANARY_FUNCTION static inline
+#endif
+
+enum { CANARY_PATTERNS = 113 * 112 * 113 };
+
+/* The 8 bytes that a canary repeats, which differ for each pattern below CANARY_PATTERNS. So an
+ * overrun that copies one buffer's canary onto another's still shows.
+ *
+ * Every odd byte is 0x7f and every even one is from 0x81 to 0xfe. That makes any aligned fp16,
+ * bf16, fp32 or fp64 a NaN, but never the NaN that arithmetic gives. The even bytes vary within a
+ * pattern too, so that a canary does not pass for its own neighbour. */
+CANARY_FUNCTION uint64_t canary_word(uint32_t pattern)
+{
+    uint32_t step = 1 + pattern / 113 % 112;
+    uint64_t first = pattern % 113, second = (first + step) % 113;
+    uint64_t third = (second + step + pattern / (113 * 112)) % 113, fourth = pattern % 13;
+    return UINT64_C(0x7ff27f817f817f81) + (first | second << 16 | third << 32 | fourth << 48);
+}
+
+CANARY_FUNCTION uint8_t canary_byte(uint64_t word, uint64_t address)
+{
+    return (uint8_t)(word >> (address % 8 * 8));
+}

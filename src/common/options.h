@@ -9,6 +9,7 @@ enum { MODE_SYNC, MODE_FAST };
 enum { WATCH_AUTO, WATCH_SHIM, WATCH_CUPTI };
 enum { GUARD_END, GUARD_FRONT };
 enum { POOLS_SPLIT, POOLS_KEEP };
+enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
 
 /* The exit status when gpuguard itself failed or was misused. */

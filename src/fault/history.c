@@ -3,6 +3,7 @@
 
 #include "driver/platform.h"
 #include "heap/block.h"
+#include "heap/busy.h"
 
 #include <string.h>
 
@@ -77,36 +78,49 @@ static void find_buffers(struct launch *launch)
     }
 }
 
-void history_describe(struct launch *launch, const struct launch_call *call, struct kernel *kernel)
+void history_describe(struct launch *launch, const struct launch_call *call, struct kernel *kernel,
+                      void *space)
 {
-    /* Each word of the arguments gives at most one buffer. */
-    uint64_t bytes = round_up(kernel->parameter_bytes, 8);
-    if (stored % STORAGE_BYTES + 2 * bytes > STORAGE_BYTES)
-        stored = round_up(stored, STORAGE_BYTES);
-    unsigned char *space = storage + stored % STORAGE_BYTES;
     *launch = (struct launch){
         .api = call->api,
         .kernel = kernel,
         .shared_bytes = call->shared_bytes,
-        .position = stored,
         .arguments = space,
-        .buffers = (struct allocation **)(space + bytes),
+        .buffers = (struct allocation **)space + history_words(kernel) / 2,
     };
     memcpy(launch->grid, call->grid, sizeof launch->grid);
     memcpy(launch->block, call->block, sizeof launch->block);
     copy_arguments(launch, call);
     find_buffers(launch);
-    stored += bytes + launch->buffer_count * sizeof *launch->buffers;
+}
+
+static void *store(const void *bytes, size_t size)
+{
+    void *place = storage + stored % STORAGE_BYTES;
+    stored += round_up(size, 8);
+    return size ? memcpy(place, bytes, size) : place;
+}
+
+static void keep(const struct launch *launch)
+{
+    size_t buffer_bytes = launch->buffer_count * sizeof *launch->buffers;
+    if (stored % STORAGE_BYTES + round_up(launch->argument_bytes, 8) + buffer_bytes > STORAGE_BYTES)
+        stored = round_up(stored, STORAGE_BYTES);
+    struct launch *kept = &launches[launch->id % HISTORY_LENGTH];
+    *kept = *launch;
+    kept->position = stored;
+    kept->arguments = store(launch->arguments, launch->argument_bytes);
+    kept->buffers = store(launch->buffers, buffer_bytes);
 }
 
 void history_add(struct launch *launch, struct lane *lane)
 {
     launch->id = ++state.clock;
-    launch->fence = fence_next(lane);
+    launch->fence = busy_add_work(lane);
     launch->stream_id = lane->stream_id;
     if (lane->unchecked++ == 0)
         lane->first_unchecked = launch->id;
-    launches[launch->id % HISTORY_LENGTH] = *launch;
+    keep(launch);
     prefetch(&launches[(launch->id + 1) % HISTORY_LENGTH], sizeof *launch);
     prefetch(storage + least(stored % STORAGE_BYTES, STORAGE_BYTES - KIB), KIB);
 }

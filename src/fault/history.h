@@ -40,11 +40,18 @@ struct launch {
                            */
 };
 
-/* Fills in all but the id, the fence and the stack. The arguments and buffers are in storage that
- * later launches overwrite. */
-void history_describe(struct launch *launch, const struct launch_call *call, struct kernel *kernel);
+/* The words that a description takes: the arguments, and at most one buffer for each of theirs. */
+static inline size_t history_words(const struct kernel *kernel)
+{
+    return 2 * ((size_t)kernel->parameter_bytes / 8 + 1);
+}
 
-/* Numbers the launch, and places it at this point of the lane. */
+/* Fills in all but the id, the fence and the stack. The arguments and buffers go in `space`, the
+ * caller's own history_words. */
+void history_describe(struct launch *launch, const struct launch_call *call, struct kernel *kernel,
+                      void *space);
+
+/* Numbers the launch, places it at this point of the lane, and keeps a copy. */
 void history_add(struct launch *launch, struct lane *lane);
 void history_void(uint64_t id);
 

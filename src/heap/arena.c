@@ -2,9 +2,11 @@
 #include "heap/arena.h"
 
 #include "heap/bounds.h"
+#include "heap/busy.h"
 #include "journal/journal.h"
 #include "journal/slab.h"
 
+#include <sys/resource.h>
 #include <utlist.h>
 
 /* A slot is a whole number of units. An odd number of pages in a unit keeps a wild offset that is a
@@ -12,11 +14,19 @@
 #define UNIT (257 * ARENA_PAGE)
 #define LEAST_GAP (256 * MIB)
 #define LARGEST_ARENA (32768 * GIB)
+enum { LIMIT_SHARE = 16 };
 _Static_assert(UNIT == ACCESS_UNIT_BYTES && LARGEST_ARENA / UNIT <= ACCESS_UNITS, "see access.h");
 
 static uint64_t arena_start, unit_count, cursor, mapped_units;
 static struct slot **units;
 static struct slot *doomed;
+
+uint64_t arena_address_budget(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_AS, &limit);
+    return limit.rlim_cur == RLIM_INFINITY ? UINT64_MAX : limit.rlim_cur / LIMIT_SHARE;
+}
 
 static void reserve(void)
 {
@@ -24,7 +34,11 @@ static void reserve(void)
     if (tried)
         return;
     tried = true;
-    for (uint64_t size = LARGEST_ARENA; size >= 4 * GIB; size /= 2) {
+    uint64_t largest = least(LARGEST_ARENA, arena_address_budget());
+    if (largest < LARGEST_ARENA)
+        journal_note("Address space is limited (ulimit -v), so guard pages got only 1/%d of it.",
+                     LIMIT_SHARE);
+    for (uint64_t size = largest / UNIT * UNIT; size >= 2 * UNIT; size = size / 2 / UNIT * UNIT) {
         CUdeviceptr start;
         if (driver.cuMemAddressReserve(&start, size, ARENA_PAGE, 0, 0) == CUDA_SUCCESS) {
             arena_start = round_up(start, UNIT);
@@ -137,7 +151,7 @@ void arena_collect(void)
 {
     struct slot *slot, *next;
     DL_FOREACH_SAFE (doomed, slot, next) {
-        if (fence_passed(slot->freed)) {
+        if (busy_free_passed(slot->freed, slot->free_serial)) {
             DL_DELETE(doomed, slot);
             arena_unmap(slot);
         }

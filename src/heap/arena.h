@@ -9,6 +9,9 @@
 
 #define ARENA_PAGE (2 * MIB)
 
+/* The address space that gaps may take: a small share of the process's limit, or UINT64_MAX. */
+uint64_t arena_address_budget(void);
+
 /* Maps all of `memory` between unmapped gaps, for the device and its `peers`. NULL on failure. */
 struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int device,
                        uint64_t peers);

@@ -1,6 +1,7 @@
 /* A block is the memory behind one buffer, with its canaries. */
 #include "heap/block.h"
 
+#include "heap/busy.h"
 #include "heap/packed.h"
 #include "journal/journal.h"
 #include "journal/slab.h"
@@ -60,11 +61,19 @@ static bool map_inner(struct block *block, uint64_t bytes)
     return false;
 }
 
+struct block *block_new(enum block_kind kind, struct device *device)
+{
+    static uint32_t pattern;
+    struct block *block = slab_take(sizeof *block);
+    block->kind = kind;
+    block->device = device;
+    block->pattern = pattern = (pattern + 1) % CANARY_PATTERNS;
+    return block;
+}
+
 struct block *block_create_guarded(struct device *device, struct layout layout)
 {
-    struct block *block = slab_take(sizeof *block);
-    block->kind = BLOCK_GUARDED;
-    block->device = device;
+    struct block *block = block_new(BLOCK_GUARDED, device);
     block->layout.bytes = layout.bytes;
     if (block_create_memory(device, layout.bytes, &block->memory) == CUDA_SUCCESS) {
         if (map_inner(block, layout.bytes))
@@ -127,6 +136,27 @@ void block_doom_view(struct slot *view)
     arena_doom(view);
 }
 
+bool block_vacated_for(const struct block *block, const struct lane *lane)
+{
+    return (lane && block->freed.lane == lane) ||
+           busy_free_passed(block->freed, block->free_serial);
+}
+
+void block_set_overdue(struct block *block)
+{
+    if (block->owes_check && !block->overdue_prev)
+        DL_APPEND2(block->device->overdue, block, overdue_prev, overdue_next);
+}
+
+void block_set_checked(struct block *block)
+{
+    if (block->owes_check && block->overdue_prev) {
+        DL_DELETE2(block->device->overdue, block, overdue_prev, overdue_next);
+        block->overdue_prev = NULL;
+    }
+    block->owes_check = false;
+}
+
 void block_evict(struct block *block)
 {
     if (block->tenant) {
@@ -139,7 +169,10 @@ void block_evict(struct block *block)
 
 void block_destroy(struct block *block)
 {
-    block_evict(block);
+    if (block->owes_check)
+        block_set_overdue(block);
+    else
+        block_evict(block);
     block_cancel_arming(block);
     for (size_t i = 0; i < BLOCK_VIEWS; i++) {
         if (block->views[i])
@@ -150,6 +183,7 @@ void block_destroy(struct block *block)
 
 static void release(struct block *block)
 {
+    block_evict(block);
     if (block->kind == BLOCK_GUARDED) {
         driver.cuMemUnmap(block->inner, block->layout.bytes);
         driver.cuMemAddressFree(block->inner, block->layout.bytes);
@@ -165,7 +199,8 @@ void block_collect(void)
     arena_collect();
     struct block *block, *next;
     DL_FOREACH_SAFE (dying, block, next) {
-        if (fence_passed(block->freed) && fence_set_precedes(&block->checks, NULL)) {
+        if (!block->owes_check && block_vacated_for(block, NULL) &&
+            fence_set_precedes(&block->checks, NULL)) {
             DL_DELETE(dying, block);
             release(block);
         }

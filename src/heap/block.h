@@ -24,9 +24,10 @@ struct layout {
 /* Each group fills a cache line, and a launch reads the first three. */
 struct block {
     enum block_kind kind;
-    bool armed;    /* the canaries are in place for every stream */
-    bool exported; /* another process may have it mapped */
-    uint8_t turn;  /* of the views */
+    bool armed;      /* the canaries are in place for every stream */
+    bool exported;   /* another process may have it mapped */
+    uint8_t turn;    /* of the views */
+    bool owes_check; /* its buffer has been freed, and the canaries not checked since */
     struct device *device;
     struct layout layout;
     CUdeviceptr inner; /* where the canary kernel sees it */
@@ -37,13 +38,14 @@ struct block {
     struct lane *due_on;       /* the lane whose window holds it */
     uint64_t flush;            /* the last flush that checked it */
     uint64_t clean;            /* launches up to this one have been checked */
-    uint64_t cached_at_bytes;
+    uint32_t pattern;          /* of its canaries; no other block has the same */
 
     struct fence_set checks; /* canary launches that use it */
 
     struct slot *views[BLOCK_VIEWS];
-    struct fence freed; /* the previous tenant's work ends here */
-    uint64_t cached_at_time;
+    struct fence freed;   /* the previous tenant's work ends here */
+    uint64_t free_serial; /* and in other streams here; see busy.h */
+    uint64_t cached_at_bytes, cached_at_time;
     struct block *prev, *next;
 
     struct cache_place {
@@ -51,6 +53,7 @@ struct block {
         struct block *prev, *next;
     } same_layout, same_bytes;
     struct block *unarmed_prev, *unarmed_next;
+    struct block *overdue_prev, *overdue_next;
 
     struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
     CUmemGenericAllocationHandle memory;
@@ -67,6 +70,9 @@ struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page);
 
 /* The same in a block of `bytes`, which may be more than it needs. */
 struct layout layout_stretched(struct layout layout, uint64_t bytes);
+
+/* A block with no memory yet. */
+struct block *block_new(enum block_kind kind, struct device *device);
 
 /* NULL if the device has no memory for it. */
 struct block *block_create_guarded(struct device *device, struct layout layout);
@@ -87,9 +93,18 @@ struct slot *block_next_view(struct block *block, uint64_t peers);
 /* Makes sure that a freed buffer's address will fault. Does nothing unless it is a guarded view. */
 void block_doom_view(struct slot *view);
 
+/* Whether the last tenant's work is over, for work that is queued on `lane` (NULL: anywhere). */
+bool block_vacated_for(const struct block *block, const struct lane *lane);
+
+/* A block that owes a check is neither reused nor released. Usually the stream that freed it makes
+ * the check. Where that may not happen, the block is overdue, and gpuguard's own stream does. */
+void block_set_overdue(struct block *block);
+void block_set_checked(struct block *block);
+
 /* Ends the tenant's claim on the canaries. */
 void block_evict(struct block *block);
 
-/* Frees the block in a later block_collect, once the device has finished with it. */
+/* Frees the block in a later block_collect, once the device has finished with it and it owes no
+ * check. */
 void block_destroy(struct block *block);
 void block_collect(void);

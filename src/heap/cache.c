@@ -122,15 +122,15 @@ static bool reachable(const struct block *block)
     return block->chunk->context->handle == current;
 }
 
-/* A plain marker can pass the free while the check of the last tenant is still to be queued. */
+/* A check that is due in the new buffer's own lane can be queued before the block changes hands. */
 static bool due_elsewhere(const struct block *block, const struct lane *lane)
 {
-    return block->due_on && block->due_on != lane && block->clean != state.clock;
+    return block->owes_check && (!lane || block->due_on != lane);
 }
 
 static bool available(const struct block *block, const struct lane *lane)
 {
-    return !quarantined(block) && fence_precedes(block->freed, lane) &&
+    return !quarantined(block) && block_vacated_for(block, lane) &&
            fence_set_precedes(&block->checks, lane) && !due_elsewhere(block, lane) &&
            reachable(block);
 }
@@ -158,7 +158,7 @@ struct block *cache_choose(struct device *device, enum block_kind kind, struct l
     struct bucket *bucket = bucket_for(by_layout(device, kind, layout, lane), false);
     struct block *block = bucket ? bucket->blocks : NULL;
     prefetch(block, BLOCK_CACHE_BYTES);
-    if (block && !quarantined(block) && reachable(block))
+    if (block && !quarantined(block) && !due_elsewhere(block, lane) && reachable(block))
         return block;
 
     bool large = layout.bytes > WORTH_REARMING;
@@ -189,7 +189,7 @@ static struct block *victim(const struct device *device, uint64_t wanted)
     uint64_t now = clock_coarse();
     struct block *block, *best = NULL;
     DL_FOREACH (device->cached, block) {
-        if (!fence_passed(block->freed) || due_elsewhere(block, NULL))
+        if (block->owes_check || !block_vacated_for(block, NULL))
             continue;
         if (now - block->cached_at_time > STALE_AFTER)
             return block;

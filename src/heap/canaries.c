@@ -8,13 +8,18 @@
 /* How many blocks that are not yet free for this lane a launch looks at. */
 enum { SKIP_LIMIT = 64 };
 
-static bool visible_from(const struct block *block, const struct lane *lane)
+static bool visible_in(const struct block *block, const struct context *context)
 {
     if (block->kind == BLOCK_PINNED)
         return true;
     if (block->chunk && block->chunk->context)
-        return block->chunk->context == lane->context;
-    return block->device == lane->context->device;
+        return block->chunk->context == context;
+    return block->device == context->device;
+}
+
+static bool visible_from(const struct block *block, const struct lane *lane)
+{
+    return visible_in(block, lane->context);
 }
 
 static bool armed_for(struct block *block, const struct lane *lane)
@@ -41,6 +46,7 @@ struct canary_task canaries_task(const struct allocation *allocation, uint64_t s
     return (struct canary_task){
         .address = block->inner + block->layout.offset,
         .size = block->layout.size,
+        .pattern = block->pattern,
         .owner = (uintptr_t)allocation,
         .since = (uint32_t)since,
         .front = block->layout.front,
@@ -55,6 +61,52 @@ void canaries_request(struct lane *lane, struct allocation *allocation)
         lane->window_size < LANE_WINDOW) {
         block->due_on = lane;
         lane->window[lane->window_size++] = allocation;
+    }
+}
+
+void canaries_request_last(struct lane *lane, struct allocation *allocation)
+{
+    struct block *block = allocation->block;
+    bool written = block->armed || block->arming.fences[0].lane;
+    if (!written || !(block->layout.front || block->layout.back) ||
+        (block->clean == state.clock && !block->exported))
+        return;
+    block->owes_check = true;
+    if (lane)
+        canaries_request(lane, allocation);
+    if (!lane || block->due_on != lane)
+        block_set_overdue(block);
+}
+
+static bool can_ever_be_checked(const struct block *block)
+{
+    for (const struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && context->canary_kernel && !context->no_canaries &&
+            visible_in(block, context))
+            return true;
+    }
+    return false;
+}
+
+bool canaries_overdue(const struct context *context)
+{
+    bool ready = false;
+    struct block *block, *next;
+    DL_FOREACH_SAFE2 (context->device->overdue, block, next, overdue_next) {
+        if (can_ever_be_checked(block))
+            ready |= visible_in(block, context) && block_vacated_for(block, NULL);
+        else
+            block_set_checked(block);
+    }
+    return ready;
+}
+
+void canaries_request_overdue(struct lane *lane)
+{
+    struct block *block;
+    DL_FOREACH2 (lane->context->device->overdue, block, overdue_next) {
+        if (block_vacated_for(block, NULL) && fence_set_precedes(&block->checks, lane))
+            canaries_request(lane, block->tenant);
     }
 }
 
@@ -76,7 +128,7 @@ void canaries_request_argument(struct lane *lane, struct allocation *allocation)
 static bool may_arm(const struct block *block, const struct lane *lane)
 {
     bool begun = block->arming.fences[0].lane != NULL;
-    return block->tenant && visible_from(block, lane) && fence_precedes(block->freed, lane) &&
+    return block->tenant && visible_from(block, lane) && block_vacated_for(block, lane) &&
            (begun || fence_set_precedes(&block->checks, lane));
 }
 
@@ -125,13 +177,19 @@ static void add_check(struct flush *flush, struct allocation *allocation)
 {
     struct lane *lane = flush->lane;
     struct block *block = allocation->block;
-    if (!canaries_ready(lane, allocation) || block->flush == flush->serial ||
-        !fence_set_add(&block->checks, (struct fence){lane, lane->issued + 1}))
+    if (!block || block->flush == flush->serial)
         return;
+    if (!canaries_ready(lane, allocation) ||
+        !fence_set_add(&block->checks, (struct fence){lane, lane->issued + 1})) {
+        block_set_overdue(block);
+        return;
+    }
     block->flush = flush->serial;
     flush->launch.tasks[flush->launch.count++] = canaries_task(block->tenant, block->clean);
     if (fence_precedes(block->user, lane))
         block->clean = state.clock;
+    if (block->owes_check && fence_precedes(block->freed, lane))
+        block_set_checked(block);
 }
 
 /* A buffer that another stream is working on is left to that stream, which knows whom to blame.

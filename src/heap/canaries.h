@@ -18,7 +18,17 @@ union canaries_tag {
 /* Puts the buffer in the lane's window, to be checked by the next flush. */
 void canaries_request(struct lane *lane, struct allocation *allocation);
 
-/* The same for an argument of the launch that is about to be queued. */
+/* The buffer is being freed in `lane`, or with NULL in no stream. If its canaries can have changed,
+ * its block owes a check from now on. */
+void canaries_request_last(struct lane *lane, struct allocation *allocation);
+
+/* Whether the context could check an overdue block now. Lets off those that none ever can. */
+bool canaries_overdue(const struct context *context);
+
+/* Puts as many of them as fit in the window of gpuguard's own lane. */
+void canaries_request_overdue(struct lane *lane);
+
+/* Like canaries_request, for an argument of the launch that is about to be queued. */
 void canaries_request_argument(struct lane *lane, struct allocation *allocation);
 
 /* Whether the buffer has canaries that are in place for work queued on the lane now. */

@@ -19,6 +19,8 @@ struct device {
     struct allocation *turn;   /* and the next whose canaries are due */
     uint64_t live_count;
     struct block *unarmed;             /* blocks whose canaries have yet to be written */
+    struct block *overdue;             /* freed blocks whose check no stream is sure to make */
+    struct lane *busy;                 /* streams that may have unfinished work */
     struct block *cached;              /* free blocks, longest idle first */
     uint64_t live_bytes, cached_bytes; /* in blocks */
     uint64_t needed_bytes, peak_bytes; /* in blocks, were none of them larger than it has to be */

@@ -26,8 +26,8 @@ static void add(const struct allocation *outer, struct layout layout, uint64_t a
     struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){address, layout.bytes, address, layout.bytes, .mapped = true};
     shadow_insert(SHADOW_DECLARED, slot);
-    struct block *block = slab_take(sizeof *block);
-    *block = (struct block){BLOCK_DECLARED, .device = outer->device, .inner = address};
+    struct block *block = block_new(BLOCK_DECLARED, outer->device);
+    block->inner = address;
     block->freed = fence_next(lane);
     block_set_layout(block, layout);
     heap_occupy(block, slot,

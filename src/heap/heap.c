@@ -2,6 +2,7 @@
 #include "heap/heap.h"
 
 #include "heap/bounds.h"
+#include "heap/busy.h"
 #include "heap/cache.h"
 #include "heap/canaries.h"
 #include "heap/declared.h"
@@ -19,6 +20,7 @@
 /* Unmapping and the new view that it makes necessary cost up to 0.4 ms beside running kernels. */
 static struct allowance prompt_unmaps = {.burst = 1024, .interval = 100 * MILLISECONDS};
 static uint64_t held_frees;
+static bool freed_but_mapped;
 
 struct allocation *heap_occupy(struct block *block, struct slot *slot,
                                struct record_allocation facts)
@@ -69,7 +71,7 @@ static struct block *reuse_block(const struct heap_request *request, enum block_
     /* A graph runs in any stream, and --thorough sees a change of bounds at once. */
     struct lane *lane = request->keeper || bounds_table ? NULL : request->lane;
     struct block *block = cache_choose(request->device, kind, layout, lane);
-    if (block && lane && block->due_on == lane && block->clean != state.clock) {
+    if (block && lane && block->owes_check) {
         state_unlock();
         pthread_mutex_lock(&lane->order);
         canaries_flush(lane, 0);
@@ -77,8 +79,9 @@ static struct block *reuse_block(const struct heap_request *request, enum block_
         state_lock();
         block = cache_choose(request->device, kind, layout, lane);
     }
-    if (block)
-        cache_remove(block);
+    if (!block || block->owes_check)
+        return NULL;
+    cache_remove(block);
     return block;
 }
 
@@ -174,6 +177,8 @@ static void free_block(struct allocation *allocation, struct fence after, bool h
     struct block *block = allocation->block;
     account(allocation, false);
     block->freed = allocation->slot->freed = after;
+    block->free_serial = allocation->slot->free_serial =
+        after.lane && state.pools_split ? busy_count_free() : 0;
     if (!after.lane || held)
         block_doom_view(allocation->slot);
     if (!after.lane && block->kind == BLOCK_PACKED)
@@ -209,15 +214,20 @@ void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32
     state_lock();
     struct block *block = allocation->block;
     bool must_flush = block->exported || held_by_graph(allocation);
-    if (block->clean != state.clock)
-        canaries_request(lane, allocation);
-    if (block->kind == BLOCK_GUARDED && allowance_take(&prompt_unmaps, 1))
+    canaries_request_last(lane, allocation);
+    if (block->kind == BLOCK_GUARDED &&
+        (settings.unmap == UNMAP_PROMPT || allowance_take(&prompt_unmaps, 1)))
         must_flush = true;
+    struct slot *slot = allocation->slot;
+    bool stays_mapped = block->kind == BLOCK_GUARDED && !must_flush;
     /* No other thread can queue the marker that would let a large block go. */
     bool must_mark = lane->key.thread && block->layout.bytes > ARENA_PAGE;
     heap_free(allocation, fence_next(lane), ALLOCATION_FREED, stack);
     if (must_flush)
-        block_doom_view(allocation->slot);
+        block_doom_view(slot);
+    if (stays_mapped && bounds_table && !busy_any(allocation->device))
+        bounds_allow(slot, 0, 0);
+    freed_but_mapped |= stays_mapped;
     must_flush |= must_mark || lane->window_size >= 2 * CANARY_TASKS;
     state_unlock();
 
@@ -272,6 +282,7 @@ void heap_end_context(struct context *context, uint32_t stack)
     pool_forget_current();
     keeper_collect();
     cache_trim(device, 0);
+    canaries_overdue(context);
     block_collect();
     packed_forget(context);
     state_unlock();
@@ -300,6 +311,11 @@ void heap_collect(uint64_t age)
     for (struct context *context = contexts; context; context = context->next)
         cache_trim(context->device, age);
     block_collect();
+}
+
+bool heap_unmaps_late(void)
+{
+    return freed_but_mapped || arena_doomed_fence().lane;
 }
 
 uint64_t heap_held_frees(void)

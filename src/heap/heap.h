@@ -47,5 +47,8 @@ void heap_update_peers(struct device *device);
 /* Unmaps and releases what the device has finished with, and blocks idle for `age` nanoseconds. */
 void heap_collect(uint64_t age);
 
+/* Whether a freed buffer is still mapped, or one has ever been left so. */
+bool heap_unmaps_late(void);
+
 /* Rises whenever a buffer that a graph points to is freed. */
 uint64_t heap_held_frees(void);

@@ -1,6 +1,7 @@
 /* Keeps the buffers that are made or freed inside a graph for as long as the graph can run. */
 #include "heap/keeper.h"
 
+#include "heap/canaries.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
@@ -141,10 +142,13 @@ static void let_go(struct allocation *allocation)
     if (--allocation->keepers > 0 || !(allocation->given_up || reset))
         return;
     enum allocation_state how = allocation->given_up ? ALLOCATION_FREED : ALLOCATION_RESET;
-    if (allocation->slot)
-        heap_free(allocation, allocation->slot->freed, how, allocation->given_up_at);
-    else
+    if (!allocation->slot) {
         shadow_mark_freed(allocation, how, allocation->given_up_at);
+        return;
+    }
+    if (!reset && allocation->block && allocation->block->kind <= BLOCK_PACKED)
+        canaries_request_last(NULL, allocation);
+    heap_free(allocation, allocation->slot->freed, how, allocation->given_up_at);
 }
 
 void keeper_collect(void)

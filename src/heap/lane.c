@@ -298,19 +298,24 @@ bool fence_passed(struct fence fence)
            lane_marker(fence.lane) >= fence.marker || fence.lane->context->ended;
 }
 
+CUresult lane_ask_driver(const struct lane *lane)
+{
+    bool entered = context_enter(lane->context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    CUresult result = driver.cuStreamQuery(lane->key.stream);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    return result;
+}
+
 CUresult lane_query(struct lane *lane)
 {
     if (pthread_mutex_trylock(&lane->order) != 0)
         return CUDA_ERROR_NOT_READY;
     struct fence last = {lane, lane->issued};
     CUresult result = fence_passed(last) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
-    if (lane_usable(lane)) {
-        bool entered = context_enter(lane->context);
-        CUstreamCaptureMode mode = driver_relax_capture_mode();
-        result = driver.cuStreamQuery(lane->key.stream);
-        driver_restore_capture_mode(mode);
-        context_leave(entered);
-    }
+    if (lane_usable(lane))
+        result = lane_ask_driver(lane);
     pthread_mutex_unlock(&lane->order);
     return result;
 }

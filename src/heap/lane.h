@@ -30,10 +30,12 @@ struct lane {
     struct lane_key key;
     uint64_t stream_id;
     bool retired;
-    uint64_t issued; /* the last marker taken */
+    _Atomic bool began_capture; /* and has not ended it */
+    uint64_t issued;            /* the last marker taken */
 
     /* Under the state lock. */
     uint64_t wanted;                        /* the highest marker that a fence names */
+    uint64_t program_waited;                /* the program has waited for this marker */
     uint64_t hazard;                        /* work up to this marker may be waiting for the host */
     struct allocation *window[LANE_WINDOW]; /* buffers whose canaries are due */
     uint32_t window_size;
@@ -41,6 +43,14 @@ struct lane {
     uint64_t first_unchecked; /* and the first of them */
     uint64_t stopped_before;  /* while a fault is being reported */
     struct lane *next_hazard;
+    struct lane_progress {
+        uint64_t last_work;    /* the marker after the program's latest work; 0 if not busy */
+        uint64_t frees_passed; /* its work from before the free with this serial has finished, */
+        uint64_t next_marker;  /* and once this marker has passed, */
+        uint64_t next_frees;   /* that holds for this serial */
+        bool holds_up_frees;
+        struct lane *next_busy;
+    } progress; /* belongs to busy.c */
 };
 
 /* A zeroed fence has passed. */
@@ -76,6 +86,12 @@ void lane_submit(struct lane *lane, struct canary_launch *launch);
 void lane_mark(struct lane *lane);
 void lane_mark_by_kernel(struct lane *lane);
 
+/* A free may wait for this stream, which no other thread can ask about. */
+static inline bool lane_marks_own_work(const struct lane *lane)
+{
+    return lane->key.thread && state.pools_split;
+}
+
 /* True while this thread is queueing gpuguard's own work. */
 bool lane_submitting(void);
 
@@ -91,6 +107,9 @@ CUresult fence_await(struct fence fence, uint64_t patience);
 
 /* cuStreamQuery where this thread may ask, else a guess from the markers. Hold no lock. */
 CUresult lane_query(struct lane *lane);
+
+/* cuStreamQuery for a usable lane. The caller holds `order`. */
+CUresult lane_ask_driver(const struct lane *lane);
 
 bool fence_passed(struct fence fence);
 

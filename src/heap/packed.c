@@ -87,12 +87,10 @@ struct block *packed_create(struct device *device, struct context *context, stru
         DL_DELETE(*list, chunk);
 
     uint64_t base = chunk->slot->base + chunk->cursor * layout.bytes;
-    struct block *block = slab_take(sizeof *block);
+    struct block *block = block_new(BLOCK_PACKED, device);
     struct slot *cell = slab_take(sizeof *cell);
     *cell = (struct slot){base, layout.bytes, base, layout.bytes, .block = block, .mapped = true};
     chunk->cells[chunk->cursor] = cell;
-    block->kind = BLOCK_PACKED;
-    block->device = device;
     block->layout.bytes = layout.bytes;
     block->inner = base;
     block->chunk = chunk;

@@ -11,7 +11,6 @@
 #include <utlist.h>
 
 #define HOST_PAGE (4 * KIB)
-#define GAP (16 * MIB)
 
 /* The device reads these canaries across the bus. */
 enum { PINNED_CANARY_WIDTH = 256, QUARANTINED_SLOTS = 256 };
@@ -25,10 +24,11 @@ static void *reserve(void *address, uint64_t size)
     return mmap(address, size, PROT_NONE, flags, -1, 0);
 }
 
-static void write_canary(uint64_t begin, uint64_t size)
+static void write_canary(const struct block *block, uint64_t begin, uint64_t size)
 {
+    uint64_t word = canary_word(block->pattern);
     for (uint64_t at = begin; at < begin + size; at++)
-        *(uint8_t *)at = (uint8_t)(CANARY_WORD >> (at % 8 * 8));
+        *(uint8_t *)at = canary_byte(word, at);
 }
 
 /* Shared, as the driver's own is, so that a fork does not take the pinned pages from the parent. */
@@ -55,25 +55,27 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
     struct layout layout = layout_guarded(size, least(settings.align, HOST_PAGE), HOST_PAGE);
     layout.front = (uint16_t)least(layout.front, PINNED_CANARY_WIDTH);
     layout.back = (uint16_t)least(layout.back, PINNED_CANARY_WIDTH);
-    uint64_t span = layout.bytes + 2 * GAP;
+    uint64_t gap = arena_address_budget() == UINT64_MAX ? 16 * MIB : 64 * KIB;
+    uint64_t span = layout.bytes + 2 * gap;
     char *start = reserve(NULL, span);
     if (start == MAP_FAILED)
         return NULL;
-    if (!map_and_pin(start + GAP, layout.bytes)) {
+    if (!map_and_pin(start + gap, layout.bytes)) {
         munmap(start, span);
         return NULL;
     }
 
-    uint64_t base = (uintptr_t)start + GAP, buffer = base + layout.offset;
-    write_canary(buffer - layout.front, layout.front);
-    write_canary(buffer + size, layout.back);
-    struct block *block = slab_take(sizeof *block);
-    *block = (struct block){BLOCK_PINNED, .armed = true, .device = context->device,
-                            .layout = layout, .inner = base};
+    uint64_t base = (uintptr_t)start + gap, buffer = base + layout.offset;
     struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){(uintptr_t)start, span, base, layout.bytes, .mapped = true};
 
     state_lock();
+    struct block *block = block_new(BLOCK_PINNED, context->device);
+    block->armed = true;
+    block->layout = layout;
+    block->inner = base;
+    write_canary(block, buffer - layout.front, layout.front);
+    write_canary(block, buffer + size, layout.back);
     tracked_remove(slot->start, span, 0);
     shadow_insert(SHADOW_BUFFERS, slot);
     block->clean = state.clock;

@@ -4,8 +4,7 @@
 #include "common/record.h"
 #include "heap/lane.h"
 
-/* Three cache lines. What its neighbours in the lists, its slot and its block touch is the second.
- */
+/* What its neighbours in the lists, its slot and its block touch is in the second cache line. */
 struct allocation {
     struct record_allocation facts;
     struct slot *slot;   /* until the address goes to another buffer */
@@ -20,9 +19,10 @@ struct allocation {
     struct pool *pool;
     struct allocation *earlier, *later; /* at the same address in the same capture */
     char *name;
-    uint64_t overrun_seen; /* the launch in which --thorough last saw a write beside it */
-    uint32_t given_up_at;  /* a stack */
-    bool given_up;         /* the program has freed it, but a graph or a wait comes first */
+    uint64_t overrun_seen;    /* the launch in which --thorough last saw a write beside it */
+    struct fence last_kernel; /* that was given it, in sync mode */
+    uint32_t given_up_at;     /* a stack */
+    bool given_up;            /* the program has freed it, but a graph or a wait comes first */
     bool sync_memops;
     bool muted;    /* damage to its canaries proves nothing */
     uint8_t flags; /* the program's own, for pinned memory */
@@ -36,6 +36,7 @@ struct slot {
     struct chunk *chunk;           /* or else the chunk that divides it into cells */
     struct block *block;           /* while it is one of a block's views */
     struct fence freed;            /* it must stay mapped until here */
+    uint64_t free_serial;          /* and in other streams until here; see busy.h */
     uint64_t peers;
     bool mapped;
     struct slot *prev, *next;

@@ -8,15 +8,12 @@
 
 #include <string.h>
 
-/* The driver starts no allocation closer to another than this. */
-enum { DRIVER_ALIGNMENT = 256 };
-
 /* Whatever the table still shows there was freed by a call that gpuguard did not see. */
-static struct allocation *add(struct record_allocation facts, uint64_t room, struct device *device)
+static struct allocation *add(struct record_allocation facts, bool padded, struct device *device)
 {
     uint64_t span = facts.size;
-    if (facts.address % DRIVER_ALIGNMENT == 0)
-        span = most(span, least(room, round_up(span, DRIVER_ALIGNMENT)));
+    if (padded && facts.address % TRACKED_ALIGNMENT == 0)
+        span = round_up(span, TRACKED_ALIGNMENT);
     struct slot *slot = slab_take(sizeof *slot);
     *slot = (struct slot){facts.address, span, facts.address, facts.size, .mapped = true};
     tracked_remove(facts.address, span, 0);
@@ -36,19 +33,19 @@ void tracked_add(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
     struct record_allocation facts = {
         .address = address, .size = size, .kind = (uint8_t)kind, .stack = stack};
     state_lock();
-    struct allocation *allocation = add(facts, kind == ALLOCATION_MANAGED ? UINT64_MAX : 0, device);
+    struct allocation *allocation = add(facts, kind == ALLOCATION_MANAGED, device);
     if (allocation)
         allocation->context = context;
     state_unlock();
 }
 
-void tracked_add_variable(CUdeviceptr address, uint64_t size, uint64_t room, const char *name,
+void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const char *name,
                           struct context *context)
 {
     struct record_allocation facts = {
         .address = address, .size = size, .kind = ALLOCATION_VARIABLE};
     state_lock();
-    struct allocation *allocation = add(facts, room, context->device);
+    struct allocation *allocation = add(facts, padded, context->device);
     if (allocation) {
         allocation->context = context;
         allocation->name = strdup(name);

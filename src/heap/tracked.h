@@ -4,12 +4,15 @@
 
 #include "heap/shadow.h"
 
+/* The driver starts no allocation closer to another than this. */
+enum { TRACKED_ALIGNMENT = 256 };
+
 /* These two take the state lock. `context` owns the buffer, if any does. */
 void tracked_add(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
                  struct device *device, struct context *context, uint32_t stack);
 
-/* Nothing else lies in the `room` bytes from its start. */
-void tracked_add_variable(CUdeviceptr address, uint64_t size, uint64_t room, const char *name,
+/* `padded` says that nothing else lies before the next multiple of TRACKED_ALIGNMENT. */
+void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const char *name,
                           struct context *context);
 
 /* These two need it. */

@@ -6,6 +6,7 @@
 #include "fault/fault.h"
 #include "heap/heap.h"
 #include "journal/journal.h"
+#include "launch/settle.h"
 
 #define JANITOR_INTERVAL (5 * MILLISECONDS)
 #define WATCHDOG_INTERVAL (10 * MILLISECONDS)
@@ -55,6 +56,12 @@ static void *janitor(__attribute__((unused)) void *unused)
         pthread_mutex_lock(&janitor_lock);
         if (stopped)
             break;
+        for (struct context *context = contexts; context; context = context->next) {
+            if (context_alive(context) && context->canary_kernel) {
+                settle_idle_streams(context);
+                settle_queue_overdue(context);
+            }
+        }
         state_lock();
         heap_collect(IDLE_BLOCK_LIFE);
         state_unlock();

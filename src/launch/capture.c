@@ -34,9 +34,50 @@ void capture_beginning(struct lane *lane)
     pthread_mutex_unlock(&lane->order);
 }
 
-void capture_ended(void)
+/* A thread's own stream goes when the thread does, with no call that could be hooked. */
+static pthread_key_t capturing_thread;
+
+static void end_with_thread(void *lane)
 {
-    state.captures--;
+    capture_ended(lane);
+}
+
+static void create_key(void)
+{
+    pthread_key_create(&capturing_thread, end_with_thread);
+}
+
+void capture_begun(struct lane *lane, bool succeeded)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!succeeded)
+        capture_ended(NULL);
+    if (!succeeded || !lane)
+        return;
+    lane->began_capture = true;
+    if (lane->key.thread) {
+        pthread_once(&once, create_key);
+        pthread_setspecific(capturing_thread, lane);
+    }
+}
+
+bool capture_disown(struct lane *lane)
+{
+    return atomic_exchange(&lane->began_capture, false);
+}
+
+void capture_ended(struct lane *lane)
+{
+    if (lane && lane->key.thread && lane->began_capture)
+        pthread_setspecific(capturing_thread, NULL);
+    if (!lane || capture_disown(lane))
+        state.captures--;
+}
+
+void capture_forget_context(struct context *context)
+{
+    for (uint32_t i = 0; i < context->lane_count; i++)
+        state.captures -= capture_disown(context->lanes[i]);
 }
 
 static CUgraph capture_info(const struct lane *lane, CUgraphNode *last)

@@ -8,9 +8,17 @@ struct node_origin {
     uint64_t newest_id; /* of the allocations at that time */
 };
 
-/* Call it before the driver, and capture_ended if the capture did not begin after all. */
+/* Call these before and after the driver. `lane` is NULL for a stream that is not followed. */
 void capture_beginning(struct lane *lane);
-void capture_ended(void);
+void capture_begun(struct lane *lane, bool succeeded);
+void capture_ended(struct lane *lane);
+
+/* A capture also ends with its stream. Call this before that goes; if it returns true, call
+ * capture_ended(NULL) afterwards. */
+bool capture_disown(struct lane *lane);
+
+/* The driver has destroyed the context, and its captures with it. */
+void capture_forget_context(struct context *context);
 
 /* The graph that the stream is being captured into, or NULL. */
 CUgraph capture_graph(const struct lane *lane);

@@ -10,6 +10,7 @@
 #include "launch/survey.h"
 #include "launch/thorough.h"
 #include "launch/twin.h"
+#include "launch/unseen.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -35,6 +36,7 @@ struct graph {
     bool lost;            /* it has changed in a way that the survey does not show */
     struct fence last;
     bool last_was_twin;
+    CUevent twin_done; /* recorded after each launch of a twin */
     size_t last_named;
     UT_hash_handle hh;
 };
@@ -122,6 +124,8 @@ void graph_updated(CUgraphExec executable, CUgraph source)
 static void destroy(struct graph *graph)
 {
     unread_graph(graph);
+    if (graph->twin_done && !graph->context->ended)
+        driver.cuEventDestroy_v2(graph->twin_done);
     free(graph->names);
     free(graph);
 }
@@ -232,18 +236,41 @@ static bool claim_twin(struct graph *graph, struct lane *lane)
     return claimed;
 }
 
+static bool make_event(struct graph *graph)
+{
+    if (!graph->twin_done) {
+        bool entered = context_enter(graph->context);
+        driver.cuEventCreate(&graph->twin_done, CU_EVENT_DISABLE_TIMING);
+        context_leave(entered);
+    }
+    return graph->twin_done != NULL;
+}
+
+static void record_twin_done(const struct graph *graph, const struct lane *lane)
+{
+    bool entered = context_enter(lane->context);
+    driver.cuEventRecord(graph->twin_done, lane->key.stream);
+    context_leave(entered);
+}
+
 /* The driver runs the launches of one executable in order, even in different streams. That must
- * hold between a graph and its twin too, so they change places only where the stream sees to it. */
+ * hold between a graph and its twins too. So a twin takes over only where the stream sees to it,
+ * and the original waits for a twin that has had to give up. */
 static bool choose_twin(struct graph *graph, struct lane *lane)
 {
-    if (!fence_precedes(graph->last, lane))
-        return graph->last_was_twin && claim_twin(graph, lane);
+    if (!fence_precedes(graph->last, lane)) {
+        bool again = graph->last_was_twin && claim_twin(graph, lane);
+        if (graph->last_was_twin && !again)
+            driver.cuStreamWaitEvent(lane->key.stream, graph->twin_done, 0);
+        return again;
+    }
     state_lock();
     bool wanted = settings.mode == MODE_SYNC || graph->fresh_replays < CHECKED_REPLAYS ||
                   graph->survey.replay->suspect ||
                   launch_can_spare(graph->survey.replay->kernel_count);
     state_unlock();
-    if (!wanted || !graph->mirror || graph->survey.replay->kernel_count == 0)
+    if (!wanted || !graph->mirror || graph->survey.replay->kernel_count == 0 ||
+        lane->context != graph->context || !make_event(graph))
         return false;
     if (claim_twin(graph, lane))
         return true;
@@ -263,6 +290,8 @@ static bool choose_twin(struct graph *graph, struct lane *lane)
 static struct fence follow(struct graph *graph, struct lane *lane)
 {
     const struct replay *replay = graph->survey.replay;
+    if (graph->last_was_twin)
+        record_twin_done(graph, lane);
     state_lock();
     journal_header->launches += replay->kernel_count;
     uint64_t others = launch_sweep_size(lane, true);
@@ -293,22 +322,26 @@ CUresult graph_launch(CUgraphExec executable, CUstream stream, bool per_thread,
     thorough_update_table(lane);
     canaries_arm(lane);
     graph->replays++;
-    graph->last_was_twin = choose_twin(graph, lane);
+    bool by_twin = choose_twin(graph, lane);
     graph->fresh_replays++;
-    if (graph->last_was_twin) {
+    if (by_twin) {
         record.counters = graph->twin.counters;
         record.round = ++graph->twin.rounds;
     }
     state_lock();
     history_add(&record, lane);
+    unseen_note_kernel(&record, lane);
+    for (uint32_t i = 0; settings.mode == MODE_SYNC && i < replay->node_count; i++)
+        unseen_note_kernel(&replay->nodes[i].launch, lane);
     state_unlock();
-    graph->last = record.fence;
-    CUresult result = launch(graph->last_was_twin ? graph->twin.executable : executable, stream);
+    CUresult result = launch(by_twin ? graph->twin.executable : executable, stream);
     struct fence fence = {0};
     if (result == CUDA_SUCCESS) {
+        graph->last = record.fence;
+        graph->last_was_twin = by_twin;
         fence = follow(graph, lane);
     } else {
-        graph->twin.rounds -= graph->last_was_twin;
+        graph->twin.rounds -= by_twin;
         state_lock();
         history_void(record.id);
         state_unlock();

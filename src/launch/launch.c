@@ -5,10 +5,13 @@
 #include "fault/damage.h"
 #include "fault/dump.h"
 #include "fault/fault.h"
+#include "heap/busy.h"
 #include "heap/canaries.h"
 #include "journal/journal.h"
 #include "launch/capture.h"
+#include "launch/memory.h"
 #include "launch/thorough.h"
+#include "launch/unseen.h"
 #include "stacks/stacks.h"
 
 #include <string.h>
@@ -84,25 +87,46 @@ static struct fence bar_to_arming(const struct launch *launch, const struct lane
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         const struct block *block = launch->buffers[i]->block;
         if (block && !block->armed && allocation_live(launch->buffers[i]) &&
-            !fence_precedes(block->freed, lane))
+            !block_vacated_for(block, lane))
             return block->freed;
     }
     return (struct fence){0};
 }
 
+/* Returns whether the fence has passed. */
+static bool mark_and_wait(struct fence fence)
+{
+    if (fence_passed(fence))
+        return true;
+    pthread_mutex_lock(&fence.lane->order);
+    bool marked = canaries_flush(fence.lane, 0).lane != NULL;
+    pthread_mutex_unlock(&fence.lane->order);
+    bool blocked;
+    if (marked)
+        launch_wait(fence, &blocked);
+    return fence_passed(fence);
+}
+
+/* Other threads can keep streams busy for ever, so there are only as many waits as streams. */
+static void wait_for_other_streams(const struct lane *lane)
+{
+    for (uint32_t waits = lane->context->lane_count; waits; waits--) {
+        state_lock();
+        struct fence other = busy_other(lane);
+        state_unlock();
+        if (!other.lane || !mark_and_wait(other))
+            return;
+    }
+}
+
 void launch_unmap_freed(struct fence fence, bool insist)
 {
     state_lock();
-    bool wait = (insist || settings.mode == MODE_SYNC) && !lanes_have_hazard();
+    bool wait = (insist || settings.mode == MODE_SYNC || settings.unmap == UNMAP_PROMPT) &&
+                !lanes_have_hazard();
     state_unlock();
-    if (wait && !fence_passed(fence)) {
-        pthread_mutex_lock(&fence.lane->order);
-        bool marked = canaries_flush(fence.lane, 0).lane != NULL;
-        pthread_mutex_unlock(&fence.lane->order);
-        bool blocked;
-        if (marked)
-            launch_wait(fence, &blocked);
-    }
+    if (wait && mark_and_wait(fence) && fence.lane && state.pools_split)
+        wait_for_other_streams(fence.lane);
     if (fence_passed(fence)) {
         state_lock();
         arena_collect();
@@ -179,8 +203,9 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 
     uint32_t stack = stacks_capture_launch(kernel);
     struct launch launch;
+    uint64_t space[history_words(kernel)];
     state_lock();
-    history_describe(&launch, call, kernel);
+    history_describe(&launch, call, kernel, space);
     launch.stack = stack;
     launch.checked_at_once = kernel->selected && (settings.mode == MODE_SYNC || is_novel(&launch) ||
                                                   kernel->suspect || launch_can_spare(1));
@@ -200,6 +225,9 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     prepare_canaries(lane, &launch);
     journal_header->launches++;
     history_add(&launch, lane);
+    unseen_note_kernel(&launch, lane);
+    if (memory_has_deferred_frees())
+        unseen_note_deferred_free();
     *watch = (struct launch_watch){
         .lane = lane, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
     watch->due = watch->check_now || lane->unchecked >= BATCH_LAUNCHES ||
@@ -246,7 +274,7 @@ static struct fence follow(struct lane *lane, const struct launch_watch *watch)
     struct fence fence = watch->due ? canaries_flush(lane, watch->others) : (struct fence){0};
     if (watch->kernel->may_block)
         lane_add_hazard(lane);
-    else if (!watch->due && dump_state() != DUMP_ARMED)
+    else if (!watch->due && (dump_state() != DUMP_ARMED || lane_marks_own_work(lane)))
         lane_mark(lane);
     return fence;
 }

@@ -3,6 +3,7 @@
 
 #include "fault/fault.h"
 #include "fault/misuse.h"
+#include "heap/busy.h"
 #include "heap/keeper.h"
 #include "heap/packed.h"
 #include "heap/pinned.h"
@@ -10,6 +11,7 @@
 #include "journal/journal.h"
 #include "launch/capture.h"
 #include "launch/settle.h"
+#include "launch/unseen.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -34,8 +36,8 @@ void memory_trim(void)
 bool memory_relieve(void)
 {
     for (struct context *context = contexts; context; context = context->next) {
-        if (context_alive(context) && context->canary_kernel)
-            settle_briefly(context);
+        if (context_alive(context) && context->canary_kernel && !settle_briefly(context))
+            settle_check_freed(context);
         if (context_alive(context))
             memory_finish_deferred_frees(context, false);
     }
@@ -105,11 +107,16 @@ void memory_finish_deferred_frees(struct context *context, bool ended)
         state_unlock();
         if (!entry)
             return;
-        if (!ended)
-            wait_for_users(entry->allocation);
+        if (!ended && wait_for_users(entry->allocation) == CUDA_SUCCESS)
+            settle_check(context, entry->allocation);
         release(entry->allocation);
         free(entry);
     }
+}
+
+bool memory_has_deferred_frees(void)
+{
+    return deferred != NULL;
 }
 
 static CUresult free_outright(struct allocation *allocation)
@@ -171,6 +178,8 @@ bool memory_free(struct free_request *request, CUresult *result)
     enum verdict verdict = judge(request, allocation);
     request->newest_id = shadow_newest_id();
     if (verdict == GOOD && !keeper) {
+        if (lane)
+            unseen_note_use(allocation, lane);
         allocation->given_up = true;
         allocation->given_up_at = request->stack;
     } else if (verdict == ALREADY_KEPT && !keeper) {
@@ -208,6 +217,26 @@ CUresult memory_freed_by_driver(const struct free_request *request, CUresult res
         heap_free(allocation, (struct fence){0}, ALLOCATION_FREED, request->stack);
     state_unlock();
     return fault_filter(result);
+}
+
+/* Only split pools need to know of it, and the note on races that sync mode hides. */
+void memory_note_transfer(CUstream stream, bool per_thread, uint64_t source, uint64_t target)
+{
+    bool matters = state.pools_split || settings.mode == MODE_SYNC;
+    struct lane *lane = matters ? lane_get(stream, per_thread) : NULL;
+    if (!lane || (state.captures && !lane_usable(lane)))
+        return;
+    state_lock();
+    unseen_note_use(shadow_find_innermost(source), lane);
+    unseen_note_use(shadow_find_innermost(target), lane);
+    if (state.pools_split)
+        busy_add_work(lane);
+    state_unlock();
+    if (lane_marks_own_work(lane)) {
+        pthread_mutex_lock(&lane->order);
+        lane_mark(lane);
+        pthread_mutex_unlock(&lane->order);
+    }
 }
 
 /* Unmapping does not wait, and a check of a red zone in the range may still be queued. */

@@ -2,12 +2,16 @@
 #include "launch/settle.h"
 
 #include "driver/platform.h"
+#include "fault/dump.h"
 #include "fault/fault.h"
+#include "fault/queue.h"
+#include "heap/busy.h"
 #include "heap/canaries.h"
 #include "heap/heap.h"
 #include "journal/journal.h"
 
 #include <stdlib.h>
+#include <utlist.h>
 
 /* If nothing is due, the marker is taken and never queued: the program's wait stands in for it. */
 struct fence settle_before_wait(struct lane *lane)
@@ -24,6 +28,9 @@ struct fence settle_before_wait(struct lane *lane)
         fence = (struct fence){lane, lane->issued += lane->wanted > lane->issued};
         state_unlock();
     }
+    state_lock();
+    lane->program_waited = fence.marker;
+    state_unlock();
     pthread_mutex_unlock(&lane->order);
     return fence;
 }
@@ -93,13 +100,55 @@ CUresult settle_briefly(struct context *context)
     return context->error;
 }
 
-void settle_check(struct context *context, struct allocation *allocation)
+/* The host and other processes need no launch of ours to do damage. */
+static bool may_be_damaged(const struct block *block)
+{
+    return block && (block->layout.front || block->layout.back) &&
+           (block->clean != state.clock || block->kind == BLOCK_PINNED || block->exported);
+}
+
+struct fence settle_queue_overdue(struct context *context)
 {
     state_lock();
-    const struct block *block = allocation ? allocation->block : NULL;
-    bool due = allocation ? block && (block->layout.front || block->layout.back) &&
-                                block->clean != state.clock
-                          : state.clock > 0;
+    bool due = canaries_overdue(context);
+    state_unlock();
+    struct lane *lane = due ? lane_own(context) : NULL;
+    if (!lane)
+        return (struct fence){0};
+    pthread_mutex_lock(&lane->order);
+    state_lock();
+    canaries_request_overdue(lane);
+    bool requested = lane->window_size > 0;
+    state_unlock();
+    struct fence fence = requested ? canaries_flush(lane, 0) : (struct fence){0};
+    pthread_mutex_unlock(&lane->order);
+    return fence;
+}
+
+void settle_check_freed(struct context *context)
+{
+    state_lock();
+    struct block *block;
+    DL_FOREACH (context->device->cached, block)
+        block_set_overdue(block);
+    state_unlock();
+    /* A block that cannot be checked stays overdue, so there are only as many rounds as help. */
+    for (uint64_t before = UINT64_MAX, left;; before = left) {
+        state_lock();
+        DL_COUNT2(context->device->overdue, block, left, overdue_next);
+        state_unlock();
+        struct fence fence = left < before ? settle_queue_overdue(context) : (struct fence){0};
+        if (!fence.lane || fault_filter_wait(fence_await(fence, patience()), fence))
+            return;
+    }
+}
+
+void settle_check(struct context *context, struct allocation *allocation)
+{
+    if (!allocation)
+        settle_check_freed(context);
+    state_lock();
+    bool due = allocation ? may_be_damaged(allocation->block) : context->device->live != NULL;
     state_unlock();
     struct lane *lane = due ? lane_own(context) : NULL;
     if (!lane)
@@ -113,6 +162,33 @@ void settle_check(struct context *context, struct allocation *allocation)
     struct fence fence = canaries_flush(lane, allocation ? 0 : UINT64_MAX);
     pthread_mutex_unlock(&lane->order);
     fault_filter_wait(fence_await(fence, patience()), fence);
+}
+
+/* A marker is taken and never queued, as an idle stream is past it. After a fault, a stream looks
+ * idle while the core dump is being written. */
+static void confirm_if_idle(struct lane *lane)
+{
+    if (pthread_mutex_trylock(&lane->order) != 0)
+        return;
+    if (lane_usable(lane) && lane_ask_driver(lane) == CUDA_SUCCESS && !queue_has_fault() &&
+        !dump_exists()) {
+        state_lock();
+        lane->issued += lane->wanted > lane->issued;
+        lane_confirm(lane, lane->issued);
+        state_unlock();
+    }
+    pthread_mutex_unlock(&lane->order);
+}
+
+void settle_idle_streams(struct context *context)
+{
+    for (uint32_t i = 0; state.pools_split && i < context->lane_count; i++) {
+        state_lock();
+        bool holds_up = busy_holds_up_frees(context->lanes[i]);
+        state_unlock();
+        if (holds_up)
+            confirm_if_idle(context->lanes[i]);
+    }
 }
 
 void settle_add_hazard(CUstream stream, bool per_thread)

@@ -23,5 +23,16 @@ CUresult settle_briefly(struct context *context);
 /* Checks the canaries of one buffer, or with NULL of all, in gpuguard's own stream. */
 void settle_check(struct context *context, struct allocation *allocation);
 
+/* The same for the freed blocks that still owe a check and that the device has finished with. */
+void settle_check_freed(struct context *context);
+
+/* Queues the checks of some overdue blocks there. Returns the fence after them, if there are any.
+ */
+struct fence settle_queue_overdue(struct context *context);
+
+/* The last work in a stream has no marker after it. Asks the driver about those that frees wait
+ * for. */
+void settle_idle_streams(struct context *context);
+
 /* The work that was just queued in the stream may wait for the host. */
 void settle_add_hazard(CUstream stream, bool per_thread);

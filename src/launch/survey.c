@@ -35,8 +35,9 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     struct kernel *kernel = kernel_get(function);
     thorough_prepare_node(function);
     struct launch launch;
+    uint64_t space[history_words(kernel)];
     state_lock();
-    history_describe(&launch, &call, kernel);
+    history_describe(&launch, &call, kernel, space);
     launch.stack = origin.stack;
     node->newest_id = origin.newest_id;
     replay_set_launch(node, &launch);

@@ -7,6 +7,7 @@
 #include "heap/heap.h"
 #include "heap/packed.h"
 #include "launch/background.h"
+#include "launch/capture.h"
 #include "launch/graph.h"
 #include "launch/memory.h"
 #include "launch/settle.h"
@@ -68,13 +69,17 @@ static CUresult destroy_stream(__typeof__(cuStreamDestroy) *real, CUstream strea
 {
     bool ordinary = stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD;
     struct lane *lane = ordinary ? lane_find(stream) : NULL;
+    bool captured = lane && capture_disown(lane);
     if (lane) {
         pthread_mutex_lock(&lane->order);
         canaries_flush(lane, 0);
         pthread_mutex_unlock(&lane->order);
         lane_retire(lane);
     }
-    return fault_filter(real(stream));
+    CUresult result = real(stream);
+    if (captured)
+        capture_ended(NULL);
+    return fault_filter(result);
 }
 
 HOOK(cuStreamDestroy, (CUstream stream), (stream))
@@ -118,6 +123,7 @@ static void after_end(struct context *context)
 {
     if (!context)
         return;
+    capture_forget_context(context);
     memory_finish_deferred_frees(context, true);
     misuse_report_leaks(context);
     heap_end_context(context, stacks_capture(STACK_CALL));
@@ -208,8 +214,10 @@ HOOK(cuGreenCtxDestroy, (CUgreenCtx green), (green))
     before_end(context);
     background_pause();
     CUresult result = real(green);
-    if (result == CUDA_SUCCESS && context)
+    if (result == CUDA_SUCCESS && context) {
+        capture_forget_context(context);
         heap_leave_context(context);
+    }
     background_resume();
     return result;
 }

@@ -1,6 +1,7 @@
 /* The copies and memsets. One that leaves its buffer is reported and refused. */
 #include "fault/fault.h"
 #include "fault/misuse.h"
+#include "launch/memory.h"
 #include "preload/hook.h"
 
 struct transfer {
@@ -29,8 +30,13 @@ static bool was_unknown(struct call call, struct transfer transfer)
            misuse_span_was_unknown(call.api, transfer.target);
 }
 
+static void note(struct call call, CUstream stream, struct transfer transfer)
+{
+    memory_note_transfer(stream, call.per_thread, transfer.source.address, transfer.target.address);
+}
+
 /* After a fault every call fails with it, and what the program then does is no second error. */
-#define CHECKED(name, suffix, parameters, arguments, count, transfer_i)                            \
+#define CHECKED(name, suffix, stream, parameters, arguments, count, transfer_i)                    \
     HOOK_PAIR(name, suffix, parameters, arguments)                                                 \
     {                                                                                              \
         size_t transfers = fault_has_struck() ? 0 : (count);                                       \
@@ -43,6 +49,8 @@ static bool was_unknown(struct call call, struct transfer transfer)
             if (was_unknown(call, transfer_i))                                                     \
                 break;                                                                             \
         }                                                                                          \
+        for (size_t i = 0; i < transfers && result == CUDA_SUCCESS; i++)                           \
+            note(call, stream, transfer_i);                                                        \
         return fault_filter(result);                                                               \
     }
 
@@ -51,8 +59,8 @@ static bool was_unknown(struct call call, struct transfer transfer)
 
 /* A call, and its twin that takes a stream as well. */
 #define BOTH(name, async_name, parameters, arguments, count, transfer)                             \
-    CHECKED(name, _ptds, parameters, arguments, count, transfer)                                   \
-    CHECKED(async_name, _ptsz, (HOOK_LIST parameters, CUstream stream),                            \
+    CHECKED(name, _ptds, NULL, parameters, arguments, count, transfer)                             \
+    CHECKED(async_name, _ptsz, stream, (HOOK_LIST parameters, CUstream stream),                    \
             (HOOK_LIST arguments, stream), count, transfer)
 
 #define FROM_HOST anywhere((uintptr_t)source, size, ACCESS_READ)
@@ -78,9 +86,11 @@ BOTH(cuMemcpyHtoA_v2, cuMemcpyHtoAAsync_v2,
 BOTH(cuMemcpyAtoH_v2, cuMemcpyAtoHAsync_v2,
      (void *target, CUarray array, size_t offset, size_t size), (target, array, offset, size), 1,
      TRANSFER(NOTHING, TO_HOST))
-CHECKED(cuMemcpyDtoA_v2, _ptds, (CUarray array, size_t offset, CUdeviceptr source, size_t size),
+CHECKED(cuMemcpyDtoA_v2, _ptds, NULL,
+        (CUarray array, size_t offset, CUdeviceptr source, size_t size),
         (array, offset, source, size), 1, TRANSFER(FROM_DEVICE, NOTHING))
-CHECKED(cuMemcpyAtoD_v2, _ptds, (CUdeviceptr target, CUarray array, size_t offset, size_t size),
+CHECKED(cuMemcpyAtoD_v2, _ptds, NULL,
+        (CUdeviceptr target, CUarray array, size_t offset, size_t size),
         (target, array, offset, size), 1, TRANSFER(NOTHING, TO_DEVICE))
 
 static struct transfer plane(const CUDA_MEMCPY2D *copy)
@@ -91,7 +101,7 @@ static struct transfer plane(const CUDA_MEMCPY2D *copy)
 
 BOTH(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, (const CUDA_MEMCPY2D *copy), (copy), copy != NULL,
      plane(copy))
-CHECKED(cuMemcpy2DUnaligned_v2, _ptds, (const CUDA_MEMCPY2D *copy), (copy), copy != NULL,
+CHECKED(cuMemcpy2DUnaligned_v2, _ptds, NULL, (const CUDA_MEMCPY2D *copy), (copy), copy != NULL,
         plane(copy))
 BOTH(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, (const CUDA_MEMCPY3D *copy), (copy), copy != NULL,
      TRANSFER(SOURCE_OF_3D(copy), TARGET_OF_3D(copy)))
@@ -99,7 +109,7 @@ BOTH(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, (const CUDA_MEMCPY3D_PEER *copy), (cop
      TRANSFER(SOURCE_OF_3D(copy), TARGET_OF_3D(copy)))
 
 #define BATCH(name, more, more_values)                                                             \
-    CHECKED(name, _ptsz,                                                                           \
+    CHECKED(name, _ptsz, stream,                                                                   \
             (CUdeviceptr * targets, CUdeviceptr * sources, size_t * sizes, size_t count,           \
              CUmemcpyAttributes * attributes, size_t * starts, size_t kinds, HOOK_LIST more),      \
             (targets, sources, sizes, count, attributes, starts, kinds, HOOK_LIST more_values),    \
@@ -122,7 +132,7 @@ static struct span operand(const CUmemcpy3DOperand *side, CUextent3D extent,
 }
 
 #define BATCH_3D(name, more, more_values)                                                          \
-    CHECKED(name, _ptsz, (size_t count, CUDA_MEMCPY3D_BATCH_OP * list, HOOK_LIST more),            \
+    CHECKED(name, _ptsz, stream, (size_t count, CUDA_MEMCPY3D_BATCH_OP * list, HOOK_LIST more),    \
             (count, list, HOOK_LIST more_values), list ? count : 0,                                \
             TRANSFER(operand(&list[i].src, list[i].extent, ACCESS_READ),                           \
                      operand(&list[i].dst, list[i].extent, ACCESS_WRITE)))

@@ -25,10 +25,10 @@
 #define BEGINS_CAPTURE(name, parameters, arguments)                                                \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
-        capture_beginning(lane_get(stream, call.per_thread));                                      \
+        struct lane *lane = lane_get(stream, call.per_thread);                                     \
+        capture_beginning(lane);                                                                   \
         CUresult result = real arguments;                                                          \
-        if (result != CUDA_SUCCESS)                                                                \
-            capture_ended();                                                                       \
+        capture_begun(lane, result == CUDA_SUCCESS);                                               \
         return result;                                                                             \
     }
 
@@ -46,7 +46,7 @@ HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream,
     bool was_capturing = lane && lane_capturing(lane);
     CUresult result = real(stream, graph);
     if (result == CUDA_SUCCESS || (was_capturing && !lane_capturing(lane)))
-        capture_ended();
+        capture_ended(lane);
     return result;
 }
 

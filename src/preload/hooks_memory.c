@@ -1,5 +1,6 @@
 /* The calls that allocate, map and free memory. */
 #include "driver/platform.h"
+#include "fault/accesses.h"
 #include "fault/fault.h"
 #include "heap/keeper.h"
 #include "heap/pinned.h"
@@ -166,6 +167,12 @@ HOOK(cuMemAllocHost_v2, (void **address, size_t size), (address, size))
     if (serve_pinned(&request, address, 0))
         return CUDA_SUCCESS;
     return track(real(address, size), (const CUdeviceptr *)address, &request);
+}
+
+HOOK(cuMemHostRegister_v2, (void *address, size_t size, unsigned flags), (address, size, flags))
+{
+    accesses_note_host_registration();
+    return real(address, size, flags);
 }
 
 static struct free_request free_request(struct call call, enum free_call kind, CUdeviceptr address,

@@ -34,6 +34,7 @@ CORRECT = [
     cases("torch", "hugging_face_generate", ("transformers",)),
     cases("torch", "resnet50 transformer", ("torchvision",)),
     cases("torch", "ddp", torchrun=True),
+    cases("torch", "fsdp2 narrow_atomics"),
     cases("torch", "linalg fft sparse memory_statistics out_of_memory memory_history"),
     cases(
         "torch",
@@ -43,7 +44,7 @@ CORRECT = [
     cases(
         "triton",
         "wrong_mask_write wrong_mask_read index_minus_one stale_data_ptr custom_backward "
-        "profile_then_fault tensor_made_in_graph",
+        "profile_then_fault tensor_made_in_graph unmasked_copy",
     ),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
@@ -56,6 +57,7 @@ CORRECT = [
 BUGS = {
     ("triton", "wrong_mask_write"): overrun("twice", 4004, 4004),
     ("triton", "wrong_mask_read"): overrun("twice", 4096, 4096, "read"),
+    ("triton", "unmasked_copy"): overrun("copy", 4000, 4000),
     ("triton", "index_minus_one"): overrun("scatter", 400, -4),
     ("triton", "stale_data_ptr"): ({"kind": "use-after-free", "access": "read"}, "peek", 4000),
     ("triton", "custom_backward"): overrun("twice", 4004, 4004),
@@ -148,8 +150,11 @@ def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
 def test_bug_is_reported(program, expected, setup, guarded):
     skip_if_profiling(program.cases[0], setup)
     fields, kernel, size = expected
-    check(len(guarded.findings) == 1, f"{len(guarded.findings)} findings, not 1", guarded)
-    [finding] = guarded.findings
+    findings = guarded.findings
+    if program.cases == ("unmasked_copy",) and setup[0] == "thorough":
+        findings = [f for f in findings if f["access"] != "read"]  # its load is a bug as well
+    check(len(findings) == 1, f"{len(findings)} findings, not 1", guarded)
+    [finding] = findings
     allocation, launch = finding["allocation"] or {}, finding["kernel"] or {}
     found = {name: finding[name] for name in fields}
     check(found == fields, f"{found} should be {fields}", guarded)
@@ -176,6 +181,11 @@ def test_bug_is_reported(program, expected, setup, guarded):
     check(guarded.status == 86, "wrong exit status", guarded)
     if started := re.search(r"faulting at (\S+)", guarded.stdout):
         check(guarded.ended - float(started[1]) < 10, "the exit was slow", guarded)
+
+
+@pytest.mark.parametrize("program", [cases("triton", "over_read_times_zero")], ids=["triton"])
+def test_a_canary_reads_as_nan(program, setup, guarded):
+    check(result_of(guarded, program.cases[0]) == ["nan"] * 4, "a canary was a number", guarded)
 
 
 SHARING = cases("torch", "refusals share_through_queue")

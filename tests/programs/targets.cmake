@@ -33,6 +33,8 @@ set(gpu_flags_profile_then_fault ${shared_runtime} -l:libcupti.so.13)
 set(gpu_flags_profile_then_misaligned ${gpu_flags_profile_then_fault})
 set(gpu_flags_cublas_leading_dimension ${shared_runtime} -l:libcublas.so.13)
 set(gpu_flags_stack_overflow ${shared_runtime} -Xptxas=-suppress-stack-size-warning)
+set(gpu_flags_fatal_private_access ${gpu_flags_stack_overflow})
+set(gpu_flags_child_kernel -rdc=true)
 
 function(add_sim_program source target)
   set(runtime sim_runtime)

@@ -1,4 +1,4 @@
-/* The parts of the library that need no driver: layouts, spans, fences, poison and kernel globs. */
+/* The parts of the library that need no driver: layouts, canaries, spans, fences, poison, globs. */
 #include "heap_testing.h"
 
 #include "fault/kernels.h"
@@ -8,6 +8,7 @@
 #include "journal/journal.h"
 #include "sim/sanitizer/patches.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static void expect_layout(struct layout layout, uint64_t bytes, uint64_t offset, uint16_t front,
@@ -165,13 +166,17 @@ static int start_bounds(__attribute__((unused)) void **unused)
     return 0;
 }
 
-/* Whether the patch objects to a read of this byte. At pc 1 it reports to the first site. */
+/* Whether the patch objects to a read of this byte. */
 static bool forbidden(uint64_t address)
 {
-    struct access_site *site = &bounds_table->sites[0];
-    *site = (struct access_site){0};
     gpuguard_global((uintptr_t)bounds_table->kernels + ACCESS_SEAL, 1, address, 1, 0, NULL);
-    return site->ready;
+    bool objects = false;
+    for (size_t i = 0; i < ACCESS_SITES; i++) {
+        struct access_site *site = &bounds_table->sites[i];
+        objects |= site->ready;
+        site->key = site->ready = 0;
+    }
+    return objects;
 }
 
 TEST(poison_is_exact_to_the_byte)
@@ -255,12 +260,45 @@ TEST(a_glob_fits_any_spelling_of_a_kernel)
     assert_false(selected("fill", NULL, ""));
 }
 
+static bool is_nan(uint64_t bits, int width, int mantissa_bits)
+{
+    uint64_t infinity = ((UINT64_C(1) << (width - 1)) - 1) >> mantissa_bits << mantissa_bits;
+    return (bits & ((UINT64_C(1) << (width - 1)) - 1)) > infinity;
+}
+
+static int by_value(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
+    return (a > b) - (a < b);
+}
+
+TEST(every_canary_is_a_different_nan)
+{
+    static uint64_t words[CANARY_PATTERNS];
+    assert_int_equal(((struct canary_task){.pattern = CANARY_PATTERNS - 1}).pattern,
+                     CANARY_PATTERNS - 1);
+    for (uint32_t pattern = 0; pattern < CANARY_PATTERNS; pattern++) {
+        uint64_t word = words[pattern] = canary_word(pattern);
+        bool good = is_nan(word, 64, 52) && is_nan(word, 32, 23) && is_nan(word >> 32, 32, 23) &&
+                    (uint32_t)word != word >> 32;
+        for (int shift = 0; shift < 64; shift += 16) {
+            uint16_t half = (uint16_t)(word >> shift);
+            good &= is_nan(half, 16, 10) && is_nan(half, 16, 7) && half != 0x7fff;
+        }
+        assert_true(good);
+    }
+    qsort(words, CANARY_PATTERNS, sizeof *words, by_value);
+    for (size_t i = 1; i < CANARY_PATTERNS; i++)
+        assert_true(words[i - 1] != words[i]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_buffer_ends_as_near_the_guard_as_its_alignment_allows),
         cmocka_unit_test(a_front_guard_leaves_the_canary_behind),
         cmocka_unit_test(every_layout_holds_its_buffer_and_canaries),
+        cmocka_unit_test(every_canary_is_a_different_nan),
         cmocka_unit_test(a_span_ends_with_the_last_row),
         cmocka_unit_test(a_span_too_long_for_64_bits_does_not_wrap),
         cmocka_unit_test_setup(a_fence_passes_by_marker_by_wait_or_with_its_context, clear_lanes),

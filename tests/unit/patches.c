@@ -13,7 +13,8 @@
 #define ELSEWHERE (UINT64_C(1) << 40)
 
 enum { PC = 0x1230, READ = 1, WRITE = 2, PREFETCH = 8 };
-enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffdc0 };
+enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffc30 };
+enum { PATCH_STACK = 0xfffdb0, STACK_BYTES = 1024, CODE_BYTES = 0x100 };
 
 static const struct sim_thread thread = {.index = {1, 2, 3}, .block = {4, 5, 6}};
 static uint64_t kernel;
@@ -44,8 +45,9 @@ static int start(__attribute__((unused)) void **unused)
     bounds_allow(&slot, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
     struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
-    *last = (struct access_kernel){RESERVED, TILE_BYTES};
+    *last = (struct access_kernel){RESERVED, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
     bounds_mark_changed(last);
+    patches_block.stack_pointer = PATCH_STACK;
     copy = aligned_alloc(ACCESS_TABLE_ALIGNMENT, round_up(BOUNDS_BYTES, ACCESS_TABLE_ALIGNMENT));
     memset(copy, 0x55, BOUNDS_BYTES);
     kernel = (uintptr_t) & ((struct access_table *)copy)->kernels[ACCESS_KERNELS - 1] + ACCESS_SEAL;
@@ -54,18 +56,25 @@ static int start(__attribute__((unused)) void **unused)
 }
 
 /* The one site that the last calls reported; zeroed if there is none. */
-static struct access_site take(void)
+static struct access_site take_from(struct access_site *table)
 {
     struct access_site found = {0};
     for (size_t i = 0; i < ACCESS_SITES; i++) {
-        if (bounds_table->sites[i].ready) {
+        if (table[i].ready) {
             assert_false(found.ready);
-            found = bounds_table->sites[i];
+            found = table[i];
         }
     }
-    assert_int_equal(bounds_table->has_sites, found.ready);
-    memset(bounds_table->sites, 0, sizeof bounds_table->sites);
+    assert_true(bounds_table->has_sites || !found.ready);
+    memset(table, 0, sizeof bounds_table->sites);
+    return found;
+}
+
+static struct access_site take(void)
+{
+    struct access_site found = take_from(bounds_table->sites);
     bounds_table->has_sites = 0;
+    memset(bounds_table->traces, 0, sizeof bounds_table->traces);
     return found;
 }
 
@@ -173,6 +182,55 @@ TEST(local_memory_ends_at_the_top_of_the_stack)
     REPORTS(gpuguard_local(kernel, PC, STACK_TOP, 4, READ, NULL), LOCAL, STACK_TOP, false);
 }
 
+TEST(a_kernel_that_the_device_launched_has_other_bounds)
+{
+    uint64_t elsewhere = PC + CODE_BYTES;
+    patches_block = (struct patches_registers){2 * TILE_BYTES, PATCH_STACK - 32};
+    SILENT(gpuguard_shared(kernel, elsewhere, RESERVED + TILE_BYTES, 4, WRITE, NULL));
+    REPORTS(gpuguard_shared(kernel, elsewhere, RESERVED + 2 * TILE_BYTES, 4, WRITE, NULL), SHARED,
+            2 * TILE_BYTES, true);
+    REPORTS(shared(TILE_BYTES, 4), SHARED, TILE_BYTES, true);
+    SILENT(gpuguard_local(kernel, elsewhere, PATCH_STACK - 16, 4, READ, NULL));
+    REPORTS(gpuguard_local(kernel, elsewhere, 1 << 24, 4, READ, NULL), LOCAL, 1 << 24, false);
+    patches_block = (struct patches_registers){0, PATCH_STACK};
+}
+
+#define GIVES(call, why) (update_copy(), (void)(call), assert_int_equal(take().reason, why))
+
+TEST(misaligned_accesses_and_words_that_begin_inside_are_told_apart)
+{
+    GIVES(global(BUFFER + 2, 4, READ), ACCESS_MISALIGNED);
+    GIVES(shared(2, 4), ACCESS_MISALIGNED);
+    GIVES(gpuguard_local(kernel, PC, STACK_TOP - 12, 8, READ, NULL), ACCESS_MISALIGNED);
+    uint64_t word = ELSEWHERE + 300;
+    bounds_poison(word + 2, 30, true);
+    GIVES(global(word, 4, READ), ACCESS_WORD_READ);
+    GIVES(global(word, 4, READ | WRITE), ACCESS_WORD_ATOMIC);
+    global(word, 4, WRITE);
+    global(word, 4, WRITE);
+    struct access_site store = take();
+    assert_true(store.count == 2 && store.reason == ACCESS_OUT_OF_BOUNDS);
+    global(word + 4, 4, READ | WRITE);
+    struct access_site outside = take();
+    assert_true(outside.ready && outside.reason == ACCESS_OUT_OF_BOUNDS);
+}
+
+TEST(a_trace_is_written_once_and_is_no_finding)
+{
+    update_copy();
+    uint64_t unknown = ELSEWHERE + 8 * GIB, floor = STACK_TOP - STACK_BYTES;
+    global(unknown + 8, 4, READ);
+    assert_int_equal(take_from(bounds_table->traces).address, unknown + 8);
+    global(unknown + 4096, 4, READ);
+    global(BUFFER, 4, READ);
+    gpuguard_local(kernel, PC, floor, 4, WRITE, NULL);
+    assert_false(take_from(bounds_table->traces).ready);
+    gpuguard_local(kernel, PC, floor - 4, 4, WRITE, NULL);
+    struct access_site trace = take_from(bounds_table->traces);
+    assert_true(trace.reason == ACCESS_BELOW_STACK && trace.limit == STACK_BYTES);
+    assert_false(take().ready);
+}
+
 TEST(an_asynchronous_copy_is_judged_by_its_first_byte)
 {
     uint64_t end = BUFFER + BUFFER_BYTES;
@@ -256,6 +314,9 @@ int main(void)
         cmocka_unit_test(a_site_keeps_its_first_access_and_counts_the_rest),
         cmocka_unit_test(shared_memory_ends_after_its_static_and_dynamic_parts),
         cmocka_unit_test(local_memory_ends_at_the_top_of_the_stack),
+        cmocka_unit_test(a_kernel_that_the_device_launched_has_other_bounds),
+        cmocka_unit_test(misaligned_accesses_and_words_that_begin_inside_are_told_apart),
+        cmocka_unit_test(a_trace_is_written_once_and_is_no_finding),
         cmocka_unit_test(an_asynchronous_copy_is_judged_by_its_first_byte),
         cmocka_unit_test(in_a_library_only_the_source_of_such_a_copy_is_checked),
         cmocka_unit_test(a_bulk_copy_is_checked_at_both_ends_of_both_sides),

@@ -1,6 +1,7 @@
 /* Decides which modules are patched, and tells the patches about each kernel. */
 #include "journal/journal.h"
 
+#include "driver/platform.h"
 #include "fault/accesses.h"
 #include "heap/bounds.h"
 #include "launch/settle.h"
@@ -11,7 +12,7 @@
 #include <string.h>
 #include <utlist.h>
 
-enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9 };
+enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
 
 struct known_function {
     struct function_key {
@@ -98,11 +99,34 @@ static void enrol(struct known_function *known, const struct device *device)
     patched->cubin = known->module->cubin;
     patched->cubin_size = known->module->cubin_size;
     known->data = accesses_enrol(patched);
-    if (!known->data)
-        journal_die("--thorough can check at most %d kernels in a process", ACCESS_KERNELS);
-    *known->data = (struct access_kernel){
-        major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0, (uint32_t)shared};
-    bounds_mark_changed(known->data);
+    struct access_kernel data = {
+        .shared_base = major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0,
+        .shared_bytes = (uint32_t)shared,
+        .code_bytes = (uint32_t)patched->size,
+        .pc = patched->pc};
+    if (accesses_is_shared(known->data)) {
+        data = (struct access_kernel){.shared_bytes = ALL_SHARED_MEMORY};
+        journal_note("--thorough did not check the shared memory of some kernels: the process has "
+                     "more than %d.",
+                     ACCESS_KERNELS - 1);
+    }
+    *known->data = data;
+    bounds_mark_changed(&known->data->shared_base);
+    bounds_mark_changed(&known->data->pc);
+}
+
+/* The driver raises the limit by itself for a kernel whose own frame is larger. */
+static void update_stack_size(const struct known_function *known)
+{
+    size_t limit = 0;
+    int frame = 0;
+    driver.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE);
+    driver.cuFuncGetAttribute(&frame, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, known->function);
+    uint32_t bytes = (uint32_t)most(limit, (uint64_t)frame);
+    if (known->data->stack_bytes == bytes || accesses_is_shared(known->data))
+        return;
+    known->data->stack_bytes = bytes;
+    bounds_mark_changed(&known->data->stack_bytes);
 }
 
 static bool within_launch_limit(const struct launch_call *call, const struct kernel *kernel)
@@ -199,6 +223,8 @@ static bool prepare(CUfunction function, const struct launch_call *call, struct 
         set_up(known, context, wanted || (settles && holds_a_chosen_kernel(module)));
     }
     bool checked = known && known->data && known->module->patched;
+    if (checked)
+        update_stack_size(known);
     driver_restore_capture_mode(mode);
     context_leave(entered);
     pthread_mutex_unlock(&lock);

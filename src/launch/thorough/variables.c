@@ -39,12 +39,6 @@ static struct variable *read_symbols(const char *cubin, const Elf64_Shdr *table,
             continue;
         struct variable *variable = journal_calloc(1, sizeof *variable);
         variable->name = strdup(name);
-        variable->room = UINT64_MAX;
-        for (size_t k = 0; k < count; k++) {
-            if (symbols[k].st_shndx == symbols[i].st_shndx &&
-                symbols[k].st_value > symbols[i].st_value)
-                variable->room = least(variable->room, symbols[k].st_value - symbols[i].st_value);
-        }
         LL_PREPEND(variables, variable);
     }
     return variables;
@@ -66,17 +60,22 @@ struct variable *variables_read(const char *cubin, size_t size)
     return NULL;
 }
 
+/* Whatever their places in the cubin, the driver allocates each variable by itself. One that is not
+ * aligned like an allocation would show that it has kept them together. */
 void variables_track(struct variable *variables, CUmodule module, struct context *context)
 {
     struct variable *variable;
+    bool padded = true;
     LL_FOREACH (variables, variable) {
-        CUdeviceptr address;
-        size_t size;
-        if (variable->address ||
-            driver.cuModuleGetGlobal_v2(&address, &size, module, variable->name) || !size)
-            continue;
-        variable->address = address;
-        tracked_add_variable(address, size, variable->room, variable->name, context);
+        if (variable->address)
+            return;
+        driver.cuModuleGetGlobal_v2(&variable->address, &variable->size, module, variable->name);
+        padded &= variable->address % TRACKED_ALIGNMENT == 0;
+    }
+    LL_FOREACH (variables, variable) {
+        if (variable->address && variable->size)
+            tracked_add_variable(variable->address, variable->size, padded, variable->name,
+                                 context);
     }
 }
 

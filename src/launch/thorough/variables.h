@@ -5,8 +5,8 @@
 
 struct variable {
     char *name;
-    uint64_t room; /* up to the next object in its section, which may have no name to ask by */
-    CUdeviceptr address; /* once it is tracked */
+    CUdeviceptr address; /* these two once it is tracked */
+    size_t size;
     struct variable *next;
 };
 

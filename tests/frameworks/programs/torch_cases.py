@@ -91,6 +91,33 @@ def compile_reduce_overhead():
     return train(model, random(1001), steps=4) + train(model, random(1002)[1:], steps=2)
 
 
+def fsdp2():
+    """A fake process group gives one GPU the layout of two ranks, and no data worth comparing."""
+    from torch.distributed.fsdp import fully_shard
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    torch.distributed.init_process_group("fake", rank=0, world_size=2, store=FakeStore())
+    model = nn.Sequential(*(nn.Linear(1024, 1024) for _ in range(4))).to(DEVICE)
+    for part in (*model, model):
+        fully_shard(part)
+    updater = torch.optim.AdamW(model.parameters())
+    for _ in range(4):
+        model(random(64, 1024)).sum().backward()
+        torch.cuda._sleep(200_000_000)  # so that the gradients are freed before they are used
+        updater.step()
+        updater.zero_grad()
+    torch.cuda.synchronize()
+    torch.distributed.destroy_process_group()
+    return [int(state["step"]) for state in updater.state.values()]
+
+
+def narrow_atomics():
+    """Each swaps the 32-bit word around a tensor's last element."""
+    last = torch.tensor([24], device=DEVICE)
+    ones = [torch.ones(25, dtype=t, device=DEVICE) for t in (torch.half, torch.int8, torch.int16)]
+    return norms(*(x.scatter_reduce(0, last, x[:1] * 2, "amax") for x in ones))
+
+
 def cuda_graph():
     model, x = small_model(), random(5, 61)
     updater = torch.optim.SGD(model.parameters(), lr=0.1)

@@ -11,6 +11,7 @@ struct ulonglong2 {
 
 static thread_local const sim_thread *thread;
 static thread_local uint32_t dynamic_shared;
+patches_registers patches_block;
 
 void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_bytes)
 {
@@ -28,7 +29,8 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define atomicCAS __sync_val_compare_and_swap
 #define threadIdx (triple{thread->index[0], thread->index[1], thread->index[2]})
 #define blockIdx (triple{thread->block[0], thread->block[1], thread->block[2]})
-// The one instruction written by hand reads the size of dynamic shared memory.
-#define asm(...) (dynamic = dynamic_shared)
+#define dynamic_smem_size() dynamic_shared
+#define total_smem_size() patches_block.total_shared_bytes
+#define own_stack_pointer() patches_block.stack_pointer
 
 #include "access.cu"

@@ -11,6 +11,11 @@ extern "C" {
 /* The GPU thread that this thread's next calls speak for. */
 void patches_set_thread(const struct sim_thread *thread, uint32_t dynamic_shared_bytes);
 
+/* What the patches read from the hardware besides. */
+extern struct patches_registers {
+    uint32_t total_shared_bytes, stack_pointer;
+} patches_block;
+
 int gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                     const void *data);
 int gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,

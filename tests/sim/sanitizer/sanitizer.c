@@ -9,7 +9,7 @@
 #include <sanitizer_patching.h>
 #pragma GCC visibility pop
 
-enum { WRITE_FLAG = 2, LARGEST_ACCESS = 16 };
+enum { READ_FLAG = 1, WRITE_FLAG = 2, LARGEST_ACCESS = 16 };
 
 static atomic_bool subscribed, has_patches;
 
@@ -18,11 +18,13 @@ static void before_access(const struct sim_thread *thread, const void *data,
                           const struct sim_access *access)
 {
     patches_set_thread(thread, 0);
+    bool scalar = access->size == 2 || access->size == 4 || access->size == 8;
     for (uintptr_t at = access->address, end = at + access->size, size; at < end; at += size) {
-        for (size = LARGEST_ACCESS; at % size || at + size > end;)
+        for (size = scalar ? access->size : LARGEST_ACCESS;
+             !scalar && (at % size || at + size > end);)
             size /= 2;
         gpuguard_global((uintptr_t)data, access->pc, at, (uint32_t)size,
-                        access->write ? WRITE_FLAG : 0, NULL);
+                        access->write ? WRITE_FLAG : READ_FLAG, NULL);
     }
 }
 
