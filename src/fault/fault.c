@@ -92,8 +92,8 @@ static CUresult ask_all(void)
 static uint64_t patience(void)
 {
     switch (dump_state()) {
-    case DUMP_ARMED:
-        return dump_exists() ? 300 * SECONDS : 60 * SECONDS;
+    case DUMP_ARMED: /* the dumps of several processes hold each other up */
+        return 300 * SECONDS;
     case DUMP_USERS:
         return 0; /* the driver may be about to abort the process */
     case DUMP_SPOILED:
