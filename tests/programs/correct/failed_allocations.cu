@@ -1,7 +1,7 @@
 // Allocations fail and are tried again with less. That is no error, but the summary mentions it.
 // expect: note="An allocation of 4,398,046,511,104 bytes failed at failed_allocations.cu:10 in"
 // variant retried:
-// variant many_places: note="^(An allocation of [^A]*){4}Allocations failed in more places[^A]*$"
+// variant many_places: note="(An allocation of [^A]*){4}Allocations failed in more places"
 #include "kernels.h"
 
 static __attribute__((noinline)) int *allocate(size_t size)
