@@ -22,6 +22,17 @@ void *driver_dlsym(void *handle, const char *name)
     return ((__typeof__(dlsym) *)driver_libc_function("dlsym"))(handle, name);
 }
 
+/* Before glibc 2.36, RTLD_NEXT alone can find an obsolete version: a posix_spawn that hands unknown
+ * files to the shell, for one. Asking by version alone would skip other preloaded libraries. */
+void *driver_next_function(const char *name, const char *version)
+{
+    void *current = dlvsym(RTLD_NEXT, name, version), *next = driver_dlsym(RTLD_NEXT, name);
+    Dl_info of_current, of_next;
+    bool same_library = dladdr(current, &of_current) && dladdr(next, &of_next) &&
+                        of_current.dli_fbase == of_next.dli_fbase;
+    return same_library ? current : next;
+}
+
 static CUresult not_supported(void)
 {
     return CUDA_ERROR_NOT_SUPPORTED;

@@ -25,6 +25,9 @@ void *driver_open(bool load);
 void *driver_dlsym(void *handle, const char *name);
 void *driver_libc_function(const char *name);
 
+/* RTLD_NEXT for a function that the C library replaced in `version`, such as "GLIBC_2.15". */
+void *driver_next_function(const char *name, const char *version);
+
 /* Whether the error is one that a dead context returns from every later call. */
 bool driver_error_is_fatal(CUresult error);
 

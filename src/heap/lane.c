@@ -7,6 +7,7 @@
 #include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_of((const struct lane_key *)(key)))
@@ -38,7 +39,7 @@ static THREAD_LOCAL struct {
 static pid_t thread_id(void)
 {
     static THREAD_LOCAL pid_t id;
-    return id ? id : (id = gettid());
+    return id ? id : (id = (pid_t)syscall(SYS_gettid)); /* glibc 2.28 has no gettid */
 }
 
 static struct lane *find(const struct lane_key *key)

@@ -34,8 +34,8 @@ void exec_prepare(void)
     real.execve = driver_dlsym(RTLD_NEXT, "execve");
     real.execvpe = driver_dlsym(RTLD_NEXT, "execvpe");
     real.fexecve = driver_dlsym(RTLD_NEXT, "fexecve");
-    real.posix_spawn = driver_dlsym(RTLD_NEXT, "posix_spawn");
-    real.posix_spawnp = driver_dlsym(RTLD_NEXT, "posix_spawnp");
+    real.posix_spawn = driver_next_function("posix_spawn", "GLIBC_2.15");
+    real.posix_spawnp = driver_next_function("posix_spawnp", "GLIBC_2.15");
     real.system = driver_dlsym(RTLD_NEXT, "system");
     real.popen = driver_dlsym(RTLD_NEXT, "popen");
 }

@@ -174,7 +174,7 @@ static void prepare(void)
     environment_remember();
     exec_prepare();
     real_exit = driver_libc_function("_exit");
-    real_quick_exit = driver_dlsym(RTLD_NEXT, "quick_exit");
+    real_quick_exit = driver_next_function("quick_exit", "GLIBC_2.24");
     on_exit(conclude_at_exit, NULL);
     at_quick_exit(conclude_at_quick_exit);
 }
