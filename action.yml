@@ -8,7 +8,7 @@ inputs:
     description: Options for gpuguard run, one on each line
     default: ""
   package:
-    description: A wheel, or anything else that pip can install. The default builds this action's source
+    description: A wheel, or anything else that pip can install; end it with [thorough] for NVIDIA's Sanitizer library. The default builds this action's source
     default: ""
   working-directory:
     description: Where to run the commands

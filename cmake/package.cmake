@@ -3,12 +3,10 @@
 option(GPUGUARD_BUNDLE "Install copies of the libraries that glibc does not supply" OFF)
 set(packaging "${PROJECT_SOURCE_DIR}/packaging")
 
+# In a wheel the program is data, not a script, so that auditwheel too finds ../lib beside it.
+set(root .)
 if(SKBUILD)
-  set(bin_folder "${SKBUILD_SCRIPTS_DIR}")
   set(root "${SKBUILD_DATA_DIR}")
-else()
-  set(bin_folder bin)
-  set(root .)
 endif()
 
 add_custom_command(OUTPUT gpuguard.1 COMMAND gpuguard internal man > gpuguard.1 DEPENDS gpuguard)
@@ -17,7 +15,7 @@ add_custom_target(man_page ALL DEPENDS gpuguard.1)
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(gpuguardConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 
-install(TARGETS gpuguard RUNTIME DESTINATION "${bin_folder}")
+install(TARGETS gpuguard RUNTIME DESTINATION "${root}/bin")
 install(TARGETS gpuguard_library LIBRARY DESTINATION "${root}/lib")
 install(FILES include/gpuguard.h DESTINATION "${root}/include")
 install(FILES "${packaging}/gpuguardConfig.cmake" "${PROJECT_BINARY_DIR}/gpuguardConfigVersion.cmake"
@@ -32,10 +30,13 @@ set(bundle_folder "${PROJECT_BINARY_DIR}/lib/gpuguard")
 add_custom_command(OUTPUT "${bundle_folder}/licenses/README"
   COMMAND "${CMAKE_COMMAND}" "-Dfolder=${bundle_folder}" "-Dunwind=${GPUGUARD_BUNDLED_UNWIND}"
     "-Dshared=${GPUGUARD_LIB_dw};${GPUGUARD_LIB_elf};${GPUGUARD_LIB_jansson}"
-    "-Dcompiled_in=${GPUGUARD_LIB_iberty};/usr/include/uthash.h" -P "${packaging}/bundle.cmake"
-  DEPENDS "${packaging}/bundle.cmake" VERBATIM)
+    "-Dcompiled_in=${GPUGUARD_LIB_iberty};/usr/include/uthash.h" "-Dconda=${GPUGUARD_CONDA}"
+    -P "${packaging}/bundle.cmake"
+  DEPENDS "${packaging}/bundle.cmake" "${packaging}/notices.cmake" VERBATIM)
 if(GPUGUARD_BUNDLE)
   add_custom_target(bundle ALL DEPENDS "${bundle_folder}/licenses/README")
+  # RPATH comes before LD_LIBRARY_PATH, where a cluster may have an older libdw.
+  target_link_options(gpuguard PRIVATE LINKER:--disable-new-dtags)
   install(DIRECTORY "${bundle_folder}" DESTINATION "${root}/lib")
 else()
   add_custom_target(bundle DEPENDS "${bundle_folder}/licenses/README")

@@ -1,4 +1,5 @@
 /* gpuguard doctor: says what works on this machine, judged by what real runs find. */
+#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/manual.h"
 #include "cli/runs.h"
@@ -169,7 +170,7 @@ static void check_sanitizer(void)
     check_extra("Sanitizer API", installed,
                 field_is(first(report, "findings"), "evidence", "thorough"), "--thorough works",
                 "no --thorough: reads in alignment slack and small shared overruns go unseen",
-                "install the toolkit's cuda-sanitizer package, and put compute-sanitizer on PATH");
+                "pip install 'gpuguard[thorough]', or put the toolkit's compute-sanitizer on PATH");
     json_decref(report);
 }
 
@@ -234,6 +235,9 @@ int command_doctor(char **arguments)
     }
     clear_environment();
     program = words_need(realpath("/proc/self/exe", NULL));
+    char *folder = child_installed_path("lib");
+    toolkit_locate(folder);
+    free(folder);
     json_path = words_format("%s/answer", directory);
     log_path = words_format("%s/log", directory);
     bool usable = examine();

@@ -1,6 +1,7 @@
 /* Asks the gpuguard program, which lies beside this library, to do what the library cannot. */
 #include "journal/reporter.h"
 
+#include "common/toolkit.h"
 #include "journal/environment.h"
 #include "journal/journal.h"
 
@@ -31,6 +32,7 @@ void reporter_locate(void)
     if (dladdr((void *)reporter_locate, &self) && realpath(self.dli_fname, library)) {
         *strrchr(library, '/') = '\0';
         snprintf(program, sizeof program, "%s/../bin/gpuguard", library);
+        toolkit_locate(library);
     }
     if (!getcwd(first_directory, sizeof first_directory))
         first_directory[0] = '\0';

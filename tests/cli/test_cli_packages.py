@@ -79,7 +79,7 @@ def wheel(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("wheel")
     for name in ("cmake", "docs", "include", "kernels", "packaging", "src"):
         shutil.copytree(ROOT / name, scratch / "source" / name)
-    for name in ("CMakeLists.txt", "LICENSE", "pyproject.toml"):
+    for name in ("CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml"):
         shutil.copy(ROOT / name, scratch / "source")
     git = ["git", "-C", scratch / "source", "-c", "user.name=test", "-c", "user.email=test"]
     for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "The working tree"]):

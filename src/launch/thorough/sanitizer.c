@@ -81,8 +81,8 @@ const char *thorough_attach(void)
                                                   SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING};
     void *library = toolkit_open("libsanitizer-public.so");
     if (!library)
-        return "libsanitizer-public.so was not found. It is in the CUDA toolkit's "
-               "compute-sanitizer folder: set CUDA_HOME, or add that folder to LD_LIBRARY_PATH";
+        return "libsanitizer-public.so was not found. Run pip install 'gpuguard[thorough]', or "
+               "set CUDA_HOME to a toolkit that has a compute-sanitizer folder";
 #define LOOK_UP(name)                                                                              \
     if (!(sanitizer.name = driver_dlsym(library, #name)))                                          \
         return "libsanitizer-public.so has no " #name;
