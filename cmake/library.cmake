@@ -10,7 +10,8 @@ file(GLOB kernel_headers CONFIGURE_DEPENDS kernels/*.h)
 
 # Machine code for one chip runs on the later ones of its major version.
 set(machine_code)
-foreach(chip 75 80 90 100 120)
+set(chips 75 80 90 100 120)
+foreach(chip IN LISTS chips)
   list(APPEND machine_code -gencode=arch=compute_75,code=sm_${chip})
 endforeach()
 function(add_fatbin name)
@@ -21,16 +22,38 @@ function(add_fatbin name)
 endfunction()
 add_fatbin(canary)
 
-# A CUDA 12 driver loads neither CUDA 13's machine code nor its PTX version. The kernel needs nothing
-# new, so its PTX is labelled as old, and ptxas confirms that the label is true.
-add_custom_command(OUTPUT "${embedded}/canary.ptx"
-  COMMAND "${GPUGUARD_NVCC}" --ptx -arch=compute_75 "${CMAKE_SOURCE_DIR}/kernels/canary.cu"
-          -o "${embedded}/canary.ptx"
-  COMMAND sed -i -e "s/^[.]version .*/.version 7.0/" -e "s/^[.]target .*/.target sm_60/"
-          "${embedded}/canary.ptx"
-  COMMAND "${GPUGUARD_NVCC}" --cubin -arch=sm_75 "${embedded}/canary.ptx"
-          -o "${embedded}/canary-check.cubin"
-  DEPENDS kernels/canary.cu ${kernel_headers} VERBATIM)
+# A CUDA 12 driver loads neither CUDA 13's machine code nor its PTX version. The kernels need nothing
+# new, so their PTX is labelled as old, and ptxas confirms that the label is true.
+function(add_old_ptx name version target)
+  add_custom_command(OUTPUT "${embedded}/${name}.ptx"
+    COMMAND "${GPUGUARD_NVCC}" --ptx -arch=compute_75 ${ARGN} "${CMAKE_SOURCE_DIR}/kernels/${name}.cu"
+            -o "${embedded}/${name}.ptx"
+    COMMAND sed -i -e "s/^[.]version .*/.version ${version}/" -e "s/^[.]target .*/.target ${target}/"
+            "${embedded}/${name}.ptx"
+    COMMAND "${GPUGUARD_NVCC}" --cubin -arch=sm_75 "${embedded}/${name}.ptx"
+            -o "${embedded}/${name}-check.cubin"
+    DEPENDS kernels/${name}.cu ${kernel_headers} VERBATIM)
+endfunction()
+add_old_ptx(canary 7.0 sm_60)
+
+# Patches cannot be loaded as PTX, so for CUDA 12 they need that toolkit's own assembler. Without it
+# the files are empty. Their names are added to the list `cubins`.
+function(add_cuda_12_patches cubins)
+  find_program(GPUGUARD_PTXAS_12 ptxas NO_DEFAULT_PATH
+    PATHS "${CMAKE_SOURCE_DIR}/.toolkit/cuda12/nvidia/cuda_nvcc/bin")
+  add_old_ptx(access 7.8 sm_75 --keep-device-functions)
+  foreach(chip IN LISTS chips)
+    set(cubin "${embedded}/access-${chip}.cubin")
+    set(command "${CMAKE_COMMAND}" -E touch "${cubin}")
+    if(GPUGUARD_PTXAS_12)
+      set(command "${GPUGUARD_PTXAS_12}" --compile-as-tools-patch -arch=sm_${chip}
+        "${embedded}/access.ptx" -o "${cubin}")
+    endif()
+    add_custom_command(OUTPUT "${cubin}" COMMAND ${command} DEPENDS "${embedded}/access.ptx" VERBATIM)
+    list(APPEND ${cubins} "${cubin}")
+  endforeach()
+  set(${cubins} ${${cubins}} PARENT_SCOPE)
+endfunction()
 
 # --thorough needs the Compute Sanitizer API's headers. Its library is opened at run time.
 find_path(GPUGUARD_SANITIZER_INCLUDE sanitizer_patching.h
@@ -45,9 +68,14 @@ if(GPUGUARD_SANITIZER_INCLUDE)
   add_fatbin(access --compile-as-tools-patch)
   add_fatbin(mirror)
   add_fatbin(stack_top)
+  add_old_ptx(mirror 7.8 sm_75)
+  add_old_ptx(stack_top 7.8 sm_75)
+  set(thorough_code access.fatbin mirror.fatbin mirror.ptx stack_top.fatbin stack_top.ptx)
+  list(TRANSFORM thorough_code PREPEND "${embedded}/")
+  add_cuda_12_patches(thorough_code)
   set_source_files_properties(src/launch/thorough/embedded.S PROPERTIES
     COMPILE_OPTIONS "-Wa,-I${embedded}"
-    OBJECT_DEPENDS "${embedded}/access.fatbin;${embedded}/mirror.fatbin;${embedded}/stack_top.fatbin")
+    OBJECT_DEPENDS "${thorough_code}")
 else()
   message(STATUS "Building without --thorough: sanitizer_patching.h was not found")
 endif()

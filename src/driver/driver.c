@@ -75,10 +75,19 @@ bool driver_error_is_fatal(CUresult error)
     case CUDA_ERROR_INVALID_ADDRESS_SPACE:
     case CUDA_ERROR_INVALID_PC:
     case CUDA_ERROR_LAUNCH_FAILED:
+    case CUDA_ERROR_LAUNCH_TIMEOUT:
+    case CUDA_ERROR_CONTAINED:
+    case CUDA_ERROR_TENSOR_MEMORY_LEAK:
         return true;
     default:
-        return false;
+        return driver_error_is_external(error);
     }
+}
+
+bool driver_error_is_external(CUresult error)
+{
+    return error == CUDA_ERROR_ECC_UNCORRECTABLE || error == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+           error == CUDA_ERROR_MPS_CLIENT_TERMINATED || error == CUDA_ERROR_EXTERNAL_DEVICE;
 }
 
 CUstreamCaptureMode driver_relax_capture_mode(void)

@@ -5,6 +5,8 @@
 #define __CUDA_API_VERSION_INTERNAL
 #pragma GCC visibility push(default)
 #include <cuda.h>
+
+#include "driver/newer.h"
 #pragma GCC visibility pop
 
 #include <stdbool.h>
@@ -30,6 +32,9 @@ void *driver_next_function(const char *name, const char *version);
 
 /* Whether the error is one that a dead context returns from every later call. */
 bool driver_error_is_fatal(CUresult error);
+
+/* Whether it is one of those, but comes from the hardware or a server and not from a kernel. */
+bool driver_error_is_external(CUresult error);
 
 /* Lets this thread make calls that another stream's capture would forbid, and be spoiled by.
  * Returns the mode to hand to driver_restore_capture_mode. */

@@ -10,11 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { DRIVER_PATH_SIZE = 1024 };
+enum { DRIVER_PATH_SIZE = 1024, FIRST_WITH_FLAGS = 12050, FIRST_WITH_CONSTANT_BANKS = 12060 };
 
 struct dump_settings {
     bool enabled;
     unsigned flags;
+    bool lightweight, aborts; /* in place of the flags, before CUDA 12.5 */
     char file[DRIVER_PATH_SIZE];
 };
 
@@ -22,7 +23,11 @@ static _Atomic enum dump_state current;
 static struct dump_settings before;
 static struct dump_settings ours = {
     .enabled = true,
-    .flags = CU_COREDUMP_LIGHTWEIGHT_FLAGS | CU_COREDUMP_SKIP_ABORT,
+    /* Not CU_COREDUMP_LIGHTWEIGHT_FLAGS, which gains bits that older drivers do not know. */
+    .flags = CU_COREDUMP_SKIP_NONRELOCATED_ELF_IMAGES | CU_COREDUMP_SKIP_GLOBAL_MEMORY |
+             CU_COREDUMP_SKIP_SHARED_MEMORY | CU_COREDUMP_SKIP_LOCAL_MEMORY |
+             CU_COREDUMP_SKIP_ABORT,
+    .lightweight = true,
 };
 
 enum dump_state dump_state(void)
@@ -33,8 +38,12 @@ enum dump_state dump_state(void)
 static bool transfer(__typeof__(cuCoredumpSetAttributeGlobal) *call, struct dump_settings *values,
                      size_t file_size)
 {
-    return !call(CU_COREDUMP_FILE, values->file, &file_size) &&
-           !call(CU_COREDUMP_GENERATION_FLAGS, &values->flags, &(size_t){sizeof values->flags}) &&
+    bool shaped =
+        journal_header->driver_version >= FIRST_WITH_FLAGS
+            ? !call(CU_COREDUMP_GENERATION_FLAGS, &values->flags, &(size_t){sizeof values->flags})
+            : !call(CU_COREDUMP_LIGHTWEIGHT, &values->lightweight, &(size_t){sizeof(bool)}) &&
+                  !call(CU_COREDUMP_TRIGGER_HOST, &values->aborts, &(size_t){sizeof(bool)});
+    return shaped && !call(CU_COREDUMP_FILE, values->file, &file_size) &&
            !call(CU_COREDUMP_ENABLE_ON_EXCEPTION, &values->enabled, &(size_t){sizeof(bool)});
 }
 
@@ -83,6 +92,8 @@ void dump_arm(void)
             "has a %% or about 1,000 characters.");
     } else {
         snprintf(ours.file, sizeof ours.file, "%s.core", record);
+        if (journal_header->driver_version >= FIRST_WITH_CONSTANT_BANKS)
+            ours.flags |= CU_COREDUMP_SKIP_CONSTBANK_MEMORY;
         transfer(driver.cuCoredumpGetAttributeGlobal, &before, sizeof before.file);
         current = apply(&ours) ? DUMP_ARMED : DUMP_OFF;
     }

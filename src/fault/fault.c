@@ -186,6 +186,16 @@ static void publish(struct record_incident facts, const char *dump)
     incident_publish(&incident);
 }
 
+static void bury_dying_contexts(CUresult error)
+{
+    reported = error;
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context->dying)
+            context->error = error;
+        context->dying = false;
+    }
+}
+
 static void report(struct record_incident facts)
 {
     describe(&facts);
@@ -206,13 +216,7 @@ static void report(struct record_incident facts)
     if (dump)
         incidents_survive_crash();
     free(dump);
-
-    reported = (CUresult)facts.error;
-    for (struct context *context = contexts; context; context = context->next) {
-        if (context->dying)
-            context->error = (CUresult)facts.error;
-        context->dying = false;
-    }
+    bury_dying_contexts((CUresult)facts.error);
 }
 
 static void condemn_all(void)
@@ -265,7 +269,14 @@ static void investigate(CUresult error, uint32_t stack)
             found = CUDA_ERROR_ILLEGAL_ADDRESS;
         }
     }
-    if (driver_error_is_fatal(found)) {
+    if (driver_error_is_external(found) && !queue_has_fault()) {
+        discard_evidence();
+        incident_withdraw();
+        journal_note("A context was ended by CUDA error %d, which comes from the hardware or a "
+                     "server and not from a kernel. Its last launches were not checked.",
+                     found);
+        bury_dying_contexts(found);
+    } else if (driver_error_is_fatal(found)) {
         report((struct record_incident){.error = found, .stack = stack});
     } else if (!error) {
         discard_evidence();

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <uthash.h>
 
-enum { PARAMETER_LIMIT = 1024, PARAMETER_BYTES_LIMIT = 32768 };
+enum { PARAMETER_LIMIT = 1024, PARAMETER_BYTES_LIMIT = 32768, FIRST_WITH_NAMES = 12030 };
 
 struct known_kernel {
     struct kernel kernel;
@@ -79,13 +79,13 @@ static bool known_to_block(const char *name)
            strstr(name, "DelayKernel");
 }
 
-static struct known_kernel *describe(CUfunction function, size_t *key_size)
+static struct known_kernel *describe(CUfunction function, const char *fallback, size_t *key_size)
 {
     const char *name = NULL;
     CUresult named = driver.cuFuncGetName(&name, function);
     bool is_function = named == CUDA_SUCCESS;
     if (!is_function && driver.cuKernelGetName(&name, (CUkernel)function) != CUDA_SUCCESS)
-        name = "";
+        name = fallback;
 
     struct record_parameter parameters[PARAMETER_LIMIT];
     uint32_t count = 0, bytes = 0;
@@ -94,7 +94,8 @@ static struct known_kernel *describe(CUfunction function, size_t *key_size)
             is_function ? driver.cuFuncGetParamInfo(function, count, &offset, &size)
                         : driver.cuKernelGetParamInfo((CUkernel)function, count, &offset, &size);
         if (result == CUDA_ERROR_NOT_SUPPORTED)
-            journal_note("Kernel names or arguments are missing: they need a CUDA 12.4 driver.");
+            journal_note("Reports have no kernel arguments, and canaries are checked only in "
+                         "rotation: arguments need a CUDA 12.4 driver.");
         if (result != CUDA_SUCCESS || offset + size > PARAMETER_BYTES_LIMIT)
             break;
         parameters[count] = (struct record_parameter){(uint16_t)offset, (uint16_t)size};
@@ -120,7 +121,7 @@ static struct kernel *find(CUfunction function)
     return handle ? handle->kernel : NULL;
 }
 
-static struct kernel *look_up(CUfunction function)
+static struct kernel *look_up(CUfunction function, const char *fallback)
 {
     state_lock();
     struct kernel *kernel = find(function);
@@ -129,7 +130,7 @@ static struct kernel *look_up(CUfunction function)
         return kernel;
 
     size_t key_size;
-    struct known_kernel *fresh = describe(function, &key_size), *known;
+    struct known_kernel *fresh = describe(function, fallback, &key_size), *known;
     state_lock();
     HASH_FIND(hh, known_kernels, fresh->key, key_size, known);
     if (known) {
@@ -158,8 +159,29 @@ struct kernel *kernel_get(CUfunction function)
     struct recent *recent = &recents[hash_mix(0, (uintptr_t)function) % LENGTH(recents)];
     uint64_t now = epoch;
     if (recent->function != function || recent->epoch != now)
-        *recent = (struct recent){function, look_up(function), now};
+        *recent = (struct recent){function, look_up(function, ""), now};
     return recent->kernel;
+}
+
+void kernel_note_function(CUfunction function, CUkernel kernel)
+{
+    if (journal_header->driver_version < FIRST_WITH_NAMES)
+        kernel_note_name(function, kernel_get((CUfunction)kernel)->name);
+}
+
+void kernel_note_name(CUfunction function, const char *name)
+{
+    if (journal_header->driver_version >= FIRST_WITH_NAMES)
+        return;
+    state_lock();
+    struct known_handle *handle;
+    HASH_FIND_PTR(known_handles, &function, handle);
+    if (handle)
+        HASH_DEL(known_handles, handle);
+    epoch++;
+    state_unlock();
+    free(handle);
+    look_up(function, name);
 }
 
 void kernels_note_selection(void)
@@ -180,8 +202,12 @@ void kernels_note_selection(void)
         journal_note("--kernel or --skip-kernel spared some kernels the costly checks.");
 }
 
+/* Names that only the program's look-ups told cannot be had again. A reused handle gets its new one
+ * from the look-up that returns it. */
 void kernels_forget_handles(void)
 {
+    if (journal_header->driver_version < FIRST_WITH_NAMES)
+        return;
     state_lock();
     epoch++;
     struct known_handle *handle = known_handles;

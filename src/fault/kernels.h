@@ -21,6 +21,11 @@ struct kernel {
 /* Takes the state lock. `function` may also be a CUkernel. */
 struct kernel *kernel_get(CUfunction function);
 
+/* The program has looked a function up, by its name or by its CUkernel. Before CUDA 12.3 that is
+ * the only way to learn the name. These take the state lock. */
+void kernel_note_name(CUfunction function, const char *name);
+void kernel_note_function(CUfunction function, CUkernel kernel);
+
 /* Handles can be reused after a module or a context goes. Takes the state lock. */
 void kernels_forget_handles(void);
 

@@ -1,7 +1,8 @@
 /* The kernel driver's queue of fatal page faults.
  *
  * This is the tools interface of the open nvidia-uvm module, which is not a documented one. A
- * driver that lays the request out differently does not clear our status word, and we go without.
+ * driver that lays the request out in an unknown way clears no status word of ours, and we go
+ * without.
  */
 #include "fault/queue.h"
 
@@ -30,7 +31,11 @@ enum {
 struct tracking_request {
     uint64_t entries, entry_count, control;
     uint8_t processor[16];
-    uint32_t all_processors, uvm_descriptor, status;
+    uint32_t all_processors, uvm_descriptor;
+    /* Most drivers have only a status here. 550 and 555 have a status, the version that we want and
+     * the one that we get; 560 has the version that we want and a status. Asking for version 1 in
+     * the first two words suits them all, and success clears one of those. */
+    uint32_t tail[3];
 };
 
 struct events_request {
@@ -70,10 +75,11 @@ static bool subscribe(int tools, int uvm, struct entry *memory)
                                         .control = (uintptr_t)control,
                                         .all_processors = 1,
                                         .uvm_descriptor = (uint32_t)uvm,
-                                        .status = UINT32_MAX};
+                                        .tail = {1, 1}};
     struct events_request events = {1 << FATAL_FAULT, UINT32_MAX};
-    return ioctl(tools, START_TRACKING, &tracking) == 0 && tracking.status == 0 &&
-           ioctl(tools, ENABLE_EVENTS, &events) == 0 && events.status == 0;
+    return ioctl(tools, START_TRACKING, &tracking) == 0 &&
+           (!tracking.tail[0] || !tracking.tail[1]) && ioctl(tools, ENABLE_EVENTS, &events) == 0 &&
+           events.status == 0;
 }
 
 bool queue_open(int driver_version)

@@ -114,9 +114,10 @@ void canaries_request_overdue(struct lane *lane)
 void canaries_request_argument(struct lane *lane, struct allocation *allocation)
 {
     struct block *block = allocation->block;
+    if (block)
+        block->user = fence_next(lane);
     if (!block || !(block->layout.front || block->layout.back))
         return;
-    block->user = fence_next(lane);
     if (!armed_for(block, lane) && block->kind != BLOCK_DECLARED && visible_from(block, lane)) {
         block_cancel_arming(block);
         DL_PREPEND2(block->device->unarmed, block, unarmed_prev, unarmed_next);

@@ -19,6 +19,7 @@
 
 /* Unmapping and the new view that it makes necessary cost up to 0.4 ms beside running kernels. */
 static struct allowance prompt_unmaps = {.burst = 1024, .interval = 100 * MILLISECONDS};
+static struct allowance racing_unmaps = {.burst = 1024, .interval = 100 * MILLISECONDS};
 static uint64_t held_frees;
 static bool freed_but_mapped;
 
@@ -209,14 +210,21 @@ void heap_free(struct allocation *allocation, struct fence after, enum allocatio
     }
 }
 
+/* A free that may be racing another stream has an allowance that ordinary ones cannot use up. */
+static bool wants_prompt_unmap(const struct block *block, const struct lane *lane)
+{
+    bool may_race = !state.pools_split && !fence_precedes(block->user, lane);
+    return settings.unmap == UNMAP_PROMPT || allowance_take(&prompt_unmaps, 1) ||
+           (may_race && allowance_take(&racing_unmaps, 1));
+}
+
 void heap_free_in_order(struct allocation *allocation, struct lane *lane, uint32_t stack)
 {
     state_lock();
     struct block *block = allocation->block;
     bool must_flush = block->exported || held_by_graph(allocation);
     canaries_request_last(lane, allocation);
-    if (block->kind == BLOCK_GUARDED &&
-        (settings.unmap == UNMAP_PROMPT || allowance_take(&prompt_unmaps, 1)))
+    if (block->kind == BLOCK_GUARDED && wants_prompt_unmap(block, lane))
         must_flush = true;
     struct slot *slot = allocation->slot;
     bool stays_mapped = block->kind == BLOCK_GUARDED && !must_flush;
@@ -288,20 +296,30 @@ void heap_end_context(struct context *context, uint32_t stack)
     state_unlock();
 }
 
+static void set_peers(struct allocation *allocation, uint64_t peers)
+{
+    allocation->facts.peers = peers;
+    if (allocation->block && allocation->block->chunk)
+        packed_share(allocation->block->chunk, peers);
+    else
+        arena_set_peers(allocation->slot, peers);
+}
+
+void heap_lend(struct allocation *allocation, const struct device *device)
+{
+    allocation->lent_to |= UINT64_C(1) << device->ordinal;
+    set_peers(allocation, allocation->facts.peers | allocation->lent_to);
+}
+
 void heap_update_peers(struct device *device)
 {
     struct allocation *allocation;
     DL_FOREACH (device->live, allocation) {
         struct block *block = allocation->block;
-        if (!block || block->kind > BLOCK_PACKED || !allocation->slot ||
-            (allocation->keepers && !allocation->pool))
-            continue;
-        uint64_t peers = peers_of(device, allocation->pool);
-        allocation->facts.peers = peers;
-        if (block->chunk)
-            packed_share(block->chunk, peers);
-        else
-            arena_set_peers(allocation->slot, peers);
+        bool mapped =
+            block ? block->kind <= BLOCK_PACKED : allocation->facts.kind == ALLOCATION_IMPORTED;
+        if (mapped && allocation->slot && (!allocation->keepers || allocation->pool))
+            set_peers(allocation, peers_of(device, allocation->pool) | allocation->lent_to);
     }
 }
 

@@ -41,6 +41,9 @@ void heap_free(struct allocation *allocation, struct fence after, enum allocatio
 struct allocation *heap_occupy(struct block *block, struct slot *slot,
                                struct record_allocation facts);
 
+/* Gives one more device access to a buffer in the arena, for as long as the buffer lives. */
+void heap_lend(struct allocation *allocation, const struct device *device);
+
 /* The `peers` of the device or of one of its pools have changed. */
 void heap_update_peers(struct device *device);
 

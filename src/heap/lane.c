@@ -108,6 +108,7 @@ static struct lane *create(const struct lane_key *key)
         lane->key = *key;
         lane->stream_id = id;
         lane->retired = false;
+        lane->feeds_graphics = false;
         pthread_mutex_unlock(&lane->order);
         struct lane_entry *entry = journal_calloc(1, sizeof *entry);
         *entry = (struct lane_entry){.key = *key, .lane = lane};
@@ -194,7 +195,7 @@ bool lane_capturing(const struct lane *lane)
 bool lane_usable(const struct lane *lane)
 {
     CUstreamCaptureStatus status;
-    return !lane->retired && context_alive(lane->context) &&
+    return !lane->retired && !lane->feeds_graphics && context_alive(lane->context) &&
            (!lane->key.thread || lane->key.thread == thread_id()) &&
            !capture_status(lane, &status) && status == CU_STREAM_CAPTURE_STATUS_NONE;
 }

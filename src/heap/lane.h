@@ -30,8 +30,9 @@ struct lane {
     struct lane_key key;
     uint64_t stream_id;
     bool retired;
-    _Atomic bool began_capture; /* and has not ended it */
-    uint64_t issued;            /* the last marker taken */
+    _Atomic bool feeds_graphics; /* it is being captured for a graphics API */
+    _Atomic bool began_capture;  /* and has not ended it */
+    uint64_t issued;             /* the last marker taken */
 
     /* Under the state lock. */
     uint64_t wanted;                        /* the highest marker that a fence names */

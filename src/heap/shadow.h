@@ -17,6 +17,7 @@ struct allocation {
     struct device *device;   /* whose list of live allocations holds it */
     struct context *context; /* whose end frees it; NULL if it outlives contexts */
     struct pool *pool;
+    uint64_t lent_to; /* a bit for each device that has access only so that its copies work */
     struct allocation *earlier, *later; /* at the same address in the same capture */
     char *name;
     uint64_t overrun_seen;    /* the launch in which --thorough last saw a write beside it */

@@ -90,8 +90,8 @@ static CUgraph capture_info(const struct lane *lane, CUgraphNode *last)
     if (!lane_capturing(lane))
         return NULL;
     if (driver.cuStreamGetCaptureInfo_v3(lane->key.stream, &status, NULL, &graph, &nodes, &edges,
-                                         &count) == CUDA_ERROR_NOT_SUPPORTED)
-        journal_note("Buffers made inside graphs are not guarded: that needs a CUDA 12.3 driver.");
+                                         &count) == CUDA_ERROR_NOT_SUPPORTED) /* before CUDA 12.3 */
+        driver.cuStreamGetCaptureInfo_v2(lane->key.stream, &status, NULL, &graph, &nodes, &count);
     *last = count == 1 ? nodes[0] : NULL;
     return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? graph : NULL;
 }

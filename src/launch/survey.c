@@ -101,15 +101,24 @@ void survey_node_again(struct replay *replay, struct replay_node *node, CUgraphN
     read_node(replay, node, handle, (struct node_origin){stacks_capture(STACK_CALL), UINT64_MAX});
 }
 
+/* Edges have had data since CUDA 12.3, and only the newer call lists those that do. */
+static CUresult get_edges(CUgraph graph, CUgraphNode *from, CUgraphNode *to, CUgraphEdgeData *data,
+                          size_t *count)
+{
+    CUresult result = driver.cuGraphGetEdges_v2(graph, from, to, data, count);
+    return result == CUDA_ERROR_NOT_SUPPORTED ? driver.cuGraphGetEdges(graph, from, to, count)
+                                              : result;
+}
+
 /* Returns the edges, to free. */
 static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t vertex_count)
 {
     size_t count = 0;
-    driver.cuGraphGetEdges_v2(graph, NULL, NULL, NULL, &count);
+    get_edges(graph, NULL, NULL, NULL, &count);
     CUgraphNode *from = journal_calloc(2 * count, sizeof(CUgraphNode)), *to = from + count;
     CUgraphEdgeData *data = journal_calloc(count, sizeof *data);
     struct edge *edges = journal_calloc(count, sizeof *edges);
-    if (count && driver.cuGraphGetEdges_v2(graph, from, to, data, &count) != CUDA_SUCCESS)
+    if (count && get_edges(graph, from, to, data, &count) != CUDA_SUCCESS)
         count = 0;
 
     struct vertex *by_handle = NULL;

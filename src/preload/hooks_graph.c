@@ -1,10 +1,11 @@
-/* The calls that capture, build, update and launch graphs. */
+/* The calls that build, update and launch graphs. */
 #include "fault/fault.h"
 #include "heap/keeper.h"
 #include "heap/pool.h"
 #include "launch/capture.h"
 #include "launch/graph.h"
 #include "launch/memory.h"
+#include "launch/peers.h"
 #include "launch/survey.h"
 #include "launch/thorough.h"
 #include "preload/hook.h"
@@ -21,34 +22,6 @@
     }
 #define FOLLOW(name, parameters, arguments, then)                                                  \
     HOOK(name, parameters, arguments) THEN(then, arguments)
-
-#define BEGINS_CAPTURE(name, parameters, arguments)                                                \
-    HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
-    {                                                                                              \
-        struct lane *lane = lane_get(stream, call.per_thread);                                     \
-        capture_beginning(lane);                                                                   \
-        CUresult result = real arguments;                                                          \
-        capture_begun(lane, result == CUDA_SUCCESS);                                               \
-        return result;                                                                             \
-    }
-
-BEGINS_CAPTURE(cuStreamBeginCapture, (CUstream stream), (stream))
-BEGINS_CAPTURE(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode), (stream, mode))
-BEGINS_CAPTURE(cuStreamBeginCaptureToGraph,
-               (CUstream stream, CUgraph graph, const CUgraphNode *after,
-                const CUgraphEdgeData *edges, size_t count, CUstreamCaptureMode mode),
-               (stream, graph, after, edges, count, mode))
-
-/* Some errors end the capture and some do not, so the stream is asked. */
-HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream stream, CUgraph *graph), (stream, graph))
-{
-    struct lane *lane = lane_get(stream, call.per_thread);
-    bool was_capturing = lane && lane_capturing(lane);
-    CUresult result = real(stream, graph);
-    if (result == CUDA_SUCCESS || (was_capturing && !lane_capturing(lane)))
-        capture_ended(lane);
-    return result;
-}
 
 #define PLACE CUgraphNode *node, CUgraph graph, const CUgraphNode *after, size_t count
 
@@ -79,12 +52,51 @@ FOLLOW(cuGraphAddKernelNode_v2, (PLACE, const CUDA_KERNEL_NODE_PARAMS *shape),
        (node, graph, after, count, shape), note_node(*node, function_of_v2(shape)))
 FOLLOW(cuGraphKernelNodeSetParams_v2, (CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *shape),
        (node, shape), note_node(node, function_of_v2(shape)))
-FOLLOW(cuGraphNodeSetParams, (CUgraphNode node, CUgraphNodeParams *shape), (node, shape),
-       note_node(node, function_of_any(shape)))
 FOLLOW(cuGraphAddChildGraphNode, (PLACE, CUgraph child), (node, graph, after, count, child),
        capture_graph_embedded(*node, child))
 FOLLOW(cuGraphClone, (CUgraph * clone, CUgraph graph), (clone, graph),
        capture_graph_cloned(*clone, graph))
+
+static void lend_for_memset(CUcontext context, const CUDA_MEMSET_NODE_PARAMS *shape)
+{
+    if (shape)
+        peers_lend(context, shape->dst);
+}
+
+static void lend_for_any(const CUgraphNodeParams *shape)
+{
+    if (shape && shape->type == CU_GRAPH_NODE_TYPE_MEMCPY)
+        peers_lend_for_copy(shape->memcpy.copyCtx, &shape->memcpy.copyParams);
+    if (shape && shape->type == CU_GRAPH_NODE_TYPE_MEMSET)
+        peers_lend(shape->memset.ctx, shape->memset.dst);
+}
+
+/* A hook for a node that may use another device's buffer. */
+#define LENDS(name, parameters, arguments, lend)                                                   \
+    HOOK(name, parameters, arguments)                                                              \
+    {                                                                                              \
+        lend;                                                                                      \
+        return real arguments;                                                                     \
+    }
+
+LENDS(cuGraphAddMemcpyNode, (PLACE, const CUDA_MEMCPY3D *shape, CUcontext context),
+      (node, graph, after, count, shape, context), peers_lend_for_copy(context, shape))
+LENDS(cuGraphMemcpyNodeSetParams, (CUgraphNode node, const CUDA_MEMCPY3D *shape), (node, shape),
+      peers_lend_for_copy(NULL, shape))
+LENDS(cuGraphAddMemsetNode, (PLACE, const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context),
+      (node, graph, after, count, shape, context), lend_for_memset(context, shape))
+LENDS(cuGraphMemsetNodeSetParams, (CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *shape),
+      (node, shape), lend_for_memset(NULL, shape))
+
+#define SETS_ANY_NODE(name)                                                                        \
+    HOOK(name, (CUgraphNode node, CUgraphNodeParams * shape), (node, shape))                       \
+    {                                                                                              \
+        lend_for_any(shape);                                                                       \
+        THEN(note_node(node, function_of_any(shape)), (node, shape))                               \
+    }
+
+SETS_ANY_NODE(cuGraphNodeSetParams)
+SETS_ANY_NODE(cuGraphNodeSetParams_v2)
 
 HOOK(cuGraphDestroy, (CUgraph graph), (graph))
 {
@@ -154,14 +166,18 @@ HOOK(cuGraphAddMemFreeNode, (PLACE, CUdeviceptr address), (node, graph, after, c
              (shape->type == CU_GRAPH_NODE_TYPE_MEM_FREE &&                                        \
               serve_free_node(call.api, graph, shape->free.dptr, &refusal))))                      \
             return refusal ? refusal : driver.cuGraphAddEmptyNode(node, graph, after, count);      \
+        lend_for_any(shape);                                                                       \
         THEN(note_node(*node, function_of_any(shape)), arguments)                                  \
     }
 
 ADDS_ANY_NODE(cuGraphAddNode, (PLACE, CUgraphNodeParams *shape), (node, graph, after, count, shape))
-ADDS_ANY_NODE(cuGraphAddNode_v2,
-              (CUgraphNode * node, CUgraph graph, const CUgraphNode *after,
-               const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *shape),
-              (node, graph, after, edges, count, shape))
+#define ADDS_ANY_NODE_WITH_EDGES(name)                                                             \
+    ADDS_ANY_NODE(name,                                                                            \
+                  (CUgraphNode * node, CUgraph graph, const CUgraphNode *after,                    \
+                   const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *shape),          \
+                  (node, graph, after, edges, count, shape))
+ADDS_ANY_NODE_WITH_EDGES(cuGraphAddNode_v2)
+ADDS_ANY_NODE_WITH_EDGES(cuGraphAddNode_v3)
 
 #define INSTANTIATES(name)                                                                         \
     FOLLOW(                                                                                        \
@@ -198,13 +214,13 @@ HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (exec
     return graph_launch(executable, stream, call.per_thread, real);
 }
 
-/* `repeat` makes the same change to `copy`, the node of gpuguard's own graph. `function` is the
- * node's new kernel, or NULL. */
-#define CHANGES_NODE(name, more, more_values, function, repeat)                                    \
+/* `repeat` makes the same change to `copy`, the node of gpuguard's own graph. `prepare` readies the
+ * node's new kernel or buffers. */
+#define CHANGES_NODE(name, more, more_values, prepare, repeat)                                     \
     HOOK(name, (CUgraphExec executable, CUgraphNode node, HOOK_LIST more),                         \
          (executable, node, HOOK_LIST more_values))                                                \
     {                                                                                              \
-        thorough_prepare_node(function);                                                           \
+        prepare;                                                                                   \
         CUresult result = real(executable, node, HOOK_LIST more_values);                           \
         if (result == CUDA_SUCCESS) {                                                              \
             CUgraphNode copy = graph_node_copy(executable, node);                                  \
@@ -213,18 +229,22 @@ HOOK_PAIR(cuGraphLaunch, _ptsz, (CUgraphExec executable, CUstream stream), (exec
         return result;                                                                             \
     }
 #define CHANGES_NODE_UNSEEN(name, type)                                                            \
-    CHANGES_NODE(name, (type value), (value), NULL, CUDA_ERROR_NOT_SUPPORTED)
+    CHANGES_NODE(name, (type value), (value), (void)0, CUDA_ERROR_NOT_SUPPORTED)
 
 CHANGES_NODE(cuGraphExecKernelNodeSetParams_v2, (const CUDA_KERNEL_NODE_PARAMS *shape), (shape),
-             function_of_v2(shape), driver.cuGraphKernelNodeSetParams_v2(copy, shape))
+             thorough_prepare_node(function_of_v2(shape)),
+             driver.cuGraphKernelNodeSetParams_v2(copy, shape))
 CHANGES_NODE(cuGraphExecKernelNodeSetParams, (const CUDA_KERNEL_NODE_PARAMS_v1 *shape), (shape),
-             function_of_v1(shape), driver.cuGraphKernelNodeSetParams(copy, shape))
+             thorough_prepare_node(function_of_v1(shape)),
+             driver.cuGraphKernelNodeSetParams(copy, shape))
 CHANGES_NODE(cuGraphExecMemcpyNodeSetParams, (const CUDA_MEMCPY3D *shape, CUcontext context),
-             (shape, context), NULL, driver.cuGraphMemcpyNodeSetParams(copy, shape))
+             (shape, context), peers_lend_for_copy(context, shape),
+             driver.cuGraphMemcpyNodeSetParams(copy, shape))
 CHANGES_NODE(cuGraphExecMemsetNodeSetParams,
-             (const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context), (shape, context), NULL,
-             driver.cuGraphMemsetNodeSetParams(copy, shape))
-CHANGES_NODE(cuGraphExecNodeSetParams, (CUgraphNodeParams * shape), (shape), function_of_any(shape),
+             (const CUDA_MEMSET_NODE_PARAMS *shape, CUcontext context), (shape, context),
+             lend_for_memset(context, shape), driver.cuGraphMemsetNodeSetParams(copy, shape))
+CHANGES_NODE(cuGraphExecNodeSetParams, (CUgraphNodeParams * shape), (shape),
+             (lend_for_any(shape), thorough_prepare_node(function_of_any(shape))),
              driver.cuGraphNodeSetParams(copy, shape))
 CHANGES_NODE_UNSEEN(cuGraphExecHostNodeSetParams, const CUDA_HOST_NODE_PARAMS *)
 CHANGES_NODE_UNSEEN(cuGraphExecChildGraphNodeSetParams, CUgraph)

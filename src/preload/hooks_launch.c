@@ -1,4 +1,4 @@
-/* The calls that launch kernels, or queue work that may wait for the host. */
+/* The calls that find and launch kernels, or queue work that may wait for the host. */
 #include "fault/fault.h"
 #include "launch/settle.h"
 #include "launch/watcher.h"
@@ -81,6 +81,22 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
     return fault_filter(result);
 }
 
+#define FINDS_KERNEL(name, parameters, arguments, note)                                            \
+    HOOK(name, parameters, arguments)                                                              \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            note;                                                                                  \
+        return result;                                                                             \
+    }
+
+FINDS_KERNEL(cuModuleGetFunction, (CUfunction * f, CUmodule module, const char *name),
+             (f, module, name), kernel_note_name(*f, name))
+FINDS_KERNEL(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
+             (kernel, library, name), kernel_note_name((CUfunction)*kernel, name))
+FINDS_KERNEL(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
+             kernel_note_function(*f, kernel))
+
 #define MAY_BLOCK(name, parameters, arguments)                                                     \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
@@ -106,6 +122,8 @@ BATCH(cuStreamBatchMemOp)
 BATCH(cuStreamBatchMemOp_v2)
 MAY_BLOCK(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data),
           (stream, function, data))
+MAY_BLOCK(cuLaunchHostFunc_v2, (CUstream stream, CUhostFn function, void *data, unsigned mode),
+          (stream, function, data, mode))
 MAY_BLOCK(cuStreamAddCallback,
           (CUstream stream, CUstreamCallback function, void *data, unsigned flags),
           (stream, function, data, flags))

@@ -228,18 +228,26 @@ HOOK(cuMemUnmap, (CUdeviceptr address, size_t size), (address, size))
     return real(address, size);
 }
 
-#define NEEDS_MEMORY(name, parameters, arguments)                                                  \
+/* `size` is 0 where only the driver knows it. */
+#define NEEDS_MEMORY(name, parameters, arguments, size)                                            \
     HOOK(name, parameters, arguments)                                                              \
     {                                                                                              \
         CUresult result = real arguments;                                                          \
-        return result == CUDA_ERROR_OUT_OF_MEMORY && memory_relieve() ? real arguments : result;   \
+        if (result == CUDA_ERROR_OUT_OF_MEMORY && memory_relieve())                                \
+            result = real arguments;                                                               \
+        if (result == CUDA_ERROR_OUT_OF_MEMORY && (size))                                          \
+            fault_remember_failed_allocation(size, stacks_capture(STACK_HEAP));                    \
+        return result;                                                                             \
     }
 
 NEEDS_MEMORY(cuArrayCreate_v2, (CUarray * array, const CUDA_ARRAY_DESCRIPTOR *shape),
-             (array, shape))
+             (array, shape), 0)
 NEEDS_MEMORY(cuArray3DCreate_v2, (CUarray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape),
-             (array, shape))
+             (array, shape), 0)
+NEEDS_MEMORY(cuMipmappedArrayCreate,
+             (CUmipmappedArray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels),
+             (array, shape, levels), 0)
 NEEDS_MEMORY(cuMemCreate,
              (CUmemGenericAllocationHandle * memory, size_t size,
               const CUmemAllocationProp *properties, unsigned long long flags),
-             (memory, size, properties, flags))
+             (memory, size, properties, flags), size)

@@ -208,6 +208,12 @@ static void start(void)
     journal_open(version);
     if (!journal_path() && !journal_has_runner() && settings.run_dir)
         journal_exit(EXIT_GPUGUARD_FAILED);
+    if (version > DRIVER_NEWEST_KNOWN)
+        journal_note(
+            "This driver is for CUDA %d.%d, and gpuguard knows the calls up to %d.%d. Work "
+            "that a newer call starts is not watched.",
+            version / 1000, version % 1000 / 10, DRIVER_NEWEST_KNOWN / 1000,
+            DRIVER_NEWEST_KNOWN % 1000 / 10);
     if (fast_overruled)
         journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
     if (settings.thorough_launches && !settings.thorough)

@@ -64,6 +64,8 @@ def read_cases(source):
         if found := re.match(r"// (expect|also|variant \S+):(.*)", line):
             keys = parse_keys(found[2], f"{source}:{number}")
             sections.setdefault(found[1], {}).update(keys)
+        elif re.match(r"//.+ (expect|also|variant \S+):", line):
+            raise ValueError(f"{source}:{number}: keys have been reflowed into a comment")
         elif found := re.search(r"// @(\S+)$", line):
             marks[found[1]] = number
     common, also = sections.pop("expect"), sections.pop("also")

@@ -196,6 +196,11 @@ static void exchange_mode(CUstreamCaptureMode *mode)
 API(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode * mode), DO(exchange_mode(mode)))
 API_PTSZ(cuStreamBeginCapture_v2, (CUstream stream, CUstreamCaptureMode mode),
          stream_find(&stream) ?: begin(stream, mode))
+/* Played as a capture into a new graph. */
+API_PTSZ(cuStreamBeginRecaptureToGraph,
+         (CUstream stream, CUstreamCaptureMode mode, IGNORE CUgraph graph,
+          IGNORE CUgraphRecaptureCallback callback, IGNORE void *data),
+         stream_find(&stream) ?: begin(stream, mode))
 API_PTSZ(cuStreamEndCapture, (CUstream stream, CUgraph *graph),
          stream_find(&stream) ?: end(stream, graph))
 API_PTSZ(cuStreamIsCapturing, (CUstream stream, CUstreamCaptureStatus *status),

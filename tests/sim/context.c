@@ -34,7 +34,7 @@ static int device_attribute(CUdevice_attribute attribute)
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
         return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
-        return 9;
+        return settings.major;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
         return 32;
@@ -58,7 +58,7 @@ API(cuDeviceTotalMem_v2, (size_t * size, CUdevice device),
 API(cuDeviceGetAttribute, (int *value, CUdevice_attribute attribute, CUdevice device),
     device_check(device) ?: ANSWER(value, device_attribute(attribute)))
 API(cuDeviceCanAccessPeer, (int *can, CUdevice device, CUdevice peer),
-    device_check(device) ?: device_check(peer) ?: ANSWER(can, device != peer))
+    device_check(device) ?: device_check(peer) ?: ANSWER(can, device != peer && settings.peers))
 
 CUcontext context_current(void)
 {
@@ -156,7 +156,7 @@ static CUresult set_peer(CUcontext peer, bool enable)
 {
     CUcontext context = context_current();
     unsigned bit = 1U << peer->device;
-    if (peer->device == context->device)
+    if (peer->device == context->device || !settings.peers)
         return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
     if (enable == !!(context->peers & bit))
         return enable ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED : CUDA_ERROR_PEER_ACCESS_NOT_ENABLED;

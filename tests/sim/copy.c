@@ -31,6 +31,15 @@ static CUresult check_range(uintptr_t start, size_t size)
     return REQUIRE(region && start + size > start, INVALID_VALUE);
 }
 
+/* Unlike cuMemAlloc memory, mapped and pool memory can be used only by a device with access. */
+static CUresult check_access(uintptr_t start, CUcontext user)
+{
+    const struct region *region = region_find(start);
+    bool restricted = user && region && (region->kind == MAPPING || region->kind == POOLED) &&
+                      region->device != user->device;
+    return REQUIRE(!restricted || region_allows(region, user, false), INVALID_VALUE);
+}
+
 static bool is_pageable(struct side side)
 {
     return side.type != CU_MEMORYTYPE_DEVICE && !region_find(side.start) &&
@@ -51,9 +60,10 @@ static CUresult check_side(struct side side, const CUDA_MEMCPY3D *copy)
     return is_pageable(side) ? CUDA_SUCCESS : check_range(side.start, span + copy->WidthInBytes);
 }
 
-CUresult copy_check(const CUDA_MEMCPY3D *copy)
+CUresult copy_check(const CUDA_MEMCPY3D *copy, CUcontext user)
 {
-    return check_side(SIDE(copy, src), copy) ?: check_side(SIDE(copy, dst), copy);
+    return check_side(SIDE(copy, src), copy) ?: check_side(SIDE(copy, dst), copy)
+        ?: check_access(SIDE(copy, src).start, user) ?: check_access(SIDE(copy, dst).start, user);
 }
 
 void copy_run(const struct work *work)
@@ -73,7 +83,10 @@ static CUresult copy_3d(const CUDA_MEMCPY3D *copy, CUstream stream, bool blockin
     CUresult error = stream_find(&stream);
     if (error || !copy->WidthInBytes || !copy->Height || !copy->Depth)
         return error;
-    if ((error = copy_check(copy)))
+    bool by_peer_call = copy->reserved0 != NULL;
+    if (by_peer_call && stream->capture)
+        return capture_refuse_wait(stream);
+    if ((error = copy_check(copy, by_peer_call ? NULL : stream->context)))
         return error;
     bool (*makes_wait)(struct side) = blocking ? is_host : is_pageable;
     bool wait = makes_wait(SIDE(copy, src)) || makes_wait(SIDE(copy, dst));
@@ -94,13 +107,37 @@ static CUresult copy_2d(const CUDA_MEMCPY2D *copy, CUstream stream, bool blockin
     return copy_3d(&general, stream, blocking);
 }
 
+static CUresult check_owner(uintptr_t start, CUcontext named)
+{
+    const struct region *region = region_find(start);
+    return REQUIRE(!region || region_is_host(region) || region->device == named->device,
+                   INVALID_VALUE);
+}
+
 /* The two structs differ only in that this one has contexts in the reserved fields. */
 static CUresult copy_3d_peer(const CUDA_MEMCPY3D_PEER *copy, CUstream stream, bool blocking)
 {
     CUDA_MEMCPY3D general;
     _Static_assert(sizeof general == sizeof *copy, "same layout");
     memcpy(&general, copy, sizeof general);
-    return copy_3d(&general, stream, blocking);
+    return REQUIRE(copy->srcContext && copy->dstContext, INVALID_CONTEXT)
+        ?: check_owner(SIDE(copy, src).start, copy->srcContext) ?: check_owner(SIDE(copy, dst).start, copy->dstContext)
+        ?: copy_3d(&general, stream, blocking);
+}
+
+static CUresult copy_1d_peer(CUdeviceptr to, CUcontext receiver, CUdeviceptr from, CUcontext sender,
+                             size_t size, CUstream stream, bool blocking)
+{
+    CUDA_MEMCPY3D_PEER copy = {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                               .srcDevice = from,
+                               .srcContext = sender,
+                               .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                               .dstDevice = to,
+                               .dstContext = receiver,
+                               .WidthInBytes = size,
+                               .Height = 1,
+                               .Depth = 1};
+    return copy_3d_peer(&copy, stream, blocking);
 }
 
 static CUresult copy_1d(CUmemorytype to_type, uintptr_t to, CUmemorytype from_type, uintptr_t from,
@@ -133,8 +170,19 @@ COPY_API(cuMemcpy, cuMemcpyAsync, UNIFIED, UNIFIED, CUdeviceptr to, CUdeviceptr 
 COPY_API(cuMemcpyHtoD_v2, cuMemcpyHtoDAsync_v2, DEVICE, HOST, CUdeviceptr to, const void *from)
 COPY_API(cuMemcpyDtoH_v2, cuMemcpyDtoHAsync_v2, HOST, DEVICE, void *to, CUdeviceptr from)
 COPY_API(cuMemcpyDtoD_v2, cuMemcpyDtoDAsync_v2, DEVICE, DEVICE, CUdeviceptr to, CUdeviceptr from)
-COPY_API(cuMemcpyPeer, cuMemcpyPeerAsync, DEVICE, DEVICE, CUdeviceptr to,
-         IGNORE CUcontext to_context, CUdeviceptr from, IGNORE CUcontext from_context)
+#define PEERS CUdeviceptr to, CUcontext receiver, CUdeviceptr from, CUcontext sender, size_t size
+API_PTDS(cuMemcpyPeer, (PEERS), copy_1d_peer(to, receiver, from, sender, size, NULL, true))
+API_PTSZ(cuMemcpyPeerAsync, (PEERS, CUstream stream),
+         copy_1d_peer(to, receiver, from, sender, size, stream, false))
+API_PTSZ(cuMemcpyWithAttributesAsync,
+         (CUdeviceptr to, CUdeviceptr from, size_t size, IGNORE CUmemcpyAttributes *attributes,
+          CUstream stream),
+         COPY(UNIFIED, UNIFIED, stream, false))
+API_PTSZ(cuMemcpy3DWithAttributesAsync,
+         (CUDA_MEMCPY3D_BATCH_OP * copy, IGNORE unsigned long long flags, CUstream stream),
+         REQUIRE(copy->extent.height == 1 && copy->extent.depth == 1, NOT_SUPPORTED)
+             ?: copy_1d(CU_MEMORYTYPE_UNIFIED, copy->dst.op.ptr.ptr, CU_MEMORYTYPE_UNIFIED,
+                        copy->src.op.ptr.ptr, copy->extent.width, stream, false))
 SHAPED_COPY_API(cuMemcpy2D_v2, cuMemcpy2DAsync_v2, CUDA_MEMCPY2D, copy_2d)
 SHAPED_COPY_API(cuMemcpy3D_v2, cuMemcpy3DAsync_v2, CUDA_MEMCPY3D, copy_3d)
 SHAPED_COPY_API(cuMemcpy3DPeer, cuMemcpy3DPeerAsync, CUDA_MEMCPY3D_PEER, copy_3d_peer)
@@ -156,11 +204,11 @@ API_PTSZ(cuMemcpyBatchAsync_v2,
           IGNORE size_t attribute_count, CUstream stream),
          copy_batch(to, from, sizes, count, stream))
 
-CUresult fill_check(const CUDA_MEMSET_NODE_PARAMS *fill)
+CUresult fill_check(const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext user)
 {
     size_t span = (fill->height - 1) * fill->pitch + fill->width * fill->elementSize;
     return REQUIRE(fill->elementSize && fill->dst % fill->elementSize == 0, INVALID_VALUE)
-               ?: check_range(fill->dst, span);
+               ?: check_range(fill->dst, span) ?: check_access(fill->dst, user);
 }
 
 void fill_run(const struct work *work)
@@ -180,7 +228,7 @@ static CUresult fill_rows(CUDA_MEMSET_NODE_PARAMS fill, CUstream stream)
     CUresult error = stream_find(&stream);
     if (error || !fill.width || !fill.height)
         return error;
-    return fill_check(&fill)
+    return fill_check(&fill, stream->context)
                ?: stream_submit(stream, &(struct work){CU_GRAPH_NODE_TYPE_MEMSET, .fill = fill});
 }
 

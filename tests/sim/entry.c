@@ -88,6 +88,11 @@ static long setting(const char *name, long usual, long most)
     return value;
 }
 
+static int version_played(void)
+{
+    return (int)setting("SIMCUDA_VERSION", 13000, 99990);
+}
+
 /* As with the real driver, a child cannot use what its parent started. */
 static void after_fork(void)
 {
@@ -100,6 +105,9 @@ static void start(void)
     settings.devices = (int)setting("SIMCUDA_DEVICES", 2, MAX_DEVICES);
     settings.memory = (size_t)setting("SIMCUDA_MEMORY_MIB", 8192, 1 << 20) << 20;
     settings.largest_reservation = (size_t)setting("SIMCUDA_RESERVE_GIB", 1 << 17, 1 << 17) << 30;
+    settings.version = version_played();
+    settings.major = (int)setting("SIMCUDA_MAJOR", 9, 99);
+    settings.peers = setting("SIMCUDA_PEERS", 1, 1);
     settings.vmm = setting("SIMCUDA_VMM", 1, 1);
     settings.fault_queue = setting("SIMCUDA_FAULT_QUEUE", 1, 1);
     settings.launch_lag = setting("SIMCUDA_LAUNCH_LAG_MS", 0, 1000);
@@ -132,7 +140,7 @@ LISTED(cuInit)
 
 CUresult cuDriverGetVersion(int *version)
 {
-    return ANSWER(version, 13000);
+    return ANSWER(version, version_played());
 }
 LISTED(cuDriverGetVersion)
 
@@ -157,9 +165,11 @@ static int introduced(const char *symbol)
         const char *symbol;
         int version;
     } revisions[] = {
-        {"cuCtxCreate_v4", 13000},      {"cuCtxSynchronize_v2", 13000},
-        {"cuGetProcAddress_v2", 12000}, {"cuGraphAddDependencies_v2", 12030},
-        {"cuGraphGetEdges_v2", 12030},  {"cuStreamGetCaptureInfo_v3", 12030},
+        {"cuLaunchHostFunc_v2", 13020},       {"cuGraphAddNode_v3", 13040},
+        {"cuGraphNodeSetParams_v2", 13040},   {"cuCtxCreate_v4", 13000},
+        {"cuCtxSynchronize_v2", 13000},       {"cuGetProcAddress_v2", 12000},
+        {"cuGraphAddDependencies_v2", 12030}, {"cuGraphGetEdges_v2", 12030},
+        {"cuStreamGetCaptureInfo_v3", 12030},
     };
     for (size_t i = 0; i < sizeof revisions / sizeof *revisions; i++) {
         if (strncmp(symbol, revisions[i].symbol, strlen(revisions[i].symbol)) == 0)
@@ -172,7 +182,8 @@ static int introduced(const char *symbol)
 static int fitness(const char *symbol, const char *name, int version, bool per_thread)
 {
     size_t length = strlen(name);
-    if (strncmp(symbol, name, length) != 0 || introduced(symbol) > version)
+    if (strncmp(symbol, name, length) != 0 || introduced(symbol) > version ||
+        series_first_version(symbol) > version_played())
         return 0;
     const char *suffix = symbol + length;
     int revision = 1;

@@ -27,7 +27,8 @@ enum {
 struct queue_request {
     uint64_t records, count, control;
     uint8_t uuid[16];
-    uint32_t all_processors, memory_file, status;
+    uint32_t all_processors, memory_file;
+    uint32_t tail[3]; /* differs by series; see create_queue */
 };
 
 struct events_request {
@@ -52,7 +53,7 @@ static struct fault {
 } faults[MAX_DEVICES];
 
 static observer *tool;
-static bool dumps_armed, dumps_spoiled;
+static bool dumps_armed, dumps_spoiled, dumps_abort = true;
 static char dump_path[PATH_MAX];
 
 /* The process finds the driver's descriptor by its name, so a file of that name lies beside us. */
@@ -88,7 +89,14 @@ static void create_queue(struct queue_request *request)
     bool valid = request->records % PAGE == 0 && request->control % PAGE == 0 &&
                  __builtin_popcountl(request->count) == 1 &&
                  (int)request->memory_file == memory_file;
-    request->status = valid ? 0 : STATUS_INVALID;
+    /* 550 and 555: status, version wanted, version granted. 560: version, status. Else: status. */
+    bool after = settings.version >= 12040 && settings.version < 12060;
+    bool before = settings.version >= 12060 && settings.version < 12070;
+    uint32_t version = after ? request->tail[1] : before ? request->tail[0] : 1;
+    valid &= version == 1; /* version 2 exists too, with other records */
+    request->tail[before] = valid ? 0 : STATUS_INVALID;
+    if (valid && after)
+        request->tail[2] = version;
     if (valid)
         queue = *request;
 }
@@ -171,6 +179,8 @@ void fault_raise(CUcontext context, CUresult error, const uintptr_t *page, bool 
     bool dumped = dumps_armed && !dumps_spoiled;
     if (dumped)
         write_junk_dump();
+    if (dumped && dumps_abort)
+        abort();
     fault->error = dumped && error == CUDA_ERROR_ASSERT ? CUDA_ERROR_LAUNCH_FAILED : error;
     fault->due = dumped ? sim_nanoseconds() + DUMP_GRACE_NS : 0;
     sim_announce();
@@ -189,8 +199,26 @@ observer *fault_observer(void)
     return tool;
 }
 
+/* Flags came with CUDA 12.5, and gained bits in 12.6 and 13. */
+static CUresult check_dump_attribute(CUcoredumpSettings attribute, unsigned flags)
+{
+    unsigned known = settings.version >= 13000 ? ~0U : settings.version >= 12060 ? 63 : 31;
+    return REQUIRE(settings.dumps, NOT_SUPPORTED)
+               ?: REQUIRE(attribute != CU_COREDUMP_GENERATION_FLAGS ||
+                              (settings.version >= 12050 && !(flags & ~known)),
+                          INVALID_VALUE);
+}
+
 static CUresult set_dump_attribute(CUcoredumpSettings attribute, const void *value)
 {
+    unsigned flags = attribute == CU_COREDUMP_GENERATION_FLAGS ? *(const unsigned *)value : 0;
+    CUresult error = check_dump_attribute(attribute, flags);
+    if (error)
+        return error;
+    if (attribute == CU_COREDUMP_GENERATION_FLAGS)
+        dumps_abort = !(flags & CU_COREDUMP_SKIP_ABORT);
+    if (attribute == CU_COREDUMP_TRIGGER_HOST)
+        dumps_abort = *(const bool *)value;
     if (attribute == CU_COREDUMP_ENABLE_ON_EXCEPTION)
         dumps_armed = *(const bool *)value && !tool;
     if (attribute == CU_COREDUMP_FILE)
@@ -209,6 +237,6 @@ static CUresult get_dump_attribute(CUcoredumpSettings attribute, void *value, si
 }
 
 API(cuCoredumpGetAttributeGlobal, (CUcoredumpSettings attribute, void *value, size_t *size),
-    REQUIRE(settings.dumps, NOT_SUPPORTED) ?: get_dump_attribute(attribute, value, *size))
+    check_dump_attribute(attribute, 0) ?: get_dump_attribute(attribute, value, *size))
 API(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, IGNORE size_t *size),
-    REQUIRE(settings.dumps, NOT_SUPPORTED) ?: set_dump_attribute(attribute, value))
+    set_dump_attribute(attribute, value))

@@ -198,6 +198,8 @@ static CUresult grant(struct region *region, const CUmemAccessDesc *access)
 {
     if (access->location.type != CU_MEM_LOCATION_TYPE_DEVICE || device_check(access->location.id))
         return CUDA_ERROR_INVALID_VALUE;
+    if (!settings.peers && access->location.id != region->physical->properties.location.id)
+        return CUDA_ERROR_INVALID_DEVICE;
     unsigned bit = 1U << access->location.id;
     region->readers &= ~bit;
     region->writers &= ~bit;

@@ -16,13 +16,13 @@ CUresult node_set_kernel(CUgraphNode node, const CUDA_KERNEL_NODE_PARAMS *launch
 CUresult node_set_copy(CUgraphNode node, const CUDA_MEMCPY3D *copy)
 {
     return node_check(node, CU_GRAPH_NODE_TYPE_MEMCPY)
-               ?: copy_check(copy) ?: DO(node->work.copy = *copy);
+               ?: copy_check(copy, context_current()) ?: DO(node->work.copy = *copy);
 }
 
 CUresult node_set_fill(CUgraphNode node, const CUDA_MEMSET_NODE_PARAMS *fill)
 {
     return node_check(node, CU_GRAPH_NODE_TYPE_MEMSET)
-               ?: fill_check(fill) ?: DO(node->work.fill = *fill);
+               ?: fill_check(fill, context_current()) ?: DO(node->work.fill = *fill);
 }
 
 /* The arguments that it points to belong to the node. */
@@ -68,15 +68,26 @@ static CUresult add_kernel(struct place place, const CUDA_KERNEL_NODE_PARAMS *la
 API(cuGraphAddEmptyNode, (PLACE_PARAMETERS), add(PLACE, WORK(EMPTY, )))
 API(cuGraphAddKernelNode_v2, (PLACE_PARAMETERS, const CUDA_KERNEL_NODE_PARAMS *launch),
     add_kernel(PLACE, launch))
-API(cuGraphAddMemcpyNode, (PLACE_PARAMETERS, const CUDA_MEMCPY3D *copy, IGNORE CUcontext context),
-    copy_check(copy) ?: add(PLACE, WORK(MEMCPY, .copy = *copy)))
+API(cuGraphAddMemcpyNode, (PLACE_PARAMETERS, const CUDA_MEMCPY3D *copy, CUcontext context),
+    copy_check(copy, context) ?: add(PLACE, WORK(MEMCPY, .copy = *copy)))
 API(cuGraphAddMemsetNode,
-    (PLACE_PARAMETERS, const CUDA_MEMSET_NODE_PARAMS *fill, IGNORE CUcontext context),
-    fill_check(fill) ?: add(PLACE, WORK(MEMSET, .fill = *fill)))
+    (PLACE_PARAMETERS, const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext context),
+    fill_check(fill, context) ?: add(PLACE, WORK(MEMSET, .fill = *fill)))
 API(cuGraphAddHostNode, (PLACE_PARAMETERS, const CUDA_HOST_NODE_PARAMS *host),
     add(PLACE, WORK(HOST, .host = {.function = host->fn, .data = host->userData})))
 API(cuGraphAddChildGraphNode, (PLACE_PARAMETERS, CUgraph child),
     REQUIRE(child, INVALID_VALUE) ?: add(PLACE, WORK(GRAPH, .graph = child)))
+
+/* Of the calls for a node of any type, only the newest exist here, and only for kernels. */
+#define KERNEL_OF(shape) ((const CUDA_KERNEL_NODE_PARAMS *)&(shape)->kernel)
+API(cuGraphAddNode_v3,
+    (CUgraphNode * node, CUgraph graph, const CUgraphNode *after,
+     IGNORE const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *shape),
+    REQUIRE(shape->type == CU_GRAPH_NODE_TYPE_KERNEL, NOT_SUPPORTED)
+        ?: add_kernel(PLACE, KERNEL_OF(shape)))
+API(cuGraphNodeSetParams_v2, (CUgraphNode node, CUgraphNodeParams *shape),
+    REQUIRE(shape->type == CU_GRAPH_NODE_TYPE_KERNEL, NOT_SUPPORTED)
+        ?: node_set_kernel(node, KERNEL_OF(shape)))
 
 API(cuGraphNodeGetType, (CUgraphNode node, CUgraphNodeType *type),
     REQUIRE(node, INVALID_VALUE) ?: ANSWER(type, node->work.type))

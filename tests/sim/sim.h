@@ -8,6 +8,8 @@
 #define __CUDA_API_VERSION_INTERNAL
 #pragma GCC visibility push(default)
 #include <cuda.h>
+
+#include "driver/newer.h"
 #pragma GCC visibility pop
 
 #include "kernel.h"
@@ -25,10 +27,11 @@ enum { MAX_DEVICES = 8, PAGE = 4096, GRANULE = 2 << 20, ARGUMENT_BYTES = 4096 };
 
 struct settings {
     int devices;
-    size_t memory; /* of each device */
+    int version, major; /* of CUDA, and of the compute capability */
+    size_t memory;      /* of each device */
     size_t largest_reservation;
     size_t launch_lag, dump_time; /* milliseconds */
-    bool vmm, fault_queue, dumps;
+    bool peers, vmm, fault_queue, dumps;
 };
 extern struct settings settings;
 
@@ -51,16 +54,20 @@ void sim_spawn(void *(*body)(void *), void *argument);
 uint64_t sim_next_id(void);
 uint64_t sim_nanoseconds(void);
 
+/* series.c: the first CUDA version that has the call. */
+int series_first_version(const char *symbol);
+
 /* Makes an exported function known to cuGetProcAddress. */
 #define LISTED(name)                                                                               \
     static const struct entry_point entry_##name                                                   \
         __attribute__((used, section("sim_entries"), aligned(16))) = {#name, name};
 
-#define API_AS(name, meaning_of_0, parameters, result)                                             \
-    CUresult name parameters                                                                       \
-    {                                                                                              \
-        return sim_leave(sim_enter(meaning_of_0) ?: (result));                                     \
-    }                                                                                              \
+#define API_AS(name, meaning_of_0, parameters, result)                                                                                                       \
+    CUresult name parameters                                                                                                                                 \
+    {                                                                                                                                                        \
+        static int since;                                                                                                                                    \
+        return sim_leave(sim_enter(meaning_of_0) ?: REQUIRE(settings.version >= (since = since ?: series_first_version(#name)), NOT_SUPPORTED) ?: (result)); \
+    }                                                                                                                                                        \
     LISTED(name)
 
 /* An entry point whose result is one expression, evaluated under the lock. The other two forms also
@@ -166,7 +173,8 @@ struct CUstream_st {
     uint64_t id;
     unsigned flags;
     bool destroyed, has_worker;
-    struct step *steps; /* the first is running */
+    bool feeds_graphics; /* its work goes to a graphics API that never runs it */
+    struct step *steps;  /* the first is running */
     size_t step_count;
     struct capture *capture;
     struct node_set frontier; /* what the next captured node depends on */
@@ -283,8 +291,9 @@ void pool_refund(CUmemoryPool pool, size_t size);
 
 /* copy.c */
 
-CUresult copy_check(const CUDA_MEMCPY3D *copy);
-CUresult fill_check(const CUDA_MEMSET_NODE_PARAMS *fill);
+/* `user` is the context that does the work; NULL for a peer call, which can reach any memory. */
+CUresult copy_check(const CUDA_MEMCPY3D *copy, CUcontext user);
+CUresult fill_check(const CUDA_MEMSET_NODE_PARAMS *fill, CUcontext user);
 void copy_run(const struct work *work); /* without the lock */
 void fill_run(const struct work *work); /* without the lock */
 

@@ -23,9 +23,26 @@ CUstream stream_new(CUcontext context, unsigned flags)
     return stream;
 }
 
+static _Thread_local CUstream own[MAX_DEVICES];
+static void destroy(CUstream stream);
+
+static void destroy_own_streams(IGNORE void *unused)
+{
+    sim_lock();
+    for (int device = 0; device < MAX_DEVICES; device++) {
+        if (own[device])
+            destroy(own[device]);
+    }
+    sim_unlock();
+}
+
 static CUstream own_stream(CUcontext context)
 {
-    static _Thread_local CUstream own[MAX_DEVICES];
+    static pthread_key_t ends_with_thread;
+    static bool has_key;
+    if (!has_key)
+        has_key = pthread_key_create(&ends_with_thread, destroy_own_streams) == 0;
+    pthread_setspecific(ends_with_thread, own);
     CUstream *stream = &own[context->device];
     if (!*stream || (*stream)->destroyed || (*stream)->context != context)
         *stream = stream_new(context, 0);
@@ -112,6 +129,8 @@ CUresult stream_submit_after(CUstream stream, const struct work *work, struct po
 
 CUresult stream_submit(CUstream stream, const struct work *work)
 {
+    if (stream->feeds_graphics)
+        return CUDA_SUCCESS;
     return stream_submit_after(stream, work, &(struct point){0});
 }
 
@@ -169,7 +188,7 @@ void streams_destroy(CUcontext context)
 
 static CUresult find_to_wait(CUstream *stream)
 {
-    return stream_find(stream) ?: capture_refuse_wait(*stream) ?: capture_refuse_unsafe_call();
+    return stream_find(stream) ?: REQUIRE(!(*stream)->feeds_graphics, STREAM_CAPTURE_UNSUPPORTED) ?: capture_refuse_wait(*stream) ?: capture_refuse_unsafe_call();
 }
 
 static CUresult submit_host(CUstream stream, struct host_work host)
@@ -218,3 +237,6 @@ VALUE_API(cuStreamWriteValue32_v2, cuuint32_t, false)
 VALUE_API(cuStreamWriteValue64_v2, cuuint64_t, false)
 VALUE_API(cuStreamWaitValue32_v2, cuuint32_t, true)
 VALUE_API(cuStreamWaitValue64_v2, cuuint64_t, true)
+API_PTSZ(cuLaunchHostFunc_v2,
+         (CUstream stream, CUhostFn function, void *data, IGNORE unsigned mode),
+         submit_host(stream, (struct host_work){.function = function, .data = data}))

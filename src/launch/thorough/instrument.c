@@ -7,14 +7,40 @@
 #include "launch/thorough/variables.h"
 #include "stacks/stacks.h"
 
+enum { FIRST_DRIVER = 12040 };
+
 extern const char embedded_access_fatbin[];
+
+/* The same patches as CUDA 12 assembles them. Each is empty if the build had no such assembler. */
+extern const char embedded_access_75[], embedded_access_80[], embedded_access_90[],
+    embedded_access_100[], embedded_access_120[];
+
+static const char *patches_for_cuda_12(const struct device *device)
+{
+    static const char *const cubins[] = {[7] = embedded_access_75,
+                                         [8] = embedded_access_80,
+                                         [9] = embedded_access_90,
+                                         [10] = embedded_access_100,
+                                         [12] = embedded_access_120};
+    int major = 0;
+    driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                device->ordinal);
+    const char *cubin = (size_t)major < LENGTH(cubins) ? cubins[major] : NULL;
+    return cubin && *cubin ? cubin : NULL;
+}
 
 void instrument_context(struct context *context)
 {
     if (context->table)
         return;
-    sanitizer_require(sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle),
-                      "loading its patches");
+    if (journal_header->driver_version < FIRST_DRIVER)
+        journal_die("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
+    const char *older = patches_for_cuda_12(context->device);
+    SanitizerResult result = sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle);
+    if (result != SANITIZER_SUCCESS && older)
+        result = sanitizer.sanitizerAddPatches(older, context->handle);
+    sanitizer_require(result, older ? "loading its patches"
+                                    : "loading its patches, which in this build need CUDA 13");
     table_attach(context);
 }
 
@@ -51,10 +77,16 @@ void instrument_module(struct module *module, struct context *context)
         {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
     };
     for (size_t i = 0; i < LENGTH(patches); i++) {
-        if (patches[i].global || !only_global)
-            sanitizer_require(sanitizer.sanitizerPatchInstructions(
-                                  patches[i].instruction, module->handle, patches[i].patch),
-                              "choosing instructions to patch");
+        if (only_global && !patches[i].global)
+            continue;
+        SanitizerResult result = sanitizer.sanitizerPatchInstructions(
+            patches[i].instruction, module->handle, patches[i].patch);
+        if (result != SANITIZER_SUCCESS &&
+            patches[i].instruction >= SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED)
+            journal_note("--thorough did not check some bulk copies: this Sanitizer library is too "
+                         "old to patch them.");
+        else
+            sanitizer_require(result, "choosing instructions to patch");
     }
     sanitizer_require(sanitizer.sanitizerPatchModule(module->handle), "patching a module");
     module->patched = true;

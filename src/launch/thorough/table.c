@@ -6,6 +6,7 @@
 #include "launch/thorough/table.h"
 
 extern const char embedded_mirror_fatbin[], embedded_stack_top_fatbin[];
+extern const char embedded_mirror_ptx[], embedded_stack_top_ptx[]; /* for CUDA 12 */
 
 static void require(CUresult result, const char *doing)
 {
@@ -13,12 +14,12 @@ static void require(CUresult result, const char *doing)
         journal_die("--thorough failed while %s: CUDA error %d", doing, result);
 }
 
-static CUfunction load_kernel(const char *image, const char *name)
+static CUfunction load_kernel(const char *image, const char *ptx, const char *name)
 {
     CUmodule module;
     CUfunction kernel;
-    require(driver.cuModuleLoadData(&module, image),
-            "loading its kernel, which needs a CUDA 13 driver");
+    if (driver.cuModuleLoadData(&module, image) != CUDA_SUCCESS)
+        require(driver.cuModuleLoadData(&module, ptx), "loading its kernel");
     require(driver.cuModuleGetFunction(&kernel, module, name), "loading its kernel");
     return kernel;
 }
@@ -74,8 +75,10 @@ void table_attach(struct context *context)
     pin(context);
     struct lane *lane = lane_own(context);
     require(lane ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, "making its stream");
-    context->mirror_kernel = load_kernel(embedded_mirror_fatbin, MIRROR_KERNEL_NAME);
-    CUfunction measure = load_kernel(embedded_stack_top_fatbin, "gpuguard_stack_top");
+    context->mirror_kernel =
+        load_kernel(embedded_mirror_fatbin, embedded_mirror_ptx, MIRROR_KERNEL_NAME);
+    CUfunction measure =
+        load_kernel(embedded_stack_top_fatbin, embedded_stack_top_ptx, "gpuguard_stack_top");
     uint32_t *top = &bounds_table->stack_top;
     require(driver.cuLaunchKernel(measure, 1, 1, 1, 1, 1, 1, 0, lane->key.stream, (void *[]){&top},
                                   NULL),

@@ -2,7 +2,7 @@
 // expect: kind=use-after-free access=write kernel=poke size=4096 offset=40 argument=0 error=700
 // variant stream_destroyed:
 // variant device_reset:
-// variant thread_ended: on=gpu
+// variant thread_ended:
 #include "kernels.h"
 
 #include <pthread.h>

@@ -2,7 +2,6 @@
 // hides the race, so only fast mode can see it.
 // expect: kind=use-after-free access=write kernel=poke size=4096 offset=40 argument=0 error=700
 // expect: modes=fast hint=race
-// expect: aged.missed="past the first 1,024 frees, a freed buffer is unmapped late"
 #include "kernels.h"
 
 static void run(bool bug)

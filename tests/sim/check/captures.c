@@ -195,3 +195,15 @@ RULE(destroying_its_context_ends_a_capture)
     WORKS(allocate());
     WORKS(allocate_in_another_thread());
 }
+
+RULE(a_peer_copy_cannot_be_captured)
+{
+    CUdeviceptr buffer;
+    CUcontext other;
+    OK(cuCtxCreate(&other, NULL, 0, 0));
+    OK(cuMemAlloc(&buffer, 4));
+    OK(cuCtxSetCurrent(context));
+    CUdeviceptr own = new_mapping(CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    CUstream stream = capturing(RELAXED);
+    FAILS(cuMemcpyPeerAsync(buffer, other, own, context, 4, stream), STREAM_CAPTURE_UNSUPPORTED);
+}

@@ -2,6 +2,7 @@
 #include "../sim.h"
 #include "patches.h"
 
+#include <elf.h>
 #include <stdatomic.h>
 
 #pragma GCC visibility push(default)
@@ -50,8 +51,19 @@ SanitizerResult sanitizerGetResultString(IGNORE SanitizerResult result, const ch
     return SANITIZER_SUCCESS;
 }
 
-SanitizerResult sanitizerAddPatches(IGNORE const void *image, IGNORE CUcontext ctx)
+/* The library is as old as the driver that is played. */
+static int version(void)
 {
+    const char *played = getenv("SIMCUDA_VERSION");
+    return played ? (int)strtol(played, NULL, 10) : CUDA_VERSION;
+}
+
+/* CUDA 13's code comes as a fatbin, and CUDA 12's as a cubin of ELF ABI version 7. */
+SanitizerResult sanitizerAddPatches(const void *image, IGNORE CUcontext ctx)
+{
+    if (version() < 13000 &&
+        (memcmp(image, ELFMAG, SELFMAG) != 0 || ((const char *)image)[EI_ABIVERSION] != 7))
+        return SANITIZER_ERROR_INVALID_PARAMETER;
     has_patches = true;
     return SANITIZER_SUCCESS;
 }
@@ -59,7 +71,8 @@ SanitizerResult sanitizerAddPatches(IGNORE const void *image, IGNORE CUcontext c
 SanitizerResult sanitizerPatchInstructions(const Sanitizer_InstructionId instructionId,
                                            CUmodule module, IGNORE const char *deviceCallbackName)
 {
-    if (!has_patches)
+    if (!has_patches ||
+        (version() < 12090 && instructionId >= SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL))
         return SANITIZER_ERROR_INVALID_PARAMETER;
     if (instructionId == SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS)
         module->chosen_patch = before_access;
