@@ -7,11 +7,7 @@
 
 #include <string.h>
 
-enum {
-    WINDOW_SIZE = 16 << 20,       /* of shared and of local addresses; the stack is at the top */
-    RESERVED_SHARED_BYTES = 1024, /* the driver's, before the program's shared memory */
-    PARAMETERS_OFFSET = 0x210,    /* on the checked architecture, for a dump that has no grid */
-};
+enum { WINDOW_SIZE = 16 << 20 }; /* of shared and of local addresses; the stack is at the top */
 
 /* One lane's access. */
 struct attempt {
@@ -26,7 +22,8 @@ typedef bool judge_function(const struct diagnosis *diagnosis, struct attempt *a
 
 static struct sass_thread thread_at(struct dump *dump, const struct dump_warp *warp)
 {
-    struct sass_thread thread = {.pc = warp ? warp->pc : dump->pc, .warp = warp};
+    struct sass_thread thread = {
+        .family = dump->family, .pc = warp ? warp->pc : dump->pc, .warp = warp};
     const struct cubin *cubin = dump_cubin_at(dump, thread.pc);
     if (cubin)
         thread.code = cubin_code_at(cubin, thread.pc);
@@ -34,10 +31,9 @@ static struct sass_thread thread_at(struct dump *dump, const struct dump_warp *w
 }
 
 /* With no page to confirm it, an address counts only if nothing about it was worked out. */
-static bool is_certain(const struct diagnosis *diagnosis, const struct attempt *attempt)
+static bool is_certain(const struct attempt *attempt)
 {
-    return diagnosis->dump->architecture == SASS_CHECKED_ARCHITECTURE && attempt->address.intact &&
-           attempt->thread.lane->active;
+    return attempt->address.intact && attempt->thread.lane->active;
 }
 
 static bool is_far_access(const struct sass_access *access)
@@ -75,7 +71,7 @@ static bool is_misaligned(const struct diagnosis *diagnosis, struct attempt *att
         address->value = holder->raw.address + (uint32_t)(address->value - holder->raw.address);
         address->has_high = true;
     }
-    return is_certain(diagnosis, attempt) && address->value % attempt->access.size != 0;
+    return is_certain(attempt) && address->value % attempt->access.size != 0;
 }
 
 /* The space that a 64-bit address reaches. The shared window spans a whole cluster, 4 GiB. */
@@ -98,7 +94,7 @@ static bool is_out_of_range(const struct diagnosis *diagnosis, struct attempt *a
     const struct dump *dump = diagnosis->dump;
     struct sass_access *access = &attempt->access;
     uint64_t *address = &attempt->address.value;
-    if (!is_certain(diagnosis, attempt))
+    if (!is_certain(attempt))
         return false;
     enum sass_space reached = space_reached(dump, &attempt->address);
     if (dump->exception == EXCEPTION_ADDRESS_SPACE)
@@ -136,7 +132,8 @@ static bool find_guilty(const struct diagnosis *diagnosis, judge_function *judge
         for (size_t l = 0; l < warp->lane_count; l++) {
             thread.lane = &warp->lanes[l];
             struct attempt attempt = {.thread = thread};
-            if (!sass_decode(&thread, &attempt.access) || sass_skipped(&thread))
+            if (!sass_decode(&thread, &attempt.access) ||
+                thread.lane->number >= attempt.access.lanes || sass_skipped(&thread))
                 continue;
             attempt.address = sass_address(&thread, &attempt.access);
             if (!attempt.address.has_low || !judge(diagnosis, &attempt, page))
@@ -249,7 +246,7 @@ static void take_address(struct diagnosis *diagnosis, const struct attempt *guil
     diagnosis->precision = PRECISION_BYTE;
     diagnosis->address = guilty->address.value;
     if (guilty->access.space == SASS_SHARED)
-        diagnosis->address -= RESERVED_SHARED_BYTES;
+        diagnosis->address -= guilty->thread.family->shared_start;
 }
 
 /* With no guilty lane found, the only active lane is it, as is any that stopped at an assert. */
@@ -299,8 +296,17 @@ static void take_sources(struct diagnosis *diagnosis, const struct attempt *atte
     struct site *site = &diagnosis->site;
     site->source_count = sass_sources(&attempt->thread, &attempt->access, site->sources);
     for (size_t i = 0; i < site->source_count; i++)
-        site->sources[i] -=
-            warp && warp->grid.entry ? warp->grid.parameters_offset : PARAMETERS_OFFSET;
+        site->sources[i] -= warp && warp->grid.entry ? warp->grid.parameters_offset
+                                                     : attempt->thread.family->parameters_offset;
+}
+
+/* Where the driver's part comes after the program's, it is not known whether a dump counts it. */
+static void take_shared_limit(struct diagnosis *diagnosis, const struct sass_thread *thread)
+{
+    const struct family *family = thread->family;
+    if (family && family->shared_reserved == family->shared_start && thread->warp &&
+        thread->warp->shared_size > family->shared_start)
+        diagnosis->limit = thread->warp->shared_size - family->shared_start;
 }
 
 static bool is_bad_access(enum exception exception)
@@ -320,14 +326,13 @@ void crash_examine(struct diagnosis *diagnosis)
     }
     struct attempt attempt = {.thread = thread_at(dump, dump->warp_count ? dump->warps : NULL)};
     bool found = search(diagnosis, &attempt);
-    bool checked = dump->architecture == SASS_CHECKED_ARCHITECTURE;
     bool decoded =
         found || (is_bad_access(dump->exception) && sass_decode(&attempt.thread, &attempt.access));
     if (!decoded || (diagnosis->access && diagnosis->access != attempt.access.direction))
         attempt.access = (struct sass_access){0};
 
     diagnosis->kind = kind_of(diagnosis, &attempt, found);
-    if (attempt.access.size && (found || checked)) {
+    if (attempt.access.size) {
         diagnosis->access = attempt.access.direction;
         diagnosis->size = attempt.access.size;
         take_sources(diagnosis, &attempt);
@@ -336,9 +341,12 @@ void crash_examine(struct diagnosis *diagnosis)
         take_address(diagnosis, &attempt,
                      dump->exception == EXCEPTION_PAGE_FAULT ||
                          dump->exception == EXCEPTION_DEVICE_PAGE_FAULT);
-    const struct dump_warp *warp = attempt.thread.warp;
-    if (diagnosis->kind == KIND_SHARED_OUT_OF_BOUNDS && checked && warp &&
-        warp->shared_size > RESERVED_SHARED_BYTES)
-        diagnosis->limit = warp->shared_size - RESERVED_SHARED_BYTES;
+    if (diagnosis->kind == KIND_SHARED_OUT_OF_BOUNDS)
+        take_shared_limit(diagnosis, &attempt.thread);
+    if (!dump->family && is_bad_access(dump->exception))
+        text_add(diagnosis->notes,
+                 "The size and the exact address are unknown: gpuguard cannot decode the "
+                 "instructions of compute capability %u.%u.",
+                 dump->major, dump->minor);
     take_thread(diagnosis, &attempt.thread);
 }

@@ -149,7 +149,9 @@ static void read_device(struct dump *dump, const struct section *sms)
     struct dump_bytes device = row_at(devices, sms->parent_row);
     struct dump_bytes context =
         row_at(child(dump->file, devices, sms->parent_row, SECTION_CONTEXTS), 0);
-    dump->architecture = 10 * field32(device, DEVICE_MAJOR) + field32(device, DEVICE_MINOR);
+    dump->major = field32(device, DEVICE_MAJOR);
+    dump->minor = field32(device, DEVICE_MINOR);
+    dump->family = family_find(dump->major, dump->minor);
     dump->shared_window = field64(context, CONTEXT_SHARED_WINDOW);
     dump->local_window = field64(context, CONTEXT_LOCAL_WINDOW);
 }
@@ -180,6 +182,7 @@ static void read_lanes(const struct dump_file *file, const struct section *lanes
         struct dump_lane *lane = &warp->lanes[warp->lane_count++];
         *lane = (struct dump_lane){
             .active = active >> (field32(row, LANE_NUMBER) % DUMP_LANES) & 1,
+            .number = field32(row, LANE_NUMBER) % DUMP_LANES,
             .pc = field64(row, LANE_PC),
             .registers = child(file, lanes, i, SECTION_REGISTERS)->bytes,
             .predicates = child(file, lanes, i, SECTION_PREDICATES)->bytes,
@@ -269,7 +272,7 @@ static void read_sms(struct dump *dump, const struct section *sms)
         dump->exception = field32(row, SM_EXCEPTION);
         dump->pc = dump->exception && field32(row, SM_HAS_PC) ? field64(row, SM_PC) : 0;
     }
-    if (dump->exception && !dump->architecture)
+    if (dump->exception && !dump->major)
         read_device(dump, sms);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnose/cubin.h"
+#include "diagnose/family.h"
 
 enum { DUMP_LANES = 32, DUMP_WARP_LIMIT = 512, DUMP_CALL_LIMIT = 64 };
 
@@ -31,6 +32,7 @@ struct dump_bytes {
 
 struct dump_lane {
     bool active;
+    uint32_t number; /* in its warp */
     uint32_t thread[3];
     uint64_t pc; /* of its next instruction */
     struct dump_bytes registers, predicates;
@@ -59,7 +61,8 @@ struct dump_warp {
 struct dump {
     uint32_t exception;
     uint64_t pc;                          /* of the faulting instruction; 0 if not known */
-    uint32_t architecture;                /* 90 for sm_90 */
+    uint32_t major, minor;                /* the compute capability of its GPU */
+    const struct family *family;          /* NULL if there is no table for that */
     uint64_t shared_window, local_window; /* where generic addresses reach those spaces */
     size_t warp_count;                    /* 0 when the faulting warps had exited */
     struct dump_warp *warps;

@@ -5,42 +5,17 @@
 
 #include <string.h>
 
-/* Each family of memory instructions keeps its size and its uniform register in its own way. */
-enum family { LOAD, STORE, INTEGER_ATOMIC, FLOAT_ATOMIC, COMPARE_SWAP, ASYNC_COPY };
+enum { WIDEST_ACCESS = 32, MATRIX_ROWS = 8 };
 
-static const struct memory_operation {
-    unsigned operation;
-    enum sass_space space;
-    enum family family;
-    bool returns; /* it writes a register */
-} memory_operations[] = {
-    {0x180, SASS_GENERIC, LOAD, true},           /* LD */
-    {0x181, SASS_GLOBAL, LOAD, true},            /* LDG */
-    {0x183, SASS_LOCAL, LOAD, true},             /* LDL */
-    {0x184, SASS_SHARED, LOAD, true},            /* LDS */
-    {0x185, SASS_GENERIC, STORE, false},         /* ST */
-    {0x186, SASS_GLOBAL, STORE, false},          /* STG */
-    {0x187, SASS_LOCAL, STORE, false},           /* STL */
-    {0x188, SASS_SHARED, STORE, false},          /* STS */
-    {0x18a, SASS_GENERIC, INTEGER_ATOMIC, true}, /* ATOM */
-    {0x18b, SASS_GENERIC, COMPARE_SWAP, true},   /* ATOM.CAS */
-    {0x18c, SASS_SHARED, INTEGER_ATOMIC, true},  /* ATOMS */
-    {0x18d, SASS_SHARED, COMPARE_SWAP, true},    /* ATOMS.CAS */
-    {0x18e, SASS_GLOBAL, INTEGER_ATOMIC, false}, /* REDG */
-    {0x1a2, SASS_GENERIC, FLOAT_ATOMIC, true},   /* ATOM */
-    {0x1a3, SASS_GLOBAL, FLOAT_ATOMIC, true},    /* ATOMG */
-    {0x1a6, SASS_GLOBAL, FLOAT_ATOMIC, false},   /* REDG */
-    {0x1a8, SASS_GLOBAL, INTEGER_ATOMIC, true},  /* ATOMG */
-    {0x1a9, SASS_GLOBAL, COMPARE_SWAP, true},    /* ATOMG.CAS */
-    {0x1ae, SASS_GLOBAL, ASYNC_COPY, false},     /* LDGSTS */
-};
-
-bool instruction_at(struct cubin_code code, uint64_t address, struct instruction *instruction)
+bool instruction_at(const struct sass_thread *thread, uint64_t address,
+                    struct instruction *instruction)
 {
+    struct cubin_code code = thread->code;
     uint64_t offset = address - code.start;
-    if (offset >= code.size || code.size - offset < INSTRUCTION_BYTES)
+    if (!thread->family || offset >= code.size || code.size - offset < INSTRUCTION_BYTES)
         return false;
-    memcpy(instruction, code.bytes + offset, INSTRUCTION_BYTES);
+    memcpy(instruction->words, code.bytes + offset, INSTRUCTION_BYTES);
+    instruction->family = thread->family;
     return true;
 }
 
@@ -49,15 +24,27 @@ uint32_t instruction_bits(struct instruction instruction, unsigned first, unsign
     return instruction.words[first / 64] >> first % 64 & ((UINT64_C(1) << count) - 1);
 }
 
-static int32_t signed_bits(struct instruction instruction, unsigned first, unsigned count)
+/* For the tables, in which bit 0 stands for none. */
+static bool has_bit(struct instruction instruction, unsigned bit)
 {
-    int32_t sign = 1 << (count - 1);
-    return ((int32_t)instruction_bits(instruction, first, count) ^ sign) - sign;
+    return bit && instruction_bits(instruction, bit, 1);
 }
 
-unsigned instruction_operation(struct instruction instruction)
+struct place instruction_register(struct instruction instruction, unsigned first, bool uniform)
+{
+    unsigned count = uniform ? instruction.family->uniform_bits : 8;
+    unsigned number = instruction_bits(instruction, first, count);
+    return (struct place){number + 1 == 1U << count ? ZERO_REGISTER : number, uniform};
+}
+
+static unsigned operation_of(struct instruction instruction)
 {
     return instruction_bits(instruction, 0, 9);
+}
+
+unsigned instruction_form(struct instruction instruction)
+{
+    return instruction_bits(instruction, 9, 3);
 }
 
 unsigned instruction_guard(struct instruction instruction)
@@ -65,112 +52,107 @@ unsigned instruction_guard(struct instruction instruction)
     return instruction_bits(instruction, 12, 4);
 }
 
-bool instruction_is_uniform(struct instruction instruction)
+static uint32_t access_size(struct instruction instruction, const struct size_code *code)
 {
-    unsigned operation = instruction_operation(instruction);
-    return (operation & 0x180) == OP_UNIFORM || operation == OP_S2UR;
+    unsigned index = instruction_bits(instruction, code->field.first, code->field.count);
+    return index < COUNT_OF(code->bytes) ? code->bytes[index] : 0;
 }
 
-static const struct memory_operation *find_memory_operation(struct instruction instruction)
+static int32_t access_offset(struct instruction instruction, const struct memory_form *form)
 {
-    for (size_t i = 0; i < COUNT_OF(memory_operations); i++)
-        if (memory_operations[i].operation == instruction_operation(instruction))
-            return &memory_operations[i];
-    return NULL;
+    struct field field = form->offset;
+    /* Without a uniform register there is room for more: a generic load or store takes the bits of
+     * that register, and an atomic the bit that says how to add it. */
+    if (!has_bit(instruction, UNIFORM_OPERAND_BIT)) {
+        if (form->kind == MEMORY_ATOMIC)
+            field.count = 24;
+        else if (form->space == SASS_GENERIC)
+            field = (struct field){32, 32};
+    }
+    int64_t sign = INT64_C(1) << (field.count - 1);
+    int64_t offset = (instruction_bits(instruction, field.first, field.count) ^ sign) - sign;
+    /* The 256-bit forms count in units of their own size. */
+    bool in_units = access_size(instruction, form->size) == WIDEST_ACCESS;
+    return (int32_t)(in_units ? offset * WIDEST_ACCESS : offset);
 }
 
-static uint32_t access_size(struct instruction instruction, enum family family)
+static bool adds_uniform(struct instruction instruction, const struct memory_form *form)
 {
-    static const uint8_t plain[8] = {1, 1, 2, 2, 4, 8, 16, 0};
-    static const uint8_t integer[8] = {4, 4, 8, 8, 16, 0, 0, 0};
-    static const uint8_t floating[16] = {4, 8, 16, 4, 8, 16, 0, 0, 0, 4, 8, 16, 4, 8, 16, 8};
-    if (family == FLOAT_ATOMIC)
-        return floating[instruction_bits(instruction, 73, 4)];
-    bool atomic = family == INTEGER_ATOMIC || family == COMPARE_SWAP;
-    return (atomic ? integer : plain)[instruction_bits(instruction, 73, 3)];
+    /* In form 6, a copy's uniform register belongs to its address in shared memory. */
+    if (form->kind == MEMORY_ASYNC_COPY && instruction_form(instruction) == 6)
+        return false;
+    return form->uniform && has_bit(instruction, UNIFORM_OPERAND_BIT) &&
+           !has_bit(instruction, form->descriptor);
 }
 
 bool instruction_access(struct instruction instruction, struct sass_access *access)
 {
-    const struct memory_operation *operation = find_memory_operation(instruction);
-    if (!operation)
+    const struct memory_form *form =
+        family_memory_form(instruction.family, operation_of(instruction));
+    if (!form)
         return false;
-    enum family family = operation->family;
+    bool copies = form->kind == MEMORY_ASYNC_COPY;
+    bool reads = copies || form->kind == MEMORY_LOAD || form->kind == MEMORY_MATRIX_LOAD;
     *access = (struct sass_access){
-        .space = operation->space,
-        .direction = family == LOAD || family == ASYNC_COPY ? ACCESS_READ : ACCESS_WRITE,
-        .size = access_size(instruction, family),
+        .space = form->space,
+        .direction = reads ? ACCESS_READ : ACCESS_WRITE,
+        .size = access_size(instruction, form->size),
         .base = instruction_bits(instruction, 24, 8),
         .scale = 1,
-        .uniform = ZERO_UNIFORM,
-        .offset = signed_bits(instruction, 40, 24),
+        .uniform = ZERO_REGISTER,
+        .offset = access_offset(instruction, form),
+        .lanes = DUMP_LANES,
     };
-    if (family == ASYNC_COPY)
-        access->offset = signed_bits(instruction, 32, 12);
+    if (adds_uniform(instruction, form))
+        access->uniform = instruction_register(instruction, form->uniform, true).number;
+    else if (form->space == SASS_GLOBAL || form->space == SASS_GENERIC)
+        access->wide = copies || access->size == WIDEST_ACCESS || has_bit(instruction, 72);
 
-    /* The uniform register is added to the address, unless it names a memory descriptor. */
-    bool far = access->space == SASS_GLOBAL || access->space == SASS_GENERIC;
-    bool atomic = family == INTEGER_ATOMIC || family == FLOAT_ATOMIC;
-    bool has_uniform = family != COMPARE_SWAP && instruction_bits(instruction, 91, 1);
-    if (has_uniform && !(far && instruction_bits(instruction, atomic ? 71 : 76, 1)))
-        access->uniform = instruction_bits(instruction, family == LOAD ? 32 : 64, 6);
-    access->wide = far && access->uniform == ZERO_UNIFORM && instruction_bits(instruction, 72, 1);
-
-    /* Without a uniform register, a generic load or store has room for a longer offset. */
-    if (access->space == SASS_GENERIC && !has_uniform && (family == LOAD || family == STORE))
-        access->offset = (int32_t)instruction_bits(instruction, 32, 32);
     static const uint8_t scales[4] = {1, 4, 8, 16};
-    if (access->space == SASS_SHARED)
+    if (form->kind == MEMORY_MATRIX_LOAD || form->kind == MEMORY_MATRIX_STORE)
+        access->lanes = MATRIX_ROWS << instruction_bits(instruction, 72, 2);
+    else if (form->space == SASS_SHARED)
         access->scale = scales[instruction_bits(instruction, 78, 2)];
     return access->size != 0;
 }
 
-/* How many registers it writes, starting at the one in bits 16 to 23. */
-static unsigned result_width(struct instruction instruction)
+static struct result_form memory_result(struct instruction instruction,
+                                        const struct memory_form *form)
 {
-    const struct memory_operation *memory = find_memory_operation(instruction);
+    if (form->kind == MEMORY_MATRIX_LOAD)
+        return (struct result_form){.registers = 4};
+    if (form->kind != MEMORY_LOAD && form->kind != MEMORY_ATOMIC)
+        return (struct result_form){0};
+    uint32_t size = access_size(instruction, form->size);
+    if (!size || size == WIDEST_ACCESS)
+        return (struct result_form){.registers = 4, .two_results = size == WIDEST_ACCESS};
+    return (struct result_form){.registers = (size + 3) / 4};
+}
+
+struct result_form instruction_result(struct instruction instruction)
+{
+    unsigned operation = operation_of(instruction);
+    const struct memory_form *memory = family_memory_form(instruction.family, operation);
     if (memory)
-        return memory->returns ? (access_size(instruction, memory->family) + 3) / 4 : 0;
-    unsigned operation = instruction_operation(instruction);
-    if ((operation & 0x1e0) == 0x140) /* branches, calls and exits */
-        return 0;
-    switch (operation) {
-    case OP_LDC:
-    case OP_ULDC:
-        return (access_size(instruction, LOAD) + 3) / 4;
-    case 0x00b: /* FSETP */
-    case 0x00c: /* ISETP */
-    case 0x08c: /* UISETP */
-    case 0x01c: /* PLOP3 */
-    case 0x118: /* NOP */
-    case 0x11a: /* DEPBAR */
-    case 0x11d: /* BAR */
-    case 0x1af: /* LDGDEPBAR */
-        return 0;
-    case OP_IMAD_WIDE:
-    case OP_IMAD_WIDE | OP_UNIFORM:
-    case 0x005: /* CS2R */
-    case 0x028: /* DMUL */
-    case 0x029: /* DADD */
-    case 0x02b: /* DFMA */
-    case 0x110: /* F2F, F2I and I2F with 64 bits */
-    case 0x111:
-    case 0x112:
-        return 2;
-    case 0x037: /* IMMA */
-    case 0x03b: /* LDSM */
-    case 0x03c: /* HMMA */
-    case 0x03f: /* DMMA */
-        return 4;
-    default:
-        return 1;
-    }
+        return memory_result(instruction, memory);
+
+    static const uint8_t registers_by_size[8] = {1, 1, 1, 1, 1, 2, 4, 8};
+    struct result_form form = family_result_form(instruction.family, operation);
+    if (form.sized)
+        form.registers = registers_by_size[instruction_bits(instruction, 73, 3)];
+    if (has_bit(instruction, form.pair_bit) || form.pair_forms >> instruction_form(instruction) & 1)
+        form.registers = 2;
+    return form;
 }
 
 bool instruction_writes(struct instruction instruction, struct place place)
 {
-    return instruction_is_uniform(instruction) == place.uniform &&
-           place.number - instruction_bits(instruction, 16, 8) < result_width(instruction);
+    struct result_form form = instruction_result(instruction);
+    return form.uniform == place.uniform &&
+           (place.number - instruction_register(instruction, 16, form.uniform).number <
+                form.registers ||
+            (form.two_results &&
+             place.number - instruction_bits(instruction, 64, 8) < form.registers));
 }
 
 bool instruction_may_write_predicate(struct instruction instruction, unsigned predicate)

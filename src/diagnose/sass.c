@@ -12,8 +12,8 @@
 enum { RUN_ON_LIMIT = 64, LOOK_BACK_LIMIT = 4096, STEP_LIMIT = 64 };
 
 enum { SPECIAL_THREAD = 0x21, SPECIAL_BLOCK = 0x25 };
-/* Constant bank 0 starts with the size of a block, then that of the grid. */
-enum { CONSTANT_GRID_SIZE = 12, CONSTANT_SIZES_END = 24 };
+/* Offsets in a bank are signed, so one from here up is negative. */
+enum { CONSTANT_LIMIT = 0x8000 };
 
 struct value {
     bool known;
@@ -55,32 +55,45 @@ static uint64_t stop_address(const struct sass_thread *thread)
 static struct value surviving(const struct sass_thread *thread, struct place place,
                               uint64_t address)
 {
-    if (place.number == (place.uniform ? ZERO_UNIFORM : ZERO_REGISTER))
+    if (place.number == ZERO_REGISTER)
         return known(0);
     if (!thread->lane)
         return (struct value){0};
     struct instruction instruction;
     for (; address < stop_address(thread); address += INSTRUCTION_BYTES)
-        if (!instruction_at(thread->code, address, &instruction) ||
+        if (!instruction_at(thread, address, &instruction) ||
             instruction_writes(instruction, place))
             return (struct value){0};
     return word_at(place.uniform ? thread->warp->uniform_registers : thread->lane->registers,
                    place.number * sizeof(uint32_t));
 }
 
-static struct value constant(struct walk *walk, struct instruction instruction, unsigned word)
+/* The word at `offset` of the bank that the instruction names. */
+static struct value constant(struct walk *walk, struct instruction instruction, uint32_t offset)
 {
-    uint32_t offset = instruction_bits(instruction, 38, 16) + 4 * word;
-    if (instruction_bits(instruction, 54, 5) != 0)
+    if (instruction_bits(instruction, 54, 5) != 0 || offset % 4 || offset >= CONSTANT_LIMIT)
         return (struct value){0};
     if (walk->sources && walk->source_count < SASS_SOURCE_LIMIT)
         walk->sources[walk->source_count++] = offset;
     if (!walk->thread->warp)
         return (struct value){0};
     const struct dump_grid *grid = &walk->thread->warp->grid;
-    if (offset >= CONSTANT_SIZES_END)
-        return word_at(grid->parameters, offset - grid->parameters_offset);
-    return known((offset < CONSTANT_GRID_SIZE ? grid->block_size : grid->size)[offset / 4 % 3]);
+    uint32_t in_block_size = offset - instruction.family->block_size_offset;
+    uint32_t in_grid_size = offset - instruction.family->grid_size_offset;
+    if (in_block_size < sizeof grid->block_size)
+        return known(grid->block_size[in_block_size / 4]);
+    if (in_grid_size < sizeof grid->size)
+        return known(grid->size[in_grid_size / 4]);
+    return word_at(grid->parameters, offset - grid->parameters_offset);
+}
+
+/* A word of the constant in bits 38 to 58, unless a uniform register chooses its bank. */
+static struct value constant_operand(struct walk *walk, struct instruction instruction,
+                                     unsigned word)
+{
+    if (instruction_bits(instruction, UNIFORM_OPERAND_BIT, 1))
+        return (struct value){0};
+    return constant(walk, instruction, instruction_bits(instruction, 38, 16) + 4 * word);
 }
 
 static struct value special(const struct walk *walk, unsigned number)
@@ -99,30 +112,37 @@ static struct value recover(struct walk *walk, struct place place, uint64_t addr
 static struct value register_operand(struct walk *walk, struct instruction instruction,
                                      uint64_t address, unsigned first_bit, bool uniform)
 {
-    uniform |= instruction_is_uniform(instruction);
-    struct place place = {instruction_bits(instruction, first_bit, uniform ? 6 : 8), uniform};
-    return recover(walk, place, address);
+    uniform |= instruction_result(instruction).uniform;
+    return recover(walk, instruction_register(instruction, first_bit, uniform), address);
+}
+
+static struct value negated_if(struct value value, struct instruction instruction, bool negatable,
+                               unsigned bit)
+{
+    if (negatable && instruction_bits(instruction, bit, 1))
+        value.bits = -value.bits;
+    return value;
 }
 
 /* The second or third operand. Bits 9 to 11 say which of them lies in bits 32 to 63, and as what.
  */
 static struct value later_operand(struct walk *walk, struct instruction instruction,
-                                  uint64_t address, bool third)
+                                  uint64_t address, bool third, bool negatable)
 {
-    unsigned form = instruction_bits(instruction, 9, 3);
+    unsigned form = instruction_form(instruction);
     bool third_is_in_middle = form == 2 || form == 3 || form == 7;
     struct value value;
-    if (third != third_is_in_middle)
-        return register_operand(walk, instruction, address, 64, false);
+    if (third != third_is_in_middle) {
+        value = register_operand(walk, instruction, address, 64, false);
+        return negated_if(value, instruction, negatable, 75);
+    }
     if (form == 2 || form == 4)
         return known(instruction_bits(instruction, 32, 32));
     if (form == 3 || form == 5)
-        value = constant(walk, instruction, 0);
+        value = constant_operand(walk, instruction, 0);
     else
         value = register_operand(walk, instruction, address, 32, form != 1);
-    if (instruction_bits(instruction, 63, 1))
-        value.bits = -value.bits;
-    return value;
+    return negated_if(value, instruction, negatable, 63);
 }
 
 static uint32_t look_up_bits(uint32_t table, uint32_t a, uint32_t b, uint32_t c)
@@ -134,57 +154,106 @@ static uint32_t look_up_bits(uint32_t table, uint32_t a, uint32_t b, uint32_t c)
     return result;
 }
 
-/* The low word of an integer instruction's result. Carries only reach high words. */
-static struct value calculate(struct walk *walk, struct instruction instruction, uint64_t address)
+/* Whether it is a variant that takes a carry, gives a high word, shifts right, works on parts
+ * of a word, or multiplies and adds without carries. */
+static bool is_other_variant(struct instruction instruction, enum formula formula)
 {
-    unsigned operation = instruction_operation(instruction) & ~OP_UNIFORM;
-    if (operation == OP_MOV)
-        return later_operand(walk, instruction, address, false);
-    bool multiplies = operation == OP_IMAD || operation == OP_IMAD_WIDE;
-    bool has_third = multiplies || operation == OP_IADD3 || operation == OP_LOP3;
-    bool shifts = operation == OP_LEA || operation == OP_SHF;
-    bool high = shifts && instruction_bits(instruction, 80, 1);
-    bool carries =
-        operation != OP_LOP3 && operation != OP_SHF && instruction_bits(instruction, 74, 1);
-    bool right = operation == OP_SHF && instruction_bits(instruction, 76, 1);
-    if (!(has_third || shifts || operation == OP_VIADD) || high || carries || right)
+    bool carries = instruction_bits(instruction, 74, 1),
+         high = instruction_bits(instruction, 80, 1);
+    switch (formula) {
+    case FORMULA_LOGIC:
+        return false;
+    case FORMULA_SHIFT:
+        return high || instruction_bits(instruction, 75, 2);
+    case FORMULA_SHIFT_ADD:
+        return high || carries;
+    case FORMULA_VECTOR_ADD:
+        return high || instruction_bits(instruction, 73, 3);
+    default:
+        return carries || instruction_bits(instruction, 76, 1);
+    }
+}
+
+/* The low word of an integer instruction's result. Carries only reach high words. */
+static struct value calculate(struct walk *walk, struct instruction instruction, uint64_t address,
+                              enum formula formula)
+{
+    if (is_other_variant(instruction, formula))
         return (struct value){0};
+    bool multiplies = formula == FORMULA_MULTIPLY_ADD;
+    bool has_third = multiplies || formula == FORMULA_ADD_THREE || formula == FORMULA_LOGIC;
+    bool adds = formula != FORMULA_LOGIC && formula != FORMULA_SHIFT;
 
     /* The addend comes first: it is the likeliest to lead to a pointer before the steps run out. */
-    struct value c = has_third ? later_operand(walk, instruction, address, true) : known(0);
-    struct value b = later_operand(walk, instruction, address, false);
+    struct value c = has_third ? later_operand(walk, instruction, address, true, adds) : known(0);
+    struct value b = later_operand(walk, instruction, address, false, adds && !multiplies);
     struct value a = register_operand(walk, instruction, address, 24, false);
+    a = negated_if(a, instruction, adds && !multiplies && formula != FORMULA_VECTOR_ADD, 72);
     if (!a.known || !b.known || !c.known)
         return (struct value){0};
-    if (operation == OP_LOP3)
+    switch (formula) {
+    case FORMULA_LOGIC:
         return known(look_up_bits(instruction_bits(instruction, 72, 8), a.bits, b.bits, c.bits));
-    if (operation == OP_SHF)
+    case FORMULA_SHIFT:
         return known(b.bits < 32 ? a.bits << b.bits : 0);
+    case FORMULA_SHIFT_ADD:
+        return known((a.bits << instruction_bits(instruction, 75, 5)) + b.bits);
+    default:
+        return known(multiplies ? a.bits * b.bits + c.bits : a.bits + b.bits + c.bits);
+    }
+}
 
-    uint32_t first = instruction_bits(instruction, 72, 1) ? -a.bits : a.bits;
-    if (operation == OP_LEA)
-        return known((first << instruction_bits(instruction, 75, 5)) + b.bits);
-    uint32_t third = instruction_bits(instruction, 75, 1) ? -c.bits : c.bits;
-    return known(multiplies ? first * b.bits + third : first + b.bits + third);
+/* The compiler often loads a number as -0 * 0 + the number, in pairs of 16-bit floats. */
+static struct value half_constant(struct instruction instruction)
+{
+    enum { MINUS_ZERO_TIMES_ZERO = 0x1ff };
+    bool is_number = instruction_form(instruction) == 2 &&
+                     instruction_bits(instruction, 24, 8) == ZERO_REGISTER &&
+                     instruction_bits(instruction, 64, 28) == MINUS_ZERO_TIMES_ZERO;
+    return (struct value){is_number, instruction_bits(instruction, 32, 32)};
+}
+
+static struct value moved(struct walk *walk, struct instruction instruction, uint64_t address)
+{
+    if (instruction_form(instruction) == 2) /* a 64-bit number */
+        return known(instruction_bits(instruction, 24, 32));
+    /* Other variants move only some lanes' registers. */
+    bool plain =
+        instruction_result(instruction).uniform ||
+        (instruction_bits(instruction, 72, 4) == 0xf && !instruction_bits(instruction, 88, 1));
+    return plain ? later_operand(walk, instruction, address, false, false) : (struct value){0};
 }
 
 /* What the instruction at `address` left in `place`. */
 static struct value result(struct walk *walk, struct instruction instruction, uint64_t address,
                            struct place place)
 {
-    unsigned word = place.number - instruction_bits(instruction, 16, 8);
-    bool whole_words = instruction_bits(instruction, 73, 3) >= 4;
-    switch (instruction_operation(instruction)) {
-    case OP_LDC:
-        whole_words &= instruction_bits(instruction, 24, 8) == ZERO_REGISTER;
-        /* fall through */
-    case OP_ULDC:
-        return whole_words ? constant(walk, instruction, word) : (struct value){0};
-    case OP_S2R:
-    case OP_S2UR:
+    static const struct value unknown = {0};
+    unsigned word = place.number - instruction_register(instruction, 16, place.uniform).number;
+    /* For a constant: bits 78 to 81 ask for other ways to address or unpack it. */
+    bool whole_words =
+        instruction_bits(instruction, 73, 3) >= 4 && !instruction_bits(instruction, 78, 4);
+    bool no_index = instruction_bits(instruction, 24, 8) == ZERO_REGISTER;
+    enum formula formula = instruction_result(instruction).formula;
+    switch (formula) {
+    case FORMULA_OTHER:
+        return unknown;
+    case FORMULA_CONSTANT:
+        return whole_words ? constant_operand(walk, instruction, word) : unknown;
+    case FORMULA_INDEXED_CONSTANT:
+        return whole_words && no_index ? constant_operand(walk, instruction, word) : unknown;
+    case FORMULA_INDEXED_UNIFORM_CONSTANT:
+        if (!whole_words || !no_index || instruction_form(instruction) != 3)
+            return unknown;
+        return constant(walk, instruction, instruction_bits(instruction, 37, 17) + 4 * word);
+    case FORMULA_SPECIAL:
         return special(walk, instruction_bits(instruction, 72, 8));
+    case FORMULA_HALF_MULTIPLY_ADD:
+        return half_constant(instruction);
+    case FORMULA_MOVE:
+        return word == 0 ? moved(walk, instruction, address) : unknown;
     default:
-        return word == 0 ? calculate(walk, instruction, address) : (struct value){0};
+        return word == 0 ? calculate(walk, instruction, address, formula) : unknown;
     }
 }
 
@@ -195,12 +264,12 @@ static struct value recover(struct walk *walk, struct place place, uint64_t addr
     struct value value = surviving(thread, place, address);
     struct instruction faulting, setter;
     if (value.known || walk->steps++ >= STEP_LIMIT ||
-        !instruction_at(thread->code, thread->pc, &faulting))
+        !instruction_at(thread, thread->pc, &faulting))
         return value;
 
     for (unsigned back = 0; back < LOOK_BACK_LIMIT; back++) {
         address -= INSTRUCTION_BYTES;
-        if (!instruction_at(thread->code, address, &setter))
+        if (!instruction_at(thread, address, &setter))
             break;
         if (!instruction_writes(setter, place))
             continue;
@@ -212,24 +281,29 @@ static struct value recover(struct walk *walk, struct place place, uint64_t addr
     return value;
 }
 
+bool sass_can_decode(unsigned major, unsigned minor)
+{
+    return family_find(major, minor);
+}
+
 bool sass_decode(const struct sass_thread *thread, struct sass_access *access)
 {
     struct instruction instruction;
-    return instruction_at(thread->code, thread->pc, &instruction) &&
+    return instruction_at(thread, thread->pc, &instruction) &&
            instruction_access(instruction, access);
 }
 
 bool sass_skipped(const struct sass_thread *thread)
 {
     struct instruction instruction;
-    if (!instruction_at(thread->code, thread->pc, &instruction) || !ran_straight_on(thread))
+    if (!instruction_at(thread, thread->pc, &instruction) || !ran_straight_on(thread))
         return false;
     unsigned guard = instruction_guard(instruction), predicate = guard % 8;
     if (predicate == TRUE_PREDICATE)
         return false;
     for (uint64_t at = thread->pc + INSTRUCTION_BYTES; at < stop_address(thread);
          at += INSTRUCTION_BYTES) {
-        if (!instruction_at(thread->code, at, &instruction) ||
+        if (!instruction_at(thread, at, &instruction) ||
             instruction_may_write_predicate(instruction, predicate))
             return false;
     }
@@ -262,7 +336,8 @@ struct sass_address sass_address(const struct sass_thread *thread, const struct 
 size_t sass_sources(const struct sass_thread *thread, const struct sass_access *access,
                     uint32_t offsets[SASS_SOURCE_LIMIT])
 {
-    struct sass_thread code_only = {.code = thread->code, .pc = thread->pc};
+    struct sass_thread code_only = {
+        .family = thread->family, .code = thread->code, .pc = thread->pc};
     struct walk walk = {.thread = &code_only, .sources = offsets};
     recover(&walk, (struct place){access->uniform, true}, thread->pc);
     recover(&walk, (struct place){access->base, false}, thread->pc);

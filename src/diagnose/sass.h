@@ -1,15 +1,9 @@
-/* Works out from machine code what a faulting instruction accessed.
- *
- * The encodings were checked on sm_90. Other recent architectures share most of them, so there a
- * result counts only if it agrees with other evidence.
- */
+/* Works out from machine code what a faulting instruction accessed. */
 #pragma once
 
 #include "diagnose/dump.h"
 
-enum { SASS_CHECKED_ARCHITECTURE = 90, SASS_STACK_POINTER = 1, SASS_SOURCE_LIMIT = 16 };
-
-enum sass_space { SASS_GLOBAL, SASS_GENERIC, SASS_SHARED, SASS_LOCAL };
+enum { SASS_STACK_POINTER = 1, SASS_SOURCE_LIMIT = 16 };
 
 /* A memory instruction. Its address is base * scale + uniform + offset. */
 struct sass_access {
@@ -20,11 +14,13 @@ struct sass_access {
     unsigned scale;
     unsigned uniform; /* a uniform register, or the one that reads as zero */
     int32_t offset;
-    bool wide; /* the register after `base` holds the high half, and nothing else adds to it */
+    bool wide;      /* the register after `base` holds the high half, and nothing else adds to it */
+    unsigned lanes; /* only this many of a warp's first lanes give an address */
 };
 
 /* Where to look. `warp` and `lane` may be NULL for the calls that read no registers. */
 struct sass_thread {
+    const struct family *family; /* NULL if there is no table for it: then nothing decodes */
     struct cubin_code code;
     uint64_t pc;
     const struct dump_warp *warp;
@@ -38,6 +34,9 @@ struct sass_address {
     bool intact; /* the low half came straight from registers that nothing had overwritten */
     uint64_t value;
 };
+
+/* Whether there is a table for GPUs of this compute capability. */
+bool sass_can_decode(unsigned major, unsigned minor);
 
 /* Returns false if the instruction is not a memory access that is known here. */
 bool sass_decode(const struct sass_thread *thread, struct sass_access *access);

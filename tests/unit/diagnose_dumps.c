@@ -1,6 +1,8 @@
 /* Findings from real GPU core dumps of the kernels in tests/fixtures. */
 #include "diagnose_scene.h"
 
+#include <elf.h>
+#include <stdio.h>
 #include <unistd.h>
 
 enum { NO_PAGE = 1 };
@@ -244,6 +246,72 @@ TEST(the_dump_picks_the_launch_by_name_shape_and_parameters)
     EXPECT("kernel.grid", "[1025,1,1]");
 }
 
+/* Makes the scene's dump claim another compute capability. */
+static void change_gpu(uint32_t major, uint32_t minor)
+{
+    enum { DEVICE_TABLE = 9, CAPABILITY_OFFSET = 56 };
+    static unsigned char image[16 * MIB];
+    FILE *file = fopen(scene.file, "rb");
+    assert_non_null(file);
+    size_t size = fread(image, 1, sizeof image, file);
+    assert_true(feof(file));
+    fclose(file);
+
+    Elf64_Ehdr header;
+    memcpy(&header, image, sizeof header);
+    for (size_t i = 0; i < header.e_shnum; i++) {
+        Elf64_Shdr section;
+        memcpy(&section, image + header.e_shoff + i * sizeof section, sizeof section);
+        if (section.sh_type == SHT_LOUSER + DEVICE_TABLE)
+            memcpy(image + section.sh_offset + CAPABILITY_OFFSET, (uint32_t[]){major, minor}, 8);
+    }
+    scene.file = scene_save(1, image, size);
+}
+
+TEST(an_unknown_gpu_gets_a_line_but_no_size_or_address)
+{
+    scene_dump("lines-over_read", "over_read", FIRST_END, ACCESS_READ);
+    change_gpu(9, 1);
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("precision", "page");
+    EXPECT("size", "null");
+    EXPECT("site.line", "29");
+    EXPECT_PART("notes", "compute capability 9.1");
+
+    scene_dump("lines-misaligned", "misaligned", NO_PAGE, ACCESS_UNKNOWN);
+    change_gpu(13, 0);
+    EXPECT_KIND("misaligned");
+    EXPECT("size", "null");
+    EXPECT("address", "null");
+    EXPECT("site.line", "118");
+
+    scene_dump("lines-failed_assert", "failed_assert", NO_PAGE, ACCESS_UNKNOWN);
+    change_gpu(13, 0);
+    EXPECT_KIND("device-assert");
+    EXPECT_NO_PART("notes", "compute capability");
+}
+
+/* All families encode this load alike. It read address 132,096 of a block with 2,048 bytes. */
+TEST(the_family_says_where_shared_memory_starts)
+{
+    static const struct {
+        uint32_t major, minor;
+        const char *offset, *limit;
+    } cases[] = {
+        {7, 5, "offset 132,096", "2048"},
+        {8, 6, "offset 132,096", "null"},
+        {9, 0, "offset 131,072", "1024"},
+        {12, 0, "offset 131,072", "1024"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        scene_dump("lines-shared_read", "shared_read", NO_PAGE, ACCESS_UNKNOWN);
+        change_gpu(cases[i].major, cases[i].minor);
+        EXPECT_KIND("shared-out-of-bounds");
+        EXPECT_PART("summary", cases[i].offset);
+        EXPECT("limit", cases[i].limit);
+    }
+}
+
 static void expect_fallback(const char *path, const char *reason)
 {
     scene_dump("", "over_read", FIRST_END, ACCESS_READ);
@@ -321,6 +389,8 @@ int main(void)
         cmocka_unit_test(registers_stand_in_for_a_missing_fault_queue),
         cmocka_unit_test(the_guilty_thread_decides_the_hint_about_threads),
         cmocka_unit_test(the_dump_picks_the_launch_by_name_shape_and_parameters),
+        cmocka_unit_test(an_unknown_gpu_gets_a_line_but_no_size_or_address),
+        cmocka_unit_test(the_family_says_where_shared_memory_starts),
         cmocka_unit_test(a_bad_dump_leaves_the_other_evidence),
         cmocka_unit_test(a_thorough_finding_gets_lines_from_a_cubin_that_was_never_loaded),
         cmocka_unit_test(an_instruction_outside_its_kernel_has_no_made_up_place),
