@@ -134,7 +134,8 @@ def compare(build, architecture, instructions, optional=()):
         missed = instruction.written - set(written.split())
         if missed and instruction.name != "CALL":
             problems.append(f"also writes {sorted(missed)}")
-        if value is not None and not reads_sizes(instruction):
+        # A number such as 32@lo(name) is filled in when the code is loaded.
+        if value is not None and not reads_sizes(instruction) and "@" not in instruction.text:
             counts["values"] += 1
             try:
                 right = expected_value(instruction)
