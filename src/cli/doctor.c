@@ -4,9 +4,11 @@
 #include "cli/manual.h"
 #include "cli/runs.h"
 #include "cli/selftest.h"
+#include "cli/support.h"
 #include "common/paths.h"
 #include "common/preload.h"
 #include "common/toolkit.h"
+#include "common/versions.h"
 #include "report/finding.h"
 
 #include <errno.h>
@@ -16,21 +18,21 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { TRIAL_SECONDS = 60, OLDEST_DRIVER = 12000, SHOWN_LINES = 30 };
+enum { TRIAL_SECONDS = 60, OLDEST_DRIVER = 12000, SHOWN_LINES = 30, LARGEST_FAULT_PAGE = 1 << 16 };
 
 /* Where the latest child left its JSON and its standard error. */
 static char *program, *json_path, *log_path;
 
 static void say(const char *state, const char *piece, const char *detail)
 {
-    words_line(stdout, "%-8s %-16s %s", state, piece, detail);
+    words_line(stdout, "%-9s %-16s %s", state, piece, detail);
     fflush(stdout);
 }
 
 static bool lacks(const char *piece, const char *detail, const char *cost, const char *remedy)
 {
     say("missing", piece, detail);
-    printf("           cost: %s\n           fix:  %s\n", cost, remedy);
+    printf("            cost: %s\n            fix:  %s\n", cost, remedy);
     return false;
 }
 
@@ -39,7 +41,7 @@ static void show_log(void)
     FILE *in = fopen(log_path, "re");
     char line[512];
     for (int shown = 0; in && shown < SHOWN_LINES && fgets(line, sizeof line, in); shown++)
-        words_line(stdout, "           | %.*s", (int)strcspn(line, "\n"), line);
+        words_line(stdout, "            | %.*s", (int)strcspn(line, "\n"), line);
     if (in)
         fclose(in);
 }
@@ -116,6 +118,34 @@ static bool check_driver(const json_t *facts)
     return true;
 }
 
+static void say_support(const char *piece, struct support support)
+{
+    say(support.state, piece, support.detail);
+}
+
+/* What gpuguard's own testing covers of this machine. The self-test then tries the machine itself. */
+static void check_support(const json_t *facts)
+{
+    const json_t *devices = field(facts, "devices");
+    int version = (int)field_number(facts, "version");
+    char piece[32], said[32] = "";
+    for (size_t i = 0; i < json_array_size(devices); i++) {
+        int major = (int)field_number(json_array_get(devices, i), "major");
+        int minor = (int)field_number(json_array_get(devices, i), "minor");
+        snprintf(piece, sizeof piece, "sm_%d%d", major, minor);
+        if (strcmp(piece, said) != 0)
+            say_support(piece, support_of_gpu(major, minor));
+        memcpy(said, piece, sizeof said);
+    }
+    say_support("driver series", support_of_driver(version));
+    say_support("GPU count", support_of_gpu_count((int)json_array_size(devices)));
+    say_support("processor", support_of_processor());
+    if (version < DRIVER_FIRST_WITH_ARGUMENTS)
+        lacks("kernel arguments", "this driver does not describe them",
+              "reports have no arguments, canaries are checked in rotation, and no --thorough",
+              "install a driver for CUDA 12.4 or later (550)");
+}
+
 static void check_evidence(const json_t *finding)
 {
     if (!field_is(finding, "evidence", "fault")) {
@@ -182,10 +212,25 @@ static bool verdict(bool passed, const char *good, const char *bad)
     return passed;
 }
 
+/* A wrong address is worse than none, so it fails the self-test. */
+static bool check_address(const json_t *finding)
+{
+    if (!field(finding, "offset"))
+        return true;
+    json_int_t short_by = SELFTEST_BAD_OFFSET - field_number(finding, "offset");
+    bool exact = field_is(finding, "precision", "byte");
+    bool right = exact ? short_by == 0 && field_number(finding, "size") == SELFTEST_BAD_SIZE
+                       : short_by >= 0 && short_by < LARGEST_FAULT_PAGE;
+    return verdict(right, exact ? "its decoded address and size are the planted ones" : "its page holds the planted address, which was not decoded",
+                   "its address or size is not the planted one");
+}
+
 static bool examine(void)
 {
     json_t *facts = ask_child((char *[]){program, "internal", "self-test", "probe", NULL});
     bool usable = check_driver(facts);
+    if (usable)
+        check_support(facts);
     json_decref(facts);
     if (!usable)
         return false;
@@ -193,6 +238,7 @@ static bool examine(void)
     json_t *bug = trial("--watch=shim", "bug");
     usable = verdict(blames_kernel(bug), "a planted overrun was caught, and its kernel named",
                      "a planted overrun was not blamed on its kernel");
+    usable &= check_address(first(bug, "findings"));
     json_t *twin = trial("--watch=shim", "twin");
     usable &= verdict(field(twin, "exit_status") && !field_number(twin, "exit_status") &&
                           field_number(field(twin, "coverage"), "launches"),

@@ -76,13 +76,15 @@ static json_t *describe_devices(void)
     for (int i = 0; i < count; i++) {
         CUdevice device = 0;
         char name[256] = "";
-        int virtual_memory = 0;
+        int virtual_memory = 0, major = 0, minor = 0;
         driver.cuDeviceGet(&device, i);
         driver.cuDeviceGetName(name, sizeof name - 1, device);
         driver.cuDeviceGetAttribute(
             &virtual_memory, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, device);
-        json_array_append_new(devices, json_pack("{so sb}", "name", diagnose_text(name),
-                                                 "virtual_memory", virtual_memory));
+        driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
+        driver.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
+        json_array_append_new(devices, json_pack("{so sb si si}", "name", diagnose_text(name),
+                                                 "virtual_memory", virtual_memory, "major", major, "minor", minor));
     }
     return devices;
 }
@@ -141,5 +143,5 @@ int selftest_main(const char *part)
         words_complain("self-test: %s", load_error);
         return 1;
     }
-    return store(strcmp(part, "slack") == 0 ? LAST : SIZE, strcmp(part, "bug") == 0 ? SIZE : LAST);
+    return store(strcmp(part, "slack") == 0 ? LAST : SIZE, strcmp(part, "bug") == 0 ? SELFTEST_BAD_OFFSET : LAST);
 }

@@ -2,9 +2,6 @@
  * that was built with a newer one can make them, so they have to be hooked all the same. */
 #pragma once
 
-/* The newest driver whose calls have been gone through; see tests/drivers/test_entry_points.py. */
-enum { DRIVER_NEWEST_KNOWN = 13050 };
-
 #define DECLARE_PAIR(name, parameters)                                                             \
     CUresult name parameters;                                                                      \
     CUresult name##_ptsz parameters

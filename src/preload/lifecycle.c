@@ -3,6 +3,7 @@
 #include "preload/lifecycle.h"
 
 #include "common/pools.h"
+#include "common/versions.h"
 #include "fault/dump.h"
 #include "fault/fault.h"
 #include "fault/incident.h"

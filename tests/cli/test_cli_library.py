@@ -103,6 +103,26 @@ def test_doctor_catches_its_planted_bug(shell):
     assert [text.split()[0] for text in lines[missing + 1 : missing + 3]] == ["cost:", "fix:"]
 
 
+def test_doctor_checks_the_reported_address(shell):
+    _, lines = doctor(shell, LD_PRELOAD=str(shell.build / "sim/libcuda.so.1"))
+    assert "ok self-test its page holds the planted address, which was not decoded" in lines
+
+
+@pytest.mark.parametrize(
+    ("machine", "expected"),
+    [
+        ({"DEVICES": 1}, ["tested sm_90", "tested driver series", "tested GPU count"]),
+        ({"MAJOR": 10, "VERSION": 12080}, ["simulated sm_100", "simulated driver series"]),
+        ({"MAJOR": 19, "VERSION": 13090}, ["untried sm_190", "untried driver series"]),
+        ({"VERSION": 12020}, ["missing kernel arguments", "simulated GPU count"]),
+    ],
+)
+def test_doctor_says_what_has_been_tried(shell, machine, expected):
+    status, lines = doctor(shell, **{f"SIMCUDA_{key}": str(n) for key, n in machine.items()})
+    assert status == 0, lines
+    assert [sum(text.startswith(start) for text in lines) for start in expected] == [1] * len(expected)
+
+
 def test_doctor_tries_thorough(shell):
     if not (shell.build / "sim/compute-sanitizer").exists():
         pytest.skip("built without --thorough")

@@ -66,7 +66,7 @@ def test_the_list_has_nothing_stale(header, build):
 
 def test_the_library_knows_this_version_as_the_newest(header):
     version = re.search(r"#define CUDA_VERSION (\d+)", header.read_text())[1]
-    assert f"DRIVER_NEWEST_KNOWN = {version} " in (ROOT / "src/driver/newer.h").read_text()
+    assert f"DRIVER_NEWEST_KNOWN = {version}," in (ROOT / "src/common/versions.h").read_text()
 
 
 def test_the_hooks_have_the_newest_signatures(header):

@@ -1,13 +1,12 @@
 /* Loads the patches of --thorough into a context, and puts them into a module. */
 #include "journal/journal.h"
 
+#include "common/versions.h"
 #include "driver/platform.h"
 #include "launch/thorough/instrument.h"
 #include "launch/thorough/table.h"
 #include "launch/thorough/variables.h"
 #include "stacks/stacks.h"
-
-enum { FIRST_DRIVER = 12040 };
 
 extern const char embedded_access_fatbin[];
 
@@ -33,7 +32,7 @@ void instrument_context(struct context *context)
 {
     if (context->table)
         return;
-    if (journal_header->driver_version < FIRST_DRIVER)
+    if (journal_header->driver_version < DRIVER_FIRST_WITH_ARGUMENTS)
         journal_die("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
     const char *older = patches_for_cuda_12(context->device);
     SanitizerResult result = sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle);
