@@ -41,6 +41,8 @@ if(GPUGUARD_BUNDLE)
 else()
   add_custom_target(bundle DEPENDS "${bundle_folder}/licenses/README")
 endif()
+# The program that writes the man page must not load a library that is half copied.
+add_dependencies(bundle man_page)
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The gpuguard authors")

@@ -123,7 +123,8 @@ static void say_support(const char *piece, struct support support)
     say(support.state, piece, support.detail);
 }
 
-/* What gpuguard's own testing covers of this machine. The self-test then tries the machine itself. */
+/* What gpuguard's own testing covers of this machine. The self-test then tries the machine itself.
+ */
 static void check_support(const json_t *facts)
 {
     const json_t *devices = field(facts, "devices");
@@ -221,7 +222,9 @@ static bool check_address(const json_t *finding)
     bool exact = field_is(finding, "precision", "byte");
     bool right = exact ? short_by == 0 && field_number(finding, "size") == SELFTEST_BAD_SIZE
                        : short_by >= 0 && short_by < LARGEST_FAULT_PAGE;
-    return verdict(right, exact ? "its decoded address and size are the planted ones" : "its page holds the planted address, which was not decoded",
+    return verdict(right,
+                   exact ? "its decoded address and size are the planted ones"
+                         : "its page holds the planted address, which was not decoded",
                    "its address or size is not the planted one");
 }
 

@@ -84,7 +84,8 @@ static json_t *describe_devices(void)
         driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, device);
         driver.cuDeviceGetAttribute(&minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, device);
         json_array_append_new(devices, json_pack("{so sb si si}", "name", diagnose_text(name),
-                                                 "virtual_memory", virtual_memory, "major", major, "minor", minor));
+                                                 "virtual_memory", virtual_memory, "major", major,
+                                                 "minor", minor));
     }
     return devices;
 }
@@ -143,5 +144,6 @@ int selftest_main(const char *part)
         words_complain("self-test: %s", load_error);
         return 1;
     }
-    return store(strcmp(part, "slack") == 0 ? LAST : SIZE, strcmp(part, "bug") == 0 ? SELFTEST_BAD_OFFSET : LAST);
+    return store(strcmp(part, "slack") == 0 ? LAST : SIZE,
+                 strcmp(part, "bug") == 0 ? SELFTEST_BAD_OFFSET : LAST);
 }

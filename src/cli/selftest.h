@@ -3,7 +3,11 @@
 
 #define SELFTEST_KERNEL "gpuguard_self_test"
 /* The bad write is not at the start of a page, so that only decoding can give its address. */
-enum { SELFTEST_BUFFER_SIZE = 1 << 20, SELFTEST_BAD_OFFSET = SELFTEST_BUFFER_SIZE + 260, SELFTEST_BAD_SIZE = 4 };
+enum {
+    SELFTEST_BUFFER_SIZE = 1 << 20,
+    SELFTEST_BAD_OFFSET = SELFTEST_BUFFER_SIZE + 260,
+    SELFTEST_BAD_SIZE = 4
+};
 
 /* `part` is one of
  *     probe   prints what the driver says about this machine, as JSON
