@@ -1,6 +1,6 @@
 # libgpuguard.so, and the device code that it embeds.
-if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  message(FATAL_ERROR "gpuguard supports only x86-64 Linux, not ${CMAKE_SYSTEM_PROCESSOR}.")
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  message(FATAL_ERROR "gpuguard supports only x86-64 and aarch64 Linux, not ${CMAKE_SYSTEM_PROCESSOR}.")
 endif()
 enable_language(ASM)
 

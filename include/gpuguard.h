@@ -18,6 +18,10 @@ extern "C" {
  * otherwise settle a missing weak symbol as null for good. */
 #define GPUGUARD_ENTRY_(name, entry)                                                               \
     __asm__(".weak " #name "\n\tmovq " #name "@GOTPCREL(%%rip), %0" : "=r"(entry))
+#elif defined(__ELF__) && defined(__aarch64__) && !defined(GPUGUARD_DISABLE)
+#define GPUGUARD_ENTRY_(name, entry)                                                               \
+    __asm__(".weak " #name "\n\tadrp %0, :got:" #name "\n\tldr %0, [%0, :got_lo12:" #name "]"      \
+            : "=r"(entry))
 #else
 #define GPUGUARD_ENTRY_(name, entry) (entry) = 0
 #endif

@@ -42,8 +42,9 @@ struct canary_damage {
 /* Pinned host memory, so it stays readable after the context dies. */
 struct canary_mailbox {
     /* The first page is the control block of the driver's fault queue. While its count of faults
-     * differs from `faults_known`, the kernel does nothing that the host could see. */
-    uint32_t queue_control[1024];
+     * differs from `faults_known`, the kernel does nothing that the host could see. There is room
+     * for the largest page that a host can have. */
+    uint32_t queue_control[(64 << 10) / sizeof(uint32_t)];
     uint32_t faults_known;
     uint64_t markers[CANARY_LANES];
     struct canary_damage damages[CANARY_DAMAGES];

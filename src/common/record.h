@@ -150,7 +150,9 @@ struct record_incident {
     uint64_t failed_size;  /* of the latest allocation that failed; 0 if none has */
     uint64_t failed_clock; /* launches made before it failed */
     uint32_t failed_stack;
-    uint32_t reserved;
+    uint8_t page_bits;    /* a fault page has 2 to this power of bytes; 0 stands for 12 */
+    uint8_t address_bits; /* the width of the process's addresses; 0 stands for 47 */
+    uint16_t reserved;
 };
 
 /* Incident `number` happened `count` more times. */

@@ -46,7 +46,7 @@ static bool lies_in_page(const struct diagnosis *diagnosis, struct attempt *atte
     struct sass_address *address = &attempt->address;
     if (!address->has_high)
         address->value |= page & ~(uint64_t)UINT32_MAX;
-    return is_far_access(&attempt->access) && address->value - page < FAULT_PAGE_SIZE &&
+    return is_far_access(&attempt->access) && address->value - page < diagnosis->page_size &&
            (!diagnosis->access || diagnosis->access == attempt->access.direction);
 }
 
@@ -114,7 +114,7 @@ static bool is_out_of_range(const struct diagnosis *diagnosis, struct attempt *a
                   &stack_pointer);
         return *address < stack_pointer || *address >= WINDOW_SIZE;
     default:
-        return attempt->address.has_high && *address >> 47;
+        return attempt->address.has_high && *address >> diagnosis->address_bits;
     }
 }
 
@@ -162,8 +162,8 @@ static bool guess_page(struct diagnosis *diagnosis, struct attempt *guilty)
         tried++;
         uint64_t first_bad = buffer->raw.address;
         if (!buffers_was_freed(buffer, diagnosis->launch))
-            first_bad += buffer->raw.size + FAULT_PAGE_SIZE - 1;
-        if (find_guilty(diagnosis, lies_in_page, first_bad & -(uint64_t)FAULT_PAGE_SIZE, guilty)) {
+            first_bad += buffer->raw.size + diagnosis->page_size - 1;
+        if (find_guilty(diagnosis, lies_in_page, first_bad & -diagnosis->page_size, guilty)) {
             text_add(diagnosis->notes, "Inferred: the address comes from the thread's registers "
                                        "alone, with no fault page to confirm it.");
             return true;

@@ -28,7 +28,6 @@ enum precision { PRECISION_NONE, PRECISION_PAGE, PRECISION_BYTE };
 enum side { SIDE_BEFORE, SIDE_INSIDE, SIDE_AFTER };
 
 enum {
-    FAULT_PAGE_SIZE = 4096,
     NEAR_DISTANCE =
         4 << 20,     /* an address this close to a buffer is its own, whatever the arguments */
     LIST_LIMIT = 32, /* candidates and arguments in a finding */
@@ -58,7 +57,9 @@ struct site {
 struct diagnosis {
     struct diagnoser *diagnoser;
     const struct incident *incident;
-    struct dump *dump; /* may be NULL */
+    struct dump *dump;  /* may be NULL */
+    uint64_t page_size; /* of a fault page, on the machine that wrote the record */
+    unsigned address_bits;
 
     const struct launch *launch; /* the guilty one; may be NULL */
     size_t alike;                /* launches that cannot be told from it, itself included */

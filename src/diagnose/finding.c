@@ -87,7 +87,7 @@ static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
 {
     const struct record_incident *raw = &diagnosis->incident->raw;
     diagnosis->precision = raw->flags & INCIDENT_HAS_ADDRESS ? PRECISION_PAGE : PRECISION_NONE;
-    diagnosis->address &= -(uint64_t)FAULT_PAGE_SIZE;
+    diagnosis->address &= -diagnosis->page_size;
     diagnosis->size = 0;
     diagnosis->kind = kind_from_error(raw->error);
     open_dump(diagnosis, dump_path);
@@ -293,6 +293,8 @@ json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *he
     struct diagnosis diagnosis = {
         .diagnoser = diagnoser,
         .incident = incident,
+        .page_size = raw->page_bits > 12 && raw->page_bits <= 16 ? 1U << raw->page_bits : 4096,
+        .address_bits = raw->address_bits > 47 && raw->address_bits < 64 ? raw->address_bits : 47,
         .access = raw->access <= ACCESS_WRITE ? raw->access : ACCESS_UNKNOWN,
         .precision = PRECISION_BYTE,
         .address = raw->address,

@@ -25,10 +25,11 @@ bool frames_is_gpu_library(const char *path)
 
 static bool is_framework(const struct frame *frame)
 {
-    static const char *const installed[] = {
-        "/site-packages/",        "/dist-packages/",  "/lib/python3",
-        "/lib64/python3",         "/torchinductor_",  "/include/c++/",
-        "/targets/x86_64-linux/", "/bin/../include/", NULL};
+    static const char *const installed[] = {"/site-packages/",        "/dist-packages/",
+                                            "/lib/python3",           "/lib64/python3",
+                                            "/torchinductor_",        "/include/c++/",
+                                            "/targets/x86_64-linux/", "/targets/sbsa-linux/",
+                                            "/bin/../include/",       NULL};
     static const char *const system[] = {
         "/usr/lib/",       "/usr/lib64/", "/lib/",     "/lib64/",         "/usr/include/",
         "/usr/local/cuda", "<frozen ",    "<gpuguard", "<eval_with_key>", NULL};

@@ -22,7 +22,7 @@ uint64_t hints_wrap_unit(const struct diagnosis *diagnosis, const struct allocat
     uint64_t distance = buffers_distance(buffer, diagnosis->address);
     if (buffers_side(buffer, diagnosis->address) != SIDE_BEFORE || distance < NEAR_DISTANCE)
         return 0;
-    uint64_t doubt = diagnosis->precision == PRECISION_PAGE ? FAULT_PAGE_SIZE : 0;
+    uint64_t doubt = diagnosis->precision == PRECISION_PAGE ? diagnosis->page_size : 0;
     for (uint64_t unit = LARGEST_ACCESS; unit; unit /= 2)
         if (distance <= unit * WRAP / 2 + doubt && unit * WRAP - distance < buffer->raw.size)
             return unit;
@@ -45,7 +45,7 @@ static void hint_wrap(struct diagnosis *diagnosis)
     if (buffers_distance(diagnosis->owner, diagnosis->address) < NEAR_DISTANCE)
         return;
     for (unit = 1; unit <= LARGEST_ACCESS; unit *= 2)
-        if (unit * WRAP - offset - 1 < 16 * FAULT_PAGE_SIZE)
+        if (unit * WRAP - offset - 1 < 16 * diagnosis->page_size)
             text_add(
                 diagnosis->hints,
                 "The distance fits a 32-bit wrap: a small negative %s was treated as unsigned.",

@@ -42,7 +42,7 @@ static const struct argument *stray_argument(const struct diagnosis *diagnosis, 
 {
     uint64_t last = diagnosis->address;
     if (diagnosis->precision == PRECISION_PAGE)
-        last += FAULT_PAGE_SIZE - 1;
+        last += diagnosis->page_size - 1;
     const struct argument *closest = NULL;
     for (size_t i = 0; i < diagnosis->argument_count; i++) {
         const struct argument *argument = &diagnosis->arguments[i];
@@ -150,11 +150,12 @@ static void choose_owner(struct diagnosis *diagnosis)
     if (!here && by_kernel)
         here = buffers_at(incident, diagnosis->launch, diagnosis->address);
     if (!here && diagnosis->precision == PRECISION_PAGE)
-        here = buffers_at(incident, diagnosis->launch, diagnosis->address + FAULT_PAGE_SIZE - 1);
+        here =
+            buffers_at(incident, diagnosis->launch, diagnosis->address + diagnosis->page_size - 1);
     bool near = here && (!by_kernel || buffers_distance(here, diagnosis->address) < NEAR_DISTANCE);
     bool on_host = incident->raw.flags & INCIDENT_HOST_ADDRESS;
     /* The trace ignores branches, so it gives way to an address that speaks for itself. */
-    bool plain = (here && buffers_distance(here, diagnosis->address) <= FAULT_PAGE_SIZE) ||
+    bool plain = (here && buffers_distance(here, diagnosis->address) <= diagnosis->page_size) ||
                  (on_host && stray_argument(diagnosis, FOUR_GIB));
     const struct argument *traced = traced_argument(diagnosis);
     if (traced && plain && traced->buffer != here)
@@ -193,7 +194,7 @@ static bool is_out_of_reach(const struct diagnosis *diagnosis)
 static void sharpen_address(struct diagnosis *diagnosis, bool whole_buffer_is_bad)
 {
     const struct record_allocation *raw = &diagnosis->owner->raw;
-    uint64_t span = diagnosis->precision == PRECISION_PAGE ? FAULT_PAGE_SIZE : diagnosis->size;
+    uint64_t span = diagnosis->precision == PRECISION_PAGE ? diagnosis->page_size : diagnosis->size;
     if (whole_buffer_is_bad) {
         if (diagnosis->precision == PRECISION_PAGE && raw->address - diagnosis->address < span)
             diagnosis->address = raw->address;
@@ -220,8 +221,8 @@ void owner_classify(struct diagnosis *diagnosis)
                                              buffers_was_freed(owner, diagnosis->launch);
 
     /* A launch that was made before the free can still run after it. */
-    uint64_t last =
-        diagnosis->address + (diagnosis->precision == PRECISION_PAGE ? FAULT_PAGE_SIZE - 1 : 0);
+    uint64_t last = diagnosis->address +
+                    (diagnosis->precision == PRECISION_PAGE ? diagnosis->page_size - 1 : 0);
     bool touches = buffers_side(owner, diagnosis->address) != SIDE_AFTER &&
                    buffers_side(owner, last) != SIDE_BEFORE;
     stale |= gone && touches && type != INCIDENT_ACCESS;

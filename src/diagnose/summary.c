@@ -45,6 +45,12 @@ static void say_buffer(char **text, const struct diagnosis *diagnosis)
     }
 }
 
+static void say_page(char **text, const struct diagnosis *diagnosis)
+{
+    if (diagnosis->precision == PRECISION_PAGE)
+        text_append(text, " in the %" PRIu64 " KiB page", diagnosis->page_size >> 10);
+}
+
 static void say_place(char **text, const struct diagnosis *diagnosis)
 {
     uint64_t distance = buffers_distance(diagnosis->owner, diagnosis->address);
@@ -52,24 +58,22 @@ static void say_place(char **text, const struct diagnosis *diagnosis)
     enum side side = buffers_side(diagnosis->owner, diagnosis->address);
     const char *direction = side == SIDE_AFTER ? "after" : "before";
     bool exact = diagnosis->precision == PRECISION_BYTE;
+    say_page(text, diagnosis);
     if (side == SIDE_INSIDE)
-        text_append(text, " %s offset %s of ", exact ? "at" : "in the 4 KiB page at",
-                    NUMBER(offset));
-    else if (distance == (side == SIDE_AFTER ? 0 : exact ? diagnosis->size : FAULT_PAGE_SIZE))
-        text_append(text, " %sdirectly %s ", exact ? "" : "in the 4 KiB page ", direction);
+        text_append(text, " at offset %s of ", NUMBER(offset));
+    else if (distance == (side == SIDE_AFTER ? 0 : exact ? diagnosis->size : diagnosis->page_size))
+        text_append(text, " directly %s ", direction);
     else
-        text_append(text, "%s %s byte%s %s ",
-                    exact ? ", starting" : " in the 4 KiB page that starts", NUMBER(distance),
-                    PLURAL(distance), direction);
+        text_append(text, "%s %s byte%s %s ", exact ? ", starting" : " that starts",
+                    NUMBER(distance), PLURAL(distance), direction);
     say_buffer(text, diagnosis);
 }
 
 static void say_address(char **text, const struct diagnosis *diagnosis)
 {
+    say_page(text, diagnosis);
     if (diagnosis->precision)
-        text_append(text, " %s 0x%" PRIx64,
-                    diagnosis->precision == PRECISION_BYTE ? "at" : "in the 4 KiB page at",
-                    diagnosis->address);
+        text_append(text, " at 0x%" PRIx64, diagnosis->address);
 }
 
 static void say_argument(char **text, const struct argument *argument)

@@ -1,6 +1,8 @@
 /* Typed pointers to the real driver: the only way that gpuguard calls it for itself. */
 #include "driver/driver.h"
 
+#include "driver/processor.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -14,7 +16,7 @@ static pthread_once_t filled = PTHREAD_ONCE_INIT;
 __attribute__((no_sanitize("address", "thread", "undefined"))) void *
 driver_libc_function(const char *name)
 {
-    return dlvsym(RTLD_NEXT, name, "GLIBC_2.2.5");
+    return dlvsym(RTLD_NEXT, name, PROCESSOR_OLDEST_GLIBC);
 }
 
 void *driver_dlsym(void *handle, const char *name)

@@ -1,6 +1,8 @@
 /* The few things beside the driver that every layer of the library needs from the machine. */
 #pragma once
 
+#include "driver/processor.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdbool.h>

@@ -169,7 +169,7 @@ static void report(const struct access_site *site, const struct record_incident 
 /* A region's first access may have been a good one, unless the device has none of that region. */
 static bool is_beside_fault(const struct access_site *site, const struct record_incident *fault)
 {
-    if (site->address / ACCESS_PAGE_BYTES == fault->address / ACCESS_PAGE_BYTES)
+    if (site->address / processor_page_size() == fault->address / processor_page_size())
         return true;
     return site->address / ACCESS_REGION_BYTES == fault->address / ACCESS_REGION_BYTES &&
            !host_memory_registered && is_host_pointer(site);

@@ -11,7 +11,6 @@
 enum { HISTORY_LENGTH = 1 << 14, STORAGE_BYTES = 1 << 22 };
 
 #define LOWEST_POINTER (64 * KIB)
-#define POINTER_BITS 47
 
 static struct launch launches[HISTORY_LENGTH];
 static _Alignas(8) unsigned char storage[STORAGE_BYTES];
@@ -52,11 +51,14 @@ static void copy_arguments(struct launch *launch, const struct launch_call *call
 /* Any aligned word may be a pointer, inside a struct too. */
 static void find_buffers(struct launch *launch)
 {
+    static unsigned address_bits;
+    if (!address_bits)
+        address_bits = processor_address_bits();
     uint32_t found = 0;
     for (uint32_t offset = 0; offset + 8 <= launch->argument_bytes; offset += 8) {
         uint64_t word;
         memcpy(&word, launch->arguments + offset, sizeof word);
-        if (word < LOWEST_POINTER || word >> POINTER_BITS)
+        if (word < LOWEST_POINTER || word >> address_bits)
             continue;
         struct allocation *allocation = shadow_find_innermost(word);
         prefetch(allocation, offsetof(struct allocation, device));

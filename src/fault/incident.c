@@ -44,6 +44,8 @@ void incident_begin(struct incident *incident, struct record_incident facts, con
     const char *test = getenv("PYTEST_CURRENT_TEST");
     facts.time_ns = clock_read(CLOCK_REALTIME);
     facts.count = most(facts.count, 1);
+    facts.page_bits = (uint8_t)__builtin_ctzl(processor_page_size());
+    facts.address_bits = (uint8_t)processor_address_bits();
     *incident = (struct incident){.facts = facts};
     incident->key = hash_mix(record_checksum(test, test ? strlen(test) : 0), facts.type);
     frame_add(&incident->frame, RECORD_INCIDENT, &facts, sizeof facts);

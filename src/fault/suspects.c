@@ -11,7 +11,6 @@
 /* The device stands still for 70 ms or more before its dump appears. A look at the markers that
  * recent saw where it stopped. An older one only shows how far it had certainly come. */
 #define STANDSTILL (45 * MILLISECONDS)
-#define FAULT_PAGE (4 * KIB)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken after the state lock */
 static uint64_t confirmed_at, dump_seen_at;
@@ -125,7 +124,7 @@ static void add_neighbours(struct incident *incident)
     const struct allocation *owner = shadow_find(page);
     incident_add_allocation(incident, owner ? owner : shadow_recall(page));
     incident_add_allocation(incident, shadow_find(page - 1));
-    incident_add_allocation(incident, shadow_find(page + FAULT_PAGE));
+    incident_add_allocation(incident, shadow_find(page + processor_page_size()));
     if (!owner && incident_address_is_host(page))
         incident->facts.flags |= INCIDENT_HOST_ADDRESS;
 }

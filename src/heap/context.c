@@ -64,7 +64,8 @@ uint32_t *context_queue_control(void)
 {
     static uint32_t *page;
     if (!page) {
-        page = mmap(NULL, 4 * KIB, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+        page = mmap(NULL, processor_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                    -1, 0);
         if (page == MAP_FAILED)
             journal_die("out of host memory");
     }
@@ -75,12 +76,12 @@ uint32_t *context_queue_control(void)
  * loading can wait for running kernels and none of the program's has started yet. */
 static CUresult equip(struct context *context)
 {
-    size_t size = round_up(sizeof *context->mailbox, 4 * KIB);
+    size_t page = processor_page_size(), size = round_up(sizeof *context->mailbox, page);
     context->mailbox = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (context->mailbox == MAP_FAILED)
         journal_die("out of host memory");
     /* An old size of 0 maps shared memory a second time. If it fails, the count just stays 0. */
-    mremap(context_queue_control(), 0, 4 * KIB, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
+    mremap(context_queue_control(), 0, page, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
     context_dismiss_faults(context);
     madvise(context->mailbox, size, MADV_DONTFORK);
 

@@ -4,7 +4,6 @@
 #include "driver/platform.h"
 #include "journal/journal.h"
 
-#include <immintrin.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -331,7 +330,7 @@ CUresult fence_await(struct fence fence, uint64_t patience)
         if (waited < next_query) {
             if (waited > 20 * MILLISECONDS)
                 clock_sleep(100 * MICROSECONDS);
-            _mm_pause();
+            processor_pause();
             continue;
         }
         CUresult result = fence.lane->context->error;

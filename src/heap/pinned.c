@@ -10,8 +10,6 @@
 #include <unistd.h>
 #include <utlist.h>
 
-#define HOST_PAGE (4 * KIB)
-
 /* The device reads these canaries across the bus. */
 enum { PINNED_CANARY_WIDTH = 256, QUARANTINED_SLOTS = 256 };
 
@@ -49,10 +47,11 @@ static bool map_and_pin(char *base, uint64_t bytes)
 
 void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, uint32_t stack)
 {
+    uint64_t page = processor_page_size();
     /* Pinning touches every page, so a request beyond the machine is the driver's to refuse. */
-    if (size / HOST_PAGE > (uint64_t)sysconf(_SC_PHYS_PAGES))
+    if (size / page > (uint64_t)sysconf(_SC_PHYS_PAGES))
         return NULL;
-    struct layout layout = layout_guarded(size, least(settings.align, HOST_PAGE), HOST_PAGE);
+    struct layout layout = layout_guarded(size, least(settings.align, page), page);
     layout.front = (uint16_t)least(layout.front, PINNED_CANARY_WIDTH);
     layout.back = (uint16_t)least(layout.back, PINNED_CANARY_WIDTH);
     uint64_t gap = arena_address_budget() == UINT64_MAX ? 16 * MIB : 64 * KIB;

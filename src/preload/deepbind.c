@@ -13,8 +13,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define HOST_PAGE (4 * KIB)
-
 static _Atomic bool bypassed;
 
 /* Returns the protection of the loaded segment that holds the address, or 0. */
@@ -47,11 +45,12 @@ static bool redirect(const struct hook *hook)
     int protection = symbol ? dl_iterate_phdr(find_protection, symbol) : 0;
     if (!protection)
         return false;
-    void *page = (void *)((uintptr_t)&symbol->st_value / HOST_PAGE * HOST_PAGE);
-    if (mprotect(page, HOST_PAGE, protection | PROT_WRITE) != 0)
+    uint64_t page_size = processor_page_size();
+    void *page = (void *)((uintptr_t)&symbol->st_value / page_size * page_size);
+    if (mprotect(page, page_size, protection | PROT_WRITE) != 0)
         return false;
     symbol->st_value += (uintptr_t)hook->wrapper - (uintptr_t)hook->real;
-    mprotect(page, HOST_PAGE, protection);
+    mprotect(page, page_size, protection);
     return true;
 }
 

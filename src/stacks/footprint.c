@@ -27,7 +27,7 @@ READS_ANY_FRAME void footprint_take(uint32_t *places, void *const *addresses, ui
 {
     uint64_t words = words_above(base), place = 0;
     for (uint32_t i = 0; i < count; i++, place++) {
-        while (place < words && base[place] != addresses[i])
+        while (place < words && processor_return_address(base[place]) != addresses[i])
             place++;
         places[i] = place < words ? (uint32_t)place : UINT32_MAX;
     }
@@ -38,7 +38,7 @@ READS_ANY_FRAME bool footprint_fits(const uint32_t *places, void *const *address
 {
     uint64_t words = words_above(base);
     for (uint32_t i = 0; i < count; i++) {
-        if (places[i] >= words || base[places[i]] != addresses[i])
+        if (places[i] >= words || processor_return_address(base[places[i]]) != addresses[i])
             return false;
     }
     return true;

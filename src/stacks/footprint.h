@@ -1,6 +1,6 @@
 /* Recognises a native stack without unwinding it, by the places where its return addresses lie.
  *
- * `base` is an address in the innermost frame, and a place is a count of words above it. */
+ * `base` is the top of the innermost frame, and a place is a count of words above it. */
 #pragma once
 
 #include <stdbool.h>

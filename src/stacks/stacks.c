@@ -25,6 +25,7 @@ enum {
     NATIVE_DEPTH_UNDER_PYTHON = 20,
     NATIVE_DEPTH_OF_PYTHON_HEAP_CALL = 10,
     PYTHON_DEPTH = 64,
+    BELOW_BASE = 2, /* the address in capture(), and the one that it returns to */
     SHORTCUTS = 1 << 15,
     ID_MASK = 2 * STACK_LIMIT - 1,
 };
@@ -59,10 +60,13 @@ void stacks_start(void)
 {
     /* Opened locally: in the global scope libunwind would take over the program's C++ exceptions.
      */
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    unwind = library ? driver_dlsym(library, "unw_backtrace") : NULL;
-    if (!unwind)
-        journal_note("Native stacks are missing: libunwind.so.8 could not be loaded.");
+    void *library = dlopen(PROCESSOR_UNWINDER, RTLD_NOW | RTLD_LOCAL);
+    unwind = library ? driver_dlsym(library, PROCESSOR_BACKTRACE) : NULL;
+    /* glibc's loads libgcc_s at its first call, and finds nothing without it. */
+    void *innermost;
+    if (!unwind || unwind(&innermost, 1) < 1)
+        journal_note("Native stacks are missing: " PROCESSOR_UNWINDER_NEEDS
+                     " could not be loaded.");
     python_frames_start();
 }
 
@@ -81,10 +85,10 @@ static uint32_t *footprint_of(struct stack *stack)
     return (uint32_t *)(stack->native + stack->native_count);
 }
 
-/* The first address is in the frame of `base` itself, so it has no place in the footprint. */
+/* The first addresses lie below `base`, so they have no place in the footprint. */
 static uint32_t callers_of(const struct stack *stack)
 {
-    return stack->native_count - (stack->native_count > 0);
+    return stack->native_count - (uint32_t)least(stack->native_count, BELOW_BASE);
 }
 
 static uint32_t store(const struct stack *head, void *const *native,
@@ -98,7 +102,7 @@ static uint32_t store(const struct stack *head, void *const *native,
             slab_take(sizeof *stack + head->native_count * (sizeof *native + sizeof(uint32_t)));
         *stack = *head;
         memcpy(stack->native, native, head->native_count * sizeof *native);
-        footprint_take(footprint_of(stack), stack->native + 1, callers_of(stack), base);
+        footprint_take(footprint_of(stack), stack->native + BELOW_BASE, callers_of(stack), base);
         stack->python = journal_calloc(head->python_count, sizeof *stack->python);
         for (uint32_t i = 0; i < head->python_count; i++)
             stack->python[i] = python_frames_describe(&python[i]);
@@ -130,7 +134,7 @@ static uint32_t stack_to_borrow(void)
 static bool is_current(uint32_t id, void *const *base)
 {
     struct stack *stack = stacks[id];
-    return footprint_fits(footprint_of(stack), stack->native + 1, callers_of(stack), base);
+    return footprint_fits(footprint_of(stack), stack->native + BELOW_BASE, callers_of(stack), base);
 }
 
 /* `hint` keeps calls from the same Python line and stack depth apart. */
@@ -148,9 +152,12 @@ static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void
                 : use == STACK_HEAP || settings.leak_check ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL
                                                            : 0;
 
-    void *const *base = __builtin_frame_address(0);
-    uint64_t key = hash_mix(hash_mix(head.hash, (uintptr_t)hint + (uint64_t)depth),
-                            depth ? (uintptr_t)base : 0);
+    /* The top of this frame. On aarch64 the frame pointer is at its bottom, so a footprint taken
+     * from there would find the copies in `native`. */
+    void *const *base = __builtin_dwarf_cfa();
+    uint64_t caller = hash_mix((uintptr_t)base, 0) + (uintptr_t)__builtin_return_address(0);
+    uint64_t key =
+        hash_mix(hash_mix(head.hash, (uintptr_t)hint + (uint64_t)depth), depth ? caller : 0);
     _Atomic uint64_t *shortcut = &shortcuts[key % SHORTCUTS];
     uint64_t last = atomic_load_explicit(shortcut, memory_order_acquire);
     uint32_t id = last & ID_MASK;

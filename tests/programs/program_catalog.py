@@ -8,6 +8,7 @@ from pathlib import Path
 FOLDER = Path(__file__).resolve().parent
 
 RUN_KEYS = {"on", "modes", "options", "env", "alone", "timeout", "sanitizers", "optional", "aging"}
+RUN_KEYS |= {"no_emulator"}
 RESULT_KEYS = {"error", "error_at", "text", "note", "guarded", "canary_only", "unguarded", "missed"}
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),

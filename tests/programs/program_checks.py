@@ -1,9 +1,10 @@
 """Compares what a run gave with what its program expects. Each check yields the differences."""
 
+import os
 import re
 from pathlib import Path
 
-PAGE = 4096
+PAGE = int(os.environ.get("QEMU_PAGESIZE", os.sysconf("SC_PAGESIZE")))
 HINTS = {
     "threads": r"threads.*elements",
     "wrap": r"32-bit",

@@ -84,6 +84,8 @@ def keys(build, case, setup):
     expected = case.expected(setup.scopes(case))
     if expected.get("sanitizers") == "no" and is_sanitized(build):
         pytest.skip("host sanitizers refuse RTLD_DEEPBIND")
+    if "no_emulator" in expected and (build / "bin" / "gpuguard.aarch64").exists():
+        pytest.skip(expected["no_emulator"])
     if "optional" in expected and not executable(build, case, setup.target).exists():
         pytest.skip(f"built without {expected['optional']}")
     if setup.name == "sim-auto-run-thorough" and not (build / "sim/compute-sanitizer").exists():

@@ -6,7 +6,7 @@
 #include <signal.h>
 #include <ucontext.h>
 
-enum { CACHED_RANGES = 8, X86_WRITE_FAULT = 2 };
+enum { CACHED_RANGES = 8 };
 
 struct range {
     uintptr_t start, size;
@@ -43,6 +43,22 @@ static _Noreturn void fault_at(uintptr_t address, bool write)
     trap(CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
+#ifdef __x86_64__
+static bool was_write(const mcontext_t *registers)
+{
+    return registers->gregs[REG_ERR] & 2;
+}
+#else
+/* qemu-user leaves the fault's syndrome out of the context, so this reads the instruction. In the
+ * usual loads and stores, bit 22 marks a load; a load that extends a sign has bit 23 instead. */
+static bool was_write(const mcontext_t *registers)
+{
+    uint32_t instruction = *(const uint32_t *)registers->pc;
+    bool single_integer = (instruction & 0x3c000000) == 0x38000000;
+    return !(instruction >> 22 & (single_integer ? 3 : 1));
+}
+#endif
+
 static void on_segfault(int number, siginfo_t *details, void *registers)
 {
     if (!running) {
@@ -50,9 +66,8 @@ static void on_segfault(int number, siginfo_t *details, void *registers)
         sigaction(number, &earlier_handler, NULL);
         return;
     }
-    greg_t cause = ((ucontext_t *)registers)->uc_mcontext.gregs[REG_ERR];
     uintptr_t address = details->si_code == SI_KERNEL ? UINTPTR_MAX : (uintptr_t)details->si_addr;
-    fault_at(address, cause & X86_WRITE_FAULT);
+    fault_at(address, was_write(&((ucontext_t *)registers)->uc_mcontext));
 }
 
 /* Test frameworks and interpreters set handlers of their own at any time. */

@@ -17,11 +17,15 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 #include <utlist.h>
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { MAX_DEVICES = 8, PAGE = 4096, GRANULE = 2 << 20, ARGUMENT_BYTES = 4096 };
+enum { MAX_DEVICES = 8, GRANULE = 2 << 20, ARGUMENT_BYTES = 4096 };
+
+/* The host's. As in the real driver, the fault queue gives an address to this precision. */
+#define PAGE ((size_t)getpagesize())
 
 /* entry.c: start-up, the lock, and the table of entry points. */
 

@@ -176,6 +176,24 @@ TEST(a_fault_with_no_dump_has_a_page)
     EXPECT_PART("notes", "--watch=shim");
 }
 
+TEST(a_fault_page_is_as_large_as_the_hosts)
+{
+    fault(START - (64 << 10), MIB);
+    scene_diagnose();
+    EXPECT_PART("summary", "in the 4 KiB page that starts 65,536 bytes before");
+    scene.incident.page_bits = 16;
+    scene_diagnose();
+    EXPECT_PART("summary", "in the 64 KiB page directly before");
+
+    /* The buffer is at the far end of the page. */
+    scene_fault(FIRST_END - (64 << 10), ACCESS_WRITE);
+    scene.incident.page_bits = 16;
+    scene_launch(FILL, FIRST_END - 256, 1, 1);
+    free_at(scene_buffer(FIRST_END - 256, 100), 9);
+    EXPECT_KIND("use-after-free");
+    EXPECT("offset", "0");
+}
+
 TEST(use_after_free)
 {
     scene_fault(FIRST_END - 1, ACCESS_WRITE);
@@ -380,6 +398,7 @@ int main(void)
         cmocka_unit_test(an_access_that_hangs_over_the_end),
         cmocka_unit_test(a_32_bit_wrap),
         cmocka_unit_test(a_fault_with_no_dump_has_a_page),
+        cmocka_unit_test(a_fault_page_is_as_large_as_the_hosts),
         cmocka_unit_test(use_after_free),
         cmocka_unit_test(wrong_device),
         cmocka_unit_test(null_pointer_after_a_failed_allocation),

@@ -71,27 +71,51 @@ static void *addresses[DEPTH];
 static uint32_t places[DEPTH];
 static bool fits;
 
-static OWN_FRAME void try_footprint(void)
+static OWN_FRAME bool footprint_matches(void)
 {
-    void *const *base = __builtin_frame_address(0);
+    void *const *base = __builtin_dwarf_cfa();
     if (!addresses[0]) {
         void *frames[2 * DEPTH], **outer = frames;
         backtrace(frames, 2 * DEPTH);
         while (*outer != __builtin_return_address(0))
             outer++;
-        memcpy(addresses, outer, sizeof addresses);
+        memcpy(addresses, outer + 1, sizeof addresses);
         footprint_take(places, addresses, DEPTH, base);
     }
-    fits = footprint_fits(places, addresses, DEPTH, base);
+    bool matches = footprint_fits(places, addresses, DEPTH, base);
+    route = 0;
+    return matches;
 }
 
-TEST(a_footprint_fits_its_own_stack_only)
+static OWN_FRAME void try_footprint(void)
+{
+    fits = footprint_matches();
+}
+
+static void *try_each_caller(void *results)
 {
     static volatile int count = 4;
     for (int i = 0; i < count; i++) {
         callers[i % 2](try_footprint);
-        assert_int_equal(fits, i % 2 == 0);
+        ((char *)results)[i] = fits ? 'y' : 'n';
     }
+    return NULL;
+}
+
+TEST(a_footprint_fits_its_own_stack_only)
+{
+    char results[5] = "";
+    pthread_attr_t attributes;
+    pthread_t thread;
+    /* With 64 KiB pages, qemu-user does not say where the main thread's stack is. */
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_destroy(&attributes);
+        try_each_caller(results);
+    } else {
+        assert_int_equal(pthread_create(&thread, NULL, try_each_caller, results), 0);
+        pthread_join(thread, NULL);
+    }
+    assert_string_equal(results, "ynyn");
 }
 
 TEST(a_footprint_reads_nothing_outside_the_stack)

@@ -2,6 +2,7 @@
 // expect: kind=out-of-bounds access=read kernel=blur size=1048576 offset=1048576 argument=0
 // expect: error=700 block=1023,0,0 thread=255,0,0 dump.precision=byte no_hint=threads,wrap,index
 // expect: "dump.text=in\[i\] \+ in\[i \+ 1\]"
+// expect: no_emulator="its emulated kernel outlasts the wait of sync mode"
 #include "program.h"
 
 __global__ void blur(const float *in, float *out, int count)
