@@ -156,8 +156,10 @@ struct lane *lane_own(struct context *context)
         bool entered = context_enter(context);
         CUstreamCaptureMode mode = driver_relax_capture_mode();
         CUstream stream;
+        /* If two threads get here together, both use the first one's, and the other stays idle. */
+        struct lane *none = NULL;
         if (driver.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS)
-            context->own_lane = lane_get(stream, false);
+            atomic_compare_exchange_strong(&context->own_lane, &none, lane_get(stream, false));
         driver_restore_capture_mode(mode);
         context_leave(entered);
     }

@@ -125,6 +125,18 @@ struct fence settle_queue_overdue(struct context *context)
     return fence;
 }
 
+/* The janitor takes overdue blocks too, and does not wait for their checks. */
+static void await_own_stream(struct context *context)
+{
+    struct lane *lane = context->own_lane;
+    if (!lane)
+        return;
+    pthread_mutex_lock(&lane->order);
+    struct fence fence = {lane, lane->issued};
+    pthread_mutex_unlock(&lane->order);
+    fault_filter_wait(fence_await(fence, patience()), fence);
+}
+
 void settle_check_freed(struct context *context)
 {
     state_lock();
@@ -138,9 +150,12 @@ void settle_check_freed(struct context *context)
         DL_COUNT2(context->device->overdue, block, left, overdue_next);
         state_unlock();
         struct fence fence = left < before ? settle_queue_overdue(context) : (struct fence){0};
-        if (!fence.lane || fault_filter_wait(fence_await(fence, patience()), fence))
+        if (!fence.lane)
+            break;
+        if (fault_filter_wait(fence_await(fence, patience()), fence))
             return;
     }
+    await_own_stream(context);
 }
 
 void settle_check(struct context *context, struct allocation *allocation)
