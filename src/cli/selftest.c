@@ -8,7 +8,8 @@
 #include <dlfcn.h>
 #include <string.h>
 
-/* PTX 7.0 dates from CUDA 11, so every supported driver can compile it. */
+/* PTX 7.0 dates from CUDA 11, so every supported driver can compile it. The second store keeps
+ * the warp alive, with the address in its registers, until the first has faulted. */
 static const char ptx[] = ".version 7.0\n"
                           ".target sm_50\n"
                           ".address_size 64\n"
@@ -21,6 +22,8 @@ static const char ptx[] = ".version 7.0\n"
                           "    cvta.to.global.u64 %address, %address;\n"
                           "    add.u64 %address, %address, %offset;\n"
                           "    mov.u32 %value, 1;\n"
+                          "    st.global.u32 [%address], %value;\n"
+                          "    membar.sys;\n"
                           "    st.global.u32 [%address], %value;\n"
                           "    ret;\n"
                           "}\n";

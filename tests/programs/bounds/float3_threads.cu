@@ -1,7 +1,7 @@
 // N float3 values are indexed by 3N threads, and the copy back is the first call that is checked.
 // expect: kind=out-of-bounds access=write kernel=place argument=0 error=700 error_at=any
 // variant 100: size=1200 offset=1200..3599
-// variant 37000: size=444000 offset=444000..1331999
+// variant 37000: size=444000 offset=444000..1331999 alone=yes
 #include "program.h"
 
 __global__ void place(float3 *points, int count)
