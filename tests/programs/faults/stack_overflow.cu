@@ -1,7 +1,7 @@
 // Recursion runs past the 1 KiB that a thread's stack has by default.
 // expect: kind=kernel-fault|stack-overflow kernel=recurse error=native on=gpu
 // expect: dump.kind=stack-overflow dump.text=1,024 dump.hint=stack
-// expect: thorough.kind=kernel-fault|stack-overflow|local-out-of-bounds
+// expect: thorough.kind=stack-overflow
 #include "program.h"
 
 __device__ __noinline__ int descend(int depth)
