@@ -1,6 +1,7 @@
 /* gpuguard internal: what the library, the build, `run` and `doctor` ask of the program.
  *
  *     finding FILE.rec OFFSET   prints the incident at OFFSET; answers 1 if it is unsuppressed
+ *     print FILE.rec OFFSET     the same, but leaves the output files as they are
  *     verdict FILE.rec OFFSET   the same answer, with no printing and no side effects
  *     exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
  *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
@@ -47,7 +48,11 @@ static void pick_stored(json_t *event, void *context)
 static int judge(struct question *question, bool expect_stored)
 {
     struct diagnose_event event = {.type = DIAGNOSE_END};
-    if (expect_stored)
+    json_t *last = expect_stored ? store_last(question->record) : NULL;
+    if (last)
+        pick_stored(last, question);
+    json_decref(last);
+    if (expect_stored && !question->stored)
         store_replay(question->record, pick_stored, question);
     struct diagnose_reader *reader;
     if (!question->stored && diagnose_open(question->session.diagnoser, question->record, &reader,
@@ -74,13 +79,17 @@ static int answer_verdict(struct question *question)
     return judge(question, false);
 }
 
-static void catch_up(struct question *question, bool at_exit)
+enum extent { ONLY_NEW, ALL_SO_FAR, ALL_AT_EXIT };
+
+static void catch_up(struct question *question, enum extent extent)
 {
     session_open_outputs(&question->session, true);
     struct source source;
     source_create(&source, &question->session, question->record,
                   SOURCE_STORE | SOURCE_DELETE_DUMPS | SOURCE_PRINT);
-    source_finish(&source, at_exit);
+    if (extent == ONLY_NEW)
+        source_resume(&source);
+    source_finish(&source, extent == ALL_AT_EXIT);
     question->kept_dump = source.kept_dump;
     question->had_preliminary = source.had_preliminary;
     source_destroy(&source);
@@ -89,9 +98,15 @@ static void catch_up(struct question *question, bool at_exit)
 /* The output files are written now too, since many programs abort on a CUDA error. */
 static int answer_finding(struct question *question)
 {
-    catch_up(question, false);
+    catch_up(question, ALL_SO_FAR);
     if (json_array_size(question->session.result.findings) || question->had_preliminary)
         session_write(&question->session, 0);
+    return judge(question, true);
+}
+
+static int answer_print(struct question *question)
+{
+    catch_up(question, ONLY_NEW);
     return judge(question, true);
 }
 
@@ -128,7 +143,7 @@ static void tidy(const char *record)
 static int answer_exit(struct question *question)
 {
     const struct options *options = &question->session.options;
-    catch_up(question, true);
+    catch_up(question, ALL_AT_EXIT);
     int status = session_finish(&question->session, (int)(question->number & 0xff));
     if (!options->run_dir && !question->kept_dump)
         tidy(question->record);
@@ -205,6 +220,8 @@ int command_internal(char **arguments)
     signal(SIGXFSZ, SIG_IGN);
     if (is(arguments, "finding", 2))
         return reply(ask(answer_finding, arguments[1], arguments[2]));
+    if (is(arguments, "print", 2))
+        return reply(ask(answer_print, arguments[1], arguments[2]));
     if (is(arguments, "verdict", 2))
         return reply(ask(answer_verdict, arguments[1], arguments[2]));
     if (is(arguments, "exit", 2))

@@ -3,8 +3,10 @@
 
 #include "cli/store.h"
 #include "report/finding.h"
+#include "report/suppressions.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -135,6 +137,23 @@ static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, 
     return object;
 }
 
+/* Returns whether a resumed source has skipped a finding that is the same as this event's. */
+static bool identify(const struct source *source, json_t *event)
+{
+    const json_t *finding = field(event, "finding");
+    if (!finding)
+        return false;
+    const json_t *suppression = suppressions_match(source->session->result.suppressions, finding);
+    char *text = finding_identity(finding);
+    char *identity = words_format("%016" PRIx64 "-%lld", record_checksum(text, strlen(text)),
+                                  field_number(suppression, "line"));
+    json_object_set_new(event, "identity", json_string(identity));
+    bool skipped = source->flags & SOURCE_RESUMED && store_has_identity(source->path, identity);
+    free(identity);
+    free(text);
+    return skipped;
+}
+
 /* Takes `event`. It is stored before its dump is deleted, so one of the two always exists. */
 static void resolve(struct source *source, json_t *event)
 {
@@ -143,6 +162,7 @@ static void resolve(struct source *source, json_t *event)
     char *dump = disposable ? own_dump(source, field(event, "finding")) : NULL;
     if (dump)
         json_object_set_new(field(event, "finding"), "dump", json_null());
+    bool printed = identify(source, event);
     if (source->flags & SOURCE_STORE && !store_append(source->path, event)) {
         result_problem(&source->session->result, "Cannot store the findings beside %s: %s.",
                        source->path, strerror(errno));
@@ -151,7 +171,7 @@ static void resolve(struct source *source, json_t *event)
     if (dump && source->flags & SOURCE_DELETE_DUMPS)
         unlink(dump);
     free(dump);
-    apply(source, event, source->flags & SOURCE_PRINT);
+    apply(source, event, source->flags & SOURCE_PRINT && !printed);
     json_decref(event);
 }
 
@@ -160,6 +180,15 @@ static void start(struct source *source)
     source->offset = RECORD_HEADER_SIZE;
     if (!store_replay(source->path, apply_stored, source))
         add_problem(source, "a newer gpuguard stored its findings, so use that version");
+}
+
+void source_resume(struct source *source)
+{
+    json_t *last = store_last(source->path);
+    source->offset = (uint64_t)field_number(last, "next");
+    if (source->offset)
+        source->flags |= SOURCE_RESUMED;
+    json_decref(last);
 }
 
 static bool read_frames(struct source *source, bool writer_gone)

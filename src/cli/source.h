@@ -6,7 +6,8 @@
 enum source_flag {
     SOURCE_STORE = 1 << 0,        /* write the store */
     SOURCE_DELETE_DUMPS = 1 << 1, /* once diagnosed, unless --gpu-dump=keep */
-    SOURCE_PRINT = 1 << 2, /* the findings that nobody has resolved, and so printed, before */
+    SOURCE_PRINT = 1 << 2,   /* the findings that nobody has resolved, and so printed, before */
+    SOURCE_RESUMED = 1 << 3, /* set by source_resume */
 };
 
 /* It holds no file descriptor between calls, so a run can have any number of them. */
@@ -25,6 +26,10 @@ struct source {
 void source_create(struct source *source, struct session *session, const char *path,
                    unsigned flags);
 void source_destroy(struct source *source);
+
+/* Skips what is already resolved, which the session then lacks. Does nothing if the store does not
+ * end well. Call it first. */
+void source_resume(struct source *source);
 
 /* Takes in the frames that are there now. Returns true if it stopped early, to let the caller
  * attend to other things. */

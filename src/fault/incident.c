@@ -15,6 +15,8 @@
 #include <unistd.h>
 #include <uthash.h>
 
+enum { ALWAYS_WRITTEN = 16 };
+
 struct published {
     uint64_t key;
     uint32_t number;
@@ -166,6 +168,19 @@ static void write_repeat(const struct incident *incident, uint32_t number)
     frame_release(&frame);
 }
 
+/* The output files hold every finding, so writing them for each would take quadratic time. Past the
+ * first few, they are written when the findings have grown by a quarter, and whenever the program
+ * gets an error that it may well abort on. */
+static bool updates_outputs(const struct record_incident *facts)
+{
+    static uint32_t written_at;
+    bool due = facts->number <= ALWAYS_WRITTEN || facts->number > written_at + written_at / 4 ||
+               facts->type == INCIDENT_FAULT || facts->error;
+    if (due)
+        written_at = facts->number;
+    return due;
+}
+
 /* Returns whether the finding counts, as far as this process can tell. */
 static bool write_new(struct incident *incident)
 {
@@ -184,7 +199,8 @@ static bool write_new(struct incident *incident)
     int64_t offset = (int64_t)journal_append(incident->frame.bytes, incident->frame.size);
     int answer = offset ? 1 : -1;
     if (offset && !journal_has_runner())
-        answer = reporter_ask("finding", journal_path(), offset);
+        answer = reporter_ask(updates_outputs(&incident->facts) ? "finding" : "print",
+                              journal_path(), offset);
     else if (offset && settings.halt_on_error && !preliminary)
         answer = reporter_ask("verdict", journal_path(), offset) != 0;
     if (answer < 0)
