@@ -59,48 +59,48 @@ endfunction()
 find_path(GPUGUARD_SANITIZER_INCLUDE sanitizer_patching.h
   HINTS "${GPUGUARD_CUDA_ROOT}/compute-sanitizer/include" "${GPUGUARD_CUDA_INCLUDE}"
         "${CMAKE_SOURCE_DIR}/.toolkit/packages/nvidia/cu13/include")
-set(thorough_sources src/launch/thorough/absent.c)
+set(thorough_sources src/library/checks/thorough/absent.c)
 if(GPUGUARD_SANITIZER_INCLUDE)
-  set(thorough_sources src/launch/thorough/patching.c src/launch/thorough/instrument.c
-    src/launch/thorough/sanitizer.c src/launch/thorough/table.c src/launch/thorough/variables.c
-    src/launch/thorough/embedded.S)
+  set(thorough_sources patching.c instrument.c sanitizer.c table.c variables.c embedded.S)
+  list(TRANSFORM thorough_sources PREPEND src/library/checks/thorough/)
   target_include_directories(cuda_headers SYSTEM INTERFACE "${GPUGUARD_SANITIZER_INCLUDE}")
   add_fatbin(access --compile-as-tools-patch)
-  add_fatbin(mirror)
+  add_fatbin(table_copy)
   add_fatbin(stack_top)
-  add_old_ptx(mirror 7.8 sm_75)
+  add_old_ptx(table_copy 7.8 sm_75)
   add_old_ptx(stack_top 7.8 sm_75)
-  set(thorough_code access.fatbin mirror.fatbin mirror.ptx stack_top.fatbin stack_top.ptx)
+  set(thorough_code access.fatbin table_copy.fatbin table_copy.ptx stack_top.fatbin stack_top.ptx)
   list(TRANSFORM thorough_code PREPEND "${embedded}/")
   add_cuda_12_patches(thorough_code)
-  set_source_files_properties(src/launch/thorough/embedded.S PROPERTIES
+  set_source_files_properties(src/library/checks/thorough/embedded.S PROPERTIES
     COMPILE_OPTIONS "-Wa,-I${embedded}"
     OBJECT_DEPENDS "${thorough_code}")
 else()
   message(STATUS "Building without --thorough: sanitizer_patching.h was not found")
 endif()
 
-set_source_files_properties(src/preload/embedded.S PROPERTIES
-  COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/python"
+set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
+  COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/adapters"
   OBJECT_DEPENDS
-    "${embedded}/canary.fatbin;${embedded}/canary.ptx;${CMAKE_SOURCE_DIR}/src/python/startup.py")
+    "${embedded}/canary.fatbin;${embedded}/canary.ptx;${CMAKE_SOURCE_DIR}/src/adapters/startup.py")
 
 # Everything below the hooks, which the heap's own tests link as well.
-file(GLOB core_sources CONFIGURE_DEPENDS
-  src/driver/*.c src/journal/*.c src/stacks/*.c src/heap/*.c src/fault/*.c src/launch/*.c)
-add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/preload/embedded.S)
-target_include_directories(gpuguard_core PUBLIC kernels)
+set(core_folders driver record stacks model heap evidence checks)
+list(TRANSFORM core_folders REPLACE ".+" "src/library/\\0/*.c")
+file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
+add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/library/hooks/embedded.S)
+target_include_directories(gpuguard_core PUBLIC kernels src/library)
 target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
 
-file(GLOB preload_sources CONFIGURE_DEPENDS src/preload/*.c)
-add_library(gpuguard_library SHARED ${preload_sources} src/preload/detour.S)
+file(GLOB hook_sources CONFIGURE_DEPENDS src/library/hooks/*.c)
+add_library(gpuguard_library SHARED ${hook_sources} src/library/hooks/detour.S)
 target_link_libraries(gpuguard_library PRIVATE gpuguard_core)
 target_link_options(gpuguard_library PRIVATE
-  "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src/preload/exports.map"
+  "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src/library/hooks/exports.map"
   LINKER:-Bsymbolic LINKER:-z,now LINKER:-z,nodelete)
 set_target_properties(gpuguard_library PROPERTIES
   OUTPUT_NAME gpuguard
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib"
-  LINK_DEPENDS "${CMAKE_SOURCE_DIR}/src/preload/exports.map"
+  LINK_DEPENDS "${CMAKE_SOURCE_DIR}/src/library/hooks/exports.map"
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "$ORIGIN/gpuguard")

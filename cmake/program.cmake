@@ -9,8 +9,9 @@ endforeach()
 
 # Each folder is a static library, so that the unit tests can link it.
 function(gpuguard_folder_library folder)
-  file(GLOB sources CONFIGURE_DEPENDS src/${folder}/*.c)
+  file(GLOB sources CONFIGURE_DEPENDS src/program/${folder}/*.c)
   add_library(gpuguard_${folder} STATIC ${sources})
+  target_include_directories(gpuguard_${folder} PUBLIC src/program)
   target_link_libraries(gpuguard_${folder} PUBLIC ${ARGN})
 endfunction()
 
@@ -18,7 +19,7 @@ gpuguard_folder_library(diagnose gpuguard_common
   ${GPUGUARD_LIB_dw} ${GPUGUARD_LIB_elf} ${GPUGUARD_LIB_jansson} ${GPUGUARD_LIB_iberty})
 gpuguard_folder_library(report gpuguard_diagnose)
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB cli_sources CONFIGURE_DEPENDS src/program/cli/*.c)
 add_executable(gpuguard ${cli_sources})
 target_link_libraries(gpuguard PRIVATE gpuguard_report cuda_headers ${CMAKE_DL_LIBS})
 set_target_properties(gpuguard PROPERTIES

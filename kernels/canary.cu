@@ -1,7 +1,7 @@
 /* Arms and checks canaries, and marks a stream's progress. Any block size gives the same result. */
 #include "canary.h"
 
-static __device__ unsigned finished_blocks[CANARY_LANES];
+static __device__ unsigned finished_blocks[CANARY_STREAMS];
 static __device__ unsigned damage_count;
 
 /* Arms or checks this thread's share of [begin, end): whole words, or bytes at a ragged edge. */
@@ -82,10 +82,10 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
             report(launch, task, end, end + task.back);
         }
     }
-    if (threadIdx.x != 0 || launch.lane == CANARY_NO_LANE)
+    if (threadIdx.x != 0 || launch.stream == CANARY_NO_STREAM)
         return;
     __threadfence();
-    if (atomicInc(&finished_blocks[launch.lane], gridDim.x - 1) == gridDim.x - 1 &&
+    if (atomicInc(&finished_blocks[launch.stream], gridDim.x - 1) == gridDim.x - 1 &&
         !after_fault(launch))
-        ((volatile canary_mailbox *)launch.mailbox)->markers[launch.lane] = launch.marker;
+        ((volatile canary_mailbox *)launch.mailbox)->markers[launch.stream] = launch.marker;
 }

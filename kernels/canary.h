@@ -7,13 +7,13 @@
 
 enum {
     CANARY_THREADS = 256,
-    CANARY_TASKS = 64,       /* per launch, to keep the parameters near 2 KiB */
-    CANARY_LANES = 4096,     /* streams per context that can have a marker */
-    CANARY_DAMAGES = 1024,   /* reports that the host can fall behind by */
-    CANARY_WIDTH = 4096,     /* the longest canary on one side of a buffer */
-    CANARY_COUNTERS = 65536, /* progress counters for graph nodes */
-    CANARY_FAULT_COUNT = 3,  /* its place in the control block */
-    CANARY_NO_LANE = 0xffff  /* a launch that writes no marker */
+    CANARY_TASKS = 64,        /* per launch, to keep the parameters near 2 KiB */
+    CANARY_STREAMS = 4096,    /* streams per context that can have a marker */
+    CANARY_DAMAGES = 1024,    /* reports that the host can fall behind by */
+    CANARY_WIDTH = 4096,      /* the longest canary on one side of a buffer */
+    CANARY_COUNTERS = 65536,  /* progress counters for graph nodes */
+    CANARY_FAULT_COUNT = 3,   /* its place in the control block */
+    CANARY_NO_STREAM = 0xffff /* a launch that writes no marker */
 };
 
 /* Set in canary_task.address: write the canaries, do not check them. */
@@ -46,7 +46,7 @@ struct canary_mailbox {
      * for the largest page that a host can have. */
     uint32_t queue_control[(64 << 10) / sizeof(uint32_t)];
     uint32_t faults_known;
-    uint64_t markers[CANARY_LANES];
+    uint64_t markers[CANARY_STREAMS];
     struct canary_damage damages[CANARY_DAMAGES];
     uint32_t counters[CANARY_COUNTERS];
 };
@@ -54,10 +54,10 @@ struct canary_mailbox {
 /* The kernel's one parameter. It runs one block per task, and at least one. */
 struct canary_launch {
     uint64_t mailbox; /* device address of the canary_mailbox */
-    uint64_t marker;  /* stored to markers[lane] once every task is done */
+    uint64_t marker;  /* stored to markers[stream] once every task is done */
     uint64_t tag;     /* the host's own; comes back with a damage report */
     uint64_t counter; /* if not 0, the device address of a counter to raise by one */
-    uint32_t lane;
+    uint32_t stream;
     uint32_t count;
     struct canary_task tasks[CANARY_TASKS];
 };

@@ -143,6 +143,11 @@ class Results:
                 rows.append([what, f"{limit}{unit}", "", "not measured"])
         return table(["Target", "At most", "Measured", ""], rows)
 
+    def origin(self):
+        return "\n".join(
+            f"Measured on {source}." for source in dict.fromkeys(self.sources.values())
+        )
+
     def remarks(self):
         """Where the figures come from, and everything that qualifies them."""
         places = {}
@@ -197,11 +202,9 @@ def write_docs(results, folder):
     page = folder / "performance.md"
     text = page.read_text()
     parts = {
-        "chart": "![Step time of each job under each tool](performance.svg)\n\n"
-        + results.remarks(),
+        "chart": "![Step time of each job under each tool](performance.svg)\n\n" + results.origin(),
         "times": results.times(),
         "memory": results.memory(),
-        "targets": results.targets(unmeasured=True),
     }
     for name, body in parts.items():
         match = re.search(f"<!-- begin {name} -->\n(.*?)<!-- end {name} -->", text, re.DOTALL)

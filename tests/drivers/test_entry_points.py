@@ -71,6 +71,10 @@ def test_the_library_knows_this_version_as_the_newest(header):
 
 def test_the_hooks_have_the_newest_signatures(header):
     """driver/newer.h declares some calls itself, and here NVIDIA's declarations take over."""
-    folders = [f"-I{folder}" for folder in (header.parent, ROOT / "src", ROOT / "kernels")]
-    sources = sorted(ROOT.glob("src/preload/hooks_*.c"))
+    folders = [
+        f"-I{folder}"
+        for folder in (header.parent, ROOT / "src", ROOT / "src/library", ROOT / "kernels")
+    ]
+    sources = sorted(ROOT.glob("src/library/hooks/hooks_*.c"))
+    assert sources
     output("cc", "-fsyntax-only", "-Wall", "-Werror", "-D_GNU_SOURCE", *folders, *sources)

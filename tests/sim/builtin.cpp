@@ -56,12 +56,12 @@ static void run_canary(const sim_thread *position, const unsigned char *argument
 #define __grid_constant__
 #undef __global__
 #define __global__ __attribute__((no_sanitize("thread")))
-#include "mirror.cu"
+#include "table_copy.cu"
 
-static void run_mirror(const sim_thread *position, const unsigned char *arguments)
+static void run_table_copy(const sim_thread *position, const unsigned char *arguments)
 {
     thread = position;
-    gpuguard_mirror(*(const mirror_launch *)arguments);
+    gpuguard_table_copy(*(const table_copy_launch *)arguments);
 }
 
 // What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
@@ -82,11 +82,11 @@ static void run_stack_top(const sim_thread *, const unsigned char *bytes)
 extern "C" const sim_kernel *builtin_find(const char *name)
 {
     const size_t size = sizeof(canary_launch), variables = _end - __bss_start;
-    const size_t mirror = sizeof(mirror_launch);
+    const size_t own_copy = sizeof(table_copy_launch);
     static const sim_kernel kernels[] = {
         {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr, nullptr},
         {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr, nullptr},
-        {"", MIRROR_KERNEL_NAME, run_mirror, 1, {{0, mirror}}, 0, true, nullptr, nullptr},
+        {"", TABLE_COPY_KERNEL_NAME, run_table_copy, 1, {{0, own_copy}}, 0, true, nullptr, nullptr},
         {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {

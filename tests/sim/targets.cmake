@@ -12,13 +12,14 @@ function(add_sim_library target name)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} BUILD_RPATH_USE_ORIGIN ON
     LIBRARY_OUTPUT_DIRECTORY "${sim_output}" LINKER_LANGUAGE C)
   target_link_libraries(${target} PUBLIC cuda_headers)
-  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}/src")
+  target_include_directories(${target} PUBLIC "${PROJECT_SOURCE_DIR}/src/library")
 endfunction()
 
 file(GLOB sim_sources CONFIGURE_DEPENDS "${sim_source}/*.c")
 add_sim_library(sim_driver cuda ${sim_sources} "${sim_source}/builtin.cpp")
 set_target_properties(sim_driver PROPERTIES SOVERSION 1 CXX_VISIBILITY_PRESET hidden)
-target_include_directories(sim_driver PRIVATE "${PROJECT_SOURCE_DIR}/kernels")
+target_include_directories(sim_driver PRIVATE "${PROJECT_SOURCE_DIR}/kernels"
+  "${PROJECT_SOURCE_DIR}/src/program")
 # As in the real driver, cuGetProcAddress must give its own functions, not a preloaded library's.
 target_link_options(sim_driver PRIVATE -Wl,-Bsymbolic)
 # Device code is invisible to host sanitizers on a GPU too.

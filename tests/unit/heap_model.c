@@ -5,9 +5,9 @@
  * A seed fixes the calls. How the streams interleave still varies from run to run. */
 #include "heap_world.h"
 
+#include "checks/memory.h"
 #include "heap/bounds.h"
 #include "heap/packed.h"
-#include "launch/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -35,8 +35,8 @@ struct mark {
 
 static struct model {
     struct buffer buffers[PLACES];
-    struct mark planted[WORLD_INCIDENTS], doomed[PROMPT_FREES];
-    size_t planted_count, doomed_count;
+    struct mark planted[WORLD_INCIDENTS], to_unmap[PROMPT_FREES];
+    size_t planted_count, to_unmap_count;
     uint64_t seed, last_freed, frees_in_order;
     uint64_t peak, in_flight, most_in_flight; /* bytes: live, and freed but not waited for */
     uint64_t reported, guarded, packed;
@@ -178,7 +178,7 @@ static void release(struct buffer *buffer, bool in_order)
     if (is_guarded(buffer) && !in_order)
         assert_false(world_is_mapped(mark.address));
     else if (is_guarded(buffer) && ++model.frees_in_order <= PROMPT_FREES)
-        model.doomed[model.doomed_count++] = mark;
+        model.to_unmap[model.to_unmap_count++] = mark;
     model.last_freed = mark.address;
     *buffer = (struct buffer){0};
 }
@@ -240,9 +240,10 @@ static void synchronize(void)
     OK(cuCtxSynchronize());
     assert_int_equal(world.spoiled, 0);
     check_incidents();
-    for (const struct mark *mark = model.doomed; mark < model.doomed + model.doomed_count; mark++)
+    for (const struct mark *mark = model.to_unmap; mark < model.to_unmap + model.to_unmap_count;
+         mark++)
         assert_false(world_look_up(mark->address).id == mark->id && world_is_mapped(mark->address));
-    model.doomed_count = model.in_flight = 0;
+    model.to_unmap_count = model.in_flight = 0;
     for (struct buffer *buffer = model.buffers; buffer < model.buffers + PLACES; buffer++) {
         buffer->armed = buffer->launched;
         buffer->at_rest = buffer->facts.id != 0;

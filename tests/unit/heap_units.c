@@ -1,11 +1,11 @@
 /* The parts of the library that need no driver: layouts, canaries, spans, fences, poison, globs. */
 #include "heap_testing.h"
 
-#include "fault/kernels.h"
-#include "fault/misuse.h"
+#include "evidence/misuse.h"
 #include "heap/bounds.h"
 #include "heap/packed.h"
-#include "journal/journal.h"
+#include "model/kernels.h"
+#include "record/journal.h"
 #include "sim/sanitizer/patches.h"
 
 #include <stdlib.h>
@@ -102,14 +102,14 @@ TEST(a_span_too_long_for_64_bits_does_not_wrap)
 
 static struct canary_mailbox mailbox;
 static struct context context = {.mailbox = &mailbox};
-static struct lane *lanes;
+static struct stream *streams;
 
-static int clear_lanes(__attribute__((unused)) void **unused)
+static int clear_streams(__attribute__((unused)) void **unused)
 {
     context.ended = false;
-    lanes = lanes ? lanes : journal_calloc(FENCE_SET_SIZE + 1, sizeof *lanes);
+    streams = streams ? streams : journal_calloc(FENCE_SET_SIZE + 1, sizeof *streams);
     for (uint32_t i = 0; i <= FENCE_SET_SIZE; i++) {
-        lanes[i] = (struct lane){.context = &context, .index = i};
+        streams[i] = (struct stream){.context = &context, .index = i};
         mailbox.markers[i] = 0;
     }
     return 0;
@@ -118,40 +118,40 @@ static int clear_lanes(__attribute__((unused)) void **unused)
 TEST(a_fence_passes_by_marker_by_wait_or_with_its_context)
 {
     assert_true(fence_passed((struct fence){0}));
-    struct fence fence = fence_next(&lanes[0]);
+    struct fence fence = fence_next(&streams[0]);
     assert_false(fence_passed(fence));
-    assert_true(fence_precedes(fence, &lanes[0]));
-    assert_false(fence_precedes(fence, &lanes[1]) || fence_precedes(fence, NULL));
+    assert_true(fence_precedes(fence, &streams[0]));
+    assert_false(fence_precedes(fence, &streams[1]) || fence_precedes(fence, NULL));
     mailbox.markers[1] = 9;
     assert_false(fence_passed(fence));
     mailbox.markers[0] = fence.marker;
     assert_true(fence_precedes(fence, NULL));
 
-    lane_confirm(&lanes[0], 5);
-    lane_confirm(&lanes[0], 3);
-    assert_true(fence_passed((struct fence){&lanes[0], 5}));
-    assert_false(fence_passed((struct fence){&lanes[0], 6}));
+    stream_confirm(&streams[0], 5);
+    stream_confirm(&streams[0], 3);
+    assert_true(fence_passed((struct fence){&streams[0], 5}));
+    assert_false(fence_passed((struct fence){&streams[0], 6}));
     context.ended = true;
-    assert_true(fence_passed((struct fence){&lanes[0], 6}));
+    assert_true(fence_passed((struct fence){&streams[0], 6}));
 }
 
 TEST(a_fence_set_never_forgets_an_open_fence)
 {
     struct fence_set set = {0};
     for (int i = 0; i < FENCE_SET_SIZE; i++)
-        assert_true(fence_set_add(&set, (struct fence){&lanes[i], 1}));
-    struct fence extra = {&lanes[FENCE_SET_SIZE], 1};
+        assert_true(fence_set_add(&set, (struct fence){&streams[i], 1}));
+    struct fence extra = {&streams[FENCE_SET_SIZE], 1};
     assert_false(fence_set_add(&set, extra));
-    assert_true(fence_set_add(&set, (struct fence){&lanes[2], 2}));
+    assert_true(fence_set_add(&set, (struct fence){&streams[2], 2}));
     for (int i = 0; i < FENCE_SET_SIZE; i++)
         mailbox.markers[i] = 1;
-    assert_true(fence_set_precedes(&set, &lanes[2]));
+    assert_true(fence_set_precedes(&set, &streams[2]));
     assert_false(fence_set_precedes(&set, NULL));
 
     assert_true(fence_set_add(&set, extra));
-    assert_false(fence_set_precedes(&set, &lanes[2]) || fence_set_precedes(&set, extra.lane));
+    assert_false(fence_set_precedes(&set, &streams[2]) || fence_set_precedes(&set, extra.stream));
     mailbox.markers[2] = 2;
-    assert_true(fence_set_precedes(&set, extra.lane));
+    assert_true(fence_set_precedes(&set, extra.stream));
 }
 
 #define ARENA (2000 * ACCESS_UNIT_BYTES)
@@ -301,8 +301,8 @@ int main(void)
         cmocka_unit_test(every_canary_is_a_different_nan),
         cmocka_unit_test(a_span_ends_with_the_last_row),
         cmocka_unit_test(a_span_too_long_for_64_bits_does_not_wrap),
-        cmocka_unit_test_setup(a_fence_passes_by_marker_by_wait_or_with_its_context, clear_lanes),
-        cmocka_unit_test_setup(a_fence_set_never_forgets_an_open_fence, clear_lanes),
+        cmocka_unit_test_setup(a_fence_passes_by_marker_by_wait_or_with_its_context, clear_streams),
+        cmocka_unit_test_setup(a_fence_set_never_forgets_an_open_fence, clear_streams),
         cmocka_unit_test(poison_is_exact_to_the_byte),
         cmocka_unit_test(a_full_bucket_allows_until_a_page_is_clean_again),
         cmocka_unit_test(a_buffer_and_its_slack_are_all_that_is_allowed),

@@ -1,7 +1,7 @@
 /* The whole library on the simulated driver, inside a test. */
 #include "heap_world.h"
 
-#include "fault/incident.h"
+#include "evidence/incident.h"
 #include "sim/kernel.h"
 
 #include <stdio.h>

@@ -2,10 +2,10 @@
  * and the incidents that come of them. */
 #pragma once
 
-#include "driver/platform.h"
+#include "base/platform.h"
 #include "heap/heap.h"
 #include "heap_testing.h"
-#include "journal/journal.h"
+#include "record/journal.h"
 
 #define OK(call) assert_int_equal(call, CUDA_SUCCESS)
 

@@ -27,11 +27,11 @@ static void update_copy(void)
     static uint64_t version;
     if (copy_is_stale)
         return;
-    uint16_t chunks[MIRROR_BATCH];
+    uint16_t chunks[TABLE_COPY_BATCH];
     for (uint32_t next = 0, count; (count = bounds_changes(version, &next, chunks));) {
         for (uint32_t i = 0; i < count; i++) {
-            size_t at = (size_t)chunks[i] * MIRROR_CHUNK_BYTES;
-            memcpy(copy + at, (char *)bounds_table + at, MIRROR_CHUNK_BYTES);
+            size_t at = (size_t)chunks[i] * TABLE_COPY_CHUNK_BYTES;
+            memcpy(copy + at, (char *)bounds_table + at, TABLE_COPY_CHUNK_BYTES);
         }
     }
     version = bounds_version();
@@ -300,7 +300,7 @@ TEST(every_kind_of_change_reaches_the_copy)
     bounds_poison(far, end - far, true);
     for (uint64_t at = far + 1; at < end; at += ACCESS_PAGE_BYTES)
         REPORTS(global(at, 1, READ), GLOBAL, at, false);
-    uint16_t chunks[MIRROR_BATCH];
+    uint16_t chunks[TABLE_COPY_BATCH];
     assert_int_equal(bounds_changes(bounds_version(), &(uint32_t){0}, chunks), 0);
 }
 

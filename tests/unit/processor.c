@@ -1,10 +1,10 @@
 /* The library follows the host's page size and address width. */
 #include "heap_world.h"
 
-#include "driver/platform.h"
-#include "fault/history.h"
-#include "heap/context.h"
+#include "base/platform.h"
+#include "evidence/history.h"
 #include "heap/tracked.h"
+#include "model/context.h"
 
 static unsigned long first_stack;
 

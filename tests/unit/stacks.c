@@ -1,9 +1,9 @@
 /* Telling stacks apart, with and without unwinding them; and the memory that they are kept in. */
 #include "heap_testing.h"
 
-#include "driver/platform.h"
-#include "journal/slab.h"
-#include "stacks/footprint.h"
+#include "base/platform.h"
+#include "record/slab.h"
+#include "stacks/stack_shape.h"
 #include "stacks/stacks.h"
 
 #include <execinfo.h>
@@ -71,7 +71,7 @@ static void *addresses[DEPTH];
 static uint32_t places[DEPTH];
 static bool fits;
 
-static OWN_FRAME bool footprint_matches(void)
+static OWN_FRAME bool stack_shape_matches(void)
 {
     void *const *base = __builtin_dwarf_cfa();
     if (!addresses[0]) {
@@ -80,29 +80,29 @@ static OWN_FRAME bool footprint_matches(void)
         while (*outer != __builtin_return_address(0))
             outer++;
         memcpy(addresses, outer + 1, sizeof addresses);
-        footprint_take(places, addresses, DEPTH, base);
+        stack_shape_take(places, addresses, DEPTH, base);
     }
-    bool matches = footprint_fits(places, addresses, DEPTH, base);
+    bool matches = stack_shape_fits(places, addresses, DEPTH, base);
     route = 0;
     return matches;
 }
 
-static OWN_FRAME void try_footprint(void)
+static OWN_FRAME void try_stack_shape(void)
 {
-    fits = footprint_matches();
+    fits = stack_shape_matches();
 }
 
 static void *try_each_caller(void *results)
 {
     static volatile int count = 4;
     for (int i = 0; i < count; i++) {
-        callers[i % 2](try_footprint);
+        callers[i % 2](try_stack_shape);
         ((char *)results)[i] = fits ? 'y' : 'n';
     }
     return NULL;
 }
 
-TEST(a_footprint_fits_its_own_stack_only)
+TEST(a_stack_shape_fits_its_own_stack_only)
 {
     char results[5] = "";
     pthread_attr_t attributes;
@@ -118,13 +118,13 @@ TEST(a_footprint_fits_its_own_stack_only)
     assert_string_equal(results, "ynyn");
 }
 
-TEST(a_footprint_reads_nothing_outside_the_stack)
+TEST(a_stack_shape_reads_nothing_outside_the_stack)
 {
     void *nowhere[] = {&found, &fits};
     uint32_t lost[2];
-    footprint_take(lost, nowhere, 2, NULL);
-    assert_false(footprint_fits(lost, nowhere, 2, NULL));
-    assert_false(footprint_fits(lost, nowhere, 2, __builtin_frame_address(0)));
+    stack_shape_take(lost, nowhere, 2, NULL);
+    assert_false(stack_shape_fits(lost, nowhere, 2, NULL));
+    assert_false(stack_shape_fits(lost, nowhere, 2, __builtin_frame_address(0)));
 }
 
 TEST(slabs_are_zeroed_aligned_apart_and_reused)
@@ -154,8 +154,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(two_callers_at_one_depth_have_a_stack_each),
         cmocka_unit_test(so_they_have_in_a_coroutine),
-        cmocka_unit_test(a_footprint_fits_its_own_stack_only),
-        cmocka_unit_test(a_footprint_reads_nothing_outside_the_stack),
+        cmocka_unit_test(a_stack_shape_fits_its_own_stack_only),
+        cmocka_unit_test(a_stack_shape_reads_nothing_outside_the_stack),
         cmocka_unit_test(slabs_are_zeroed_aligned_apart_and_reused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,7 +1,0 @@
-/* Turns the canary kernel's damage reports into incidents. */
-#pragma once
-
-#include "heap/context.h"
-
-/* One read of memory if there is nothing new. Hold no lock. */
-void damage_collect(struct context *context);

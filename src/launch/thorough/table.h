@@ -1,7 +1,0 @@
-/* Makes the access table usable by a context's kernels. */
-#pragma once
-
-#include "heap/context.h"
-
-/* Sets context->table. Call it once, with the context current. */
-void table_attach(struct context *context);

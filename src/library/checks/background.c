@@ -1,0 +1,120 @@
+/* gpuguard's two threads: the janitor and the watchdog. */
+#include "checks/background.h"
+
+#include "base/platform.h"
+#include "checks/sync.h"
+#include "evidence/dump.h"
+#include "evidence/fault.h"
+#include "heap/heap.h"
+#include "record/journal.h"
+
+#define JANITOR_INTERVAL (5 * MILLISECONDS)
+#define WATCHDOG_INTERVAL (10 * MILLISECONDS)
+#define IDLE_BLOCK_LIFE (5 * SECONDS)
+#define PULSE_INTERVAL SECONDS
+#define PULSE_PATIENCE (2 * SECONDS)
+
+/* Each thread holds its own while it works. */
+static pthread_mutex_t janitor_lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_mutex_t watchdog_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic bool stopped;
+static _Atomic uint64_t stuck_since;
+
+/* With CUPTI attached after dumps were armed, a fault stops the context for good, and one that is
+ * no page fault leaves no trace at all. What shows is that an idle stream no longer runs even a
+ * marker, which needs no multiprocessor. A marker can also sit behind a long kernel that shares its
+ * hardware queue, but only in the stopped context does a launch then fail to return. */
+static void take_pulse(struct context *context)
+{
+    struct stream *stream = stream_own(context);
+    if (!stream || pthread_mutex_trylock(&stream->order) != 0)
+        return;
+    bool beating = fence_passed((struct fence){stream, stream->issued});
+    if (beating)
+        stream_mark(stream);
+    struct fence fence = {stream, stream->issued};
+    pthread_mutex_unlock(&stream->order);
+    if (!beating)
+        return;
+
+    uint64_t deadline = clock_now() + PULSE_PATIENCE;
+    while (!fence_passed(fence) && clock_now() < deadline)
+        clock_sleep(WATCHDOG_INTERVAL);
+    if (fence_passed(fence) || stream_query(stream) != CUDA_ERROR_NOT_READY)
+        return;
+    stuck_since = clock_now();
+    pthread_mutex_lock(&stream->order);
+    stream_mark_by_kernel(stream);
+    pthread_mutex_unlock(&stream->order);
+    stuck_since = 0;
+}
+
+static void *janitor(__attribute__((unused)) void *unused)
+{
+    driver_relax_capture_mode();
+    for (uint64_t next_pulse = 0;; clock_sleep(JANITOR_INTERVAL)) {
+        pthread_mutex_lock(&janitor_lock);
+        if (stopped)
+            break;
+        for (struct context *context = contexts; context; context = context->next) {
+            if (context_alive(context) && context->canary_kernel) {
+                sync_idle_streams(context);
+                sync_queue_overdue(context);
+            }
+        }
+        state_lock();
+        heap_collect(IDLE_BLOCK_LIFE);
+        state_unlock();
+        if (dump_state() == DUMP_SPOILED && clock_now() > next_pulse) {
+            for (struct context *context = contexts; context; context = context->next) {
+                if (context_alive(context) && context->canary_kernel)
+                    take_pulse(context);
+            }
+            next_pulse = clock_now() + PULSE_INTERVAL;
+        }
+        pthread_mutex_unlock(&janitor_lock);
+    }
+    pthread_mutex_unlock(&janitor_lock);
+    return NULL;
+}
+
+static void *watchdog(__attribute__((unused)) void *unused)
+{
+    for (;; clock_sleep(WATCHDOG_INTERVAL)) {
+        pthread_mutex_lock(&watchdog_lock);
+        if (stopped)
+            break;
+        fault_patrol();
+        uint64_t since = stuck_since;
+        if (since && clock_now() - since > PULSE_PATIENCE)
+            fault_report_hang();
+        pthread_mutex_unlock(&watchdog_lock);
+    }
+    pthread_mutex_unlock(&watchdog_lock);
+    return NULL;
+}
+
+void background_start(void)
+{
+    if (!thread_start(janitor, "gpuguard-heap") || !thread_start(watchdog, "gpuguard-watch"))
+        journal_die("cannot start a thread");
+}
+
+void background_pause(void)
+{
+    pthread_mutex_lock(&janitor_lock);
+    pthread_mutex_lock(&watchdog_lock);
+}
+
+void background_resume(void)
+{
+    pthread_mutex_unlock(&watchdog_lock);
+    pthread_mutex_unlock(&janitor_lock);
+}
+
+void background_stop(void)
+{
+    background_pause();
+    stopped = true;
+    background_resume();
+}

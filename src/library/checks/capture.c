@@ -1,0 +1,202 @@
+/* Follows stream captures, and remembers where each kernel node came from. */
+#include "checks/capture.h"
+
+#include "heap/canaries.h"
+#include "heap/graph_owner.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+struct known_node {
+    CUgraphNode node;
+    struct node_origin origin;
+    UT_hash_handle hh;
+};
+
+static struct known_node *known_nodes;
+
+/* The count rises under the stream's lock, so no other thread is about to queue a check there. */
+void capture_beginning(struct stream *stream)
+{
+    if (!stream) {
+        state.captures++;
+        return;
+    }
+    pthread_mutex_lock(&stream->order);
+    state_lock();
+    bool open = stream->window_size || stream->wanted > stream->issued;
+    state_unlock();
+    if (open)
+        canaries_flush(stream, 0);
+    state.captures++;
+    pthread_mutex_unlock(&stream->order);
+}
+
+/* A thread's own stream goes when the thread does, with no call that could be hooked. */
+static pthread_key_t capturing_thread;
+
+static void end_with_thread(void *stream)
+{
+    capture_ended(stream);
+}
+
+static void create_key(void)
+{
+    pthread_key_create(&capturing_thread, end_with_thread);
+}
+
+void capture_begun(struct stream *stream, bool succeeded)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!succeeded)
+        capture_ended(NULL);
+    if (!succeeded || !stream)
+        return;
+    stream->began_capture = true;
+    if (stream->key.thread) {
+        pthread_once(&once, create_key);
+        pthread_setspecific(capturing_thread, stream);
+    }
+}
+
+bool capture_disown(struct stream *stream)
+{
+    return atomic_exchange(&stream->began_capture, false);
+}
+
+void capture_ended(struct stream *stream)
+{
+    if (stream && stream->key.thread && stream->began_capture)
+        pthread_setspecific(capturing_thread, NULL);
+    if (!stream || capture_disown(stream))
+        state.captures--;
+}
+
+void capture_forget_context(struct context *context)
+{
+    for (uint32_t i = 0; i < context->stream_count; i++)
+        state.captures -= capture_disown(context->streams[i]);
+}
+
+static CUgraph capture_info(const struct stream *stream, CUgraphNode *last)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUgraph graph = NULL;
+    const CUgraphNode *nodes = NULL;
+    const CUgraphEdgeData *edges;
+    size_t count = 0;
+    if (!stream_capturing(stream))
+        return NULL;
+    if (driver.cuStreamGetCaptureInfo_v3(stream->key.cu_stream, &status, NULL, &graph, &nodes,
+                                         &edges,
+                                         &count) == CUDA_ERROR_NOT_SUPPORTED) /* before CUDA 12.3 */
+        driver.cuStreamGetCaptureInfo_v2(stream->key.cu_stream, &status, NULL, &graph, &nodes,
+                                         &count);
+    *last = count == 1 ? nodes[0] : NULL;
+    return status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? graph : NULL;
+}
+
+CUgraph capture_graph(const struct stream *stream)
+{
+    return capture_info(stream, &(CUgraphNode){0});
+}
+
+static void remember(CUgraphNode node, struct node_origin origin)
+{
+    struct known_node *known;
+    HASH_FIND_PTR(known_nodes, &node, known);
+    if (!known) {
+        known = journal_calloc(1, sizeof *known);
+        known->node = node;
+        HASH_ADD_PTR(known_nodes, node, known);
+    }
+    known->origin = origin;
+}
+
+void capture_note_node(CUgraphNode node)
+{
+    uint32_t stack = stacks_capture(STACK_CALL);
+    state_lock();
+    remember(node, (struct node_origin){stack, shadow_newest_id()});
+    state_unlock();
+}
+
+void capture_note_last_node(const struct stream *stream)
+{
+    CUgraphNode node = NULL;
+    if (capture_info(stream, &node) && node)
+        capture_note_node(node);
+}
+
+bool capture_origin(CUgraphNode node, struct node_origin *origin)
+{
+    struct known_node *known;
+    HASH_FIND_PTR(known_nodes, &node, known);
+    if (known)
+        *origin = known->origin;
+    return known != NULL;
+}
+
+CUgraphNode *capture_nodes(CUgraph graph, size_t *count)
+{
+    if (driver.cuGraphGetNodes(graph, NULL, count) != CUDA_SUCCESS)
+        *count = 0;
+    CUgraphNode *nodes = journal_calloc(*count, sizeof(CUgraphNode));
+    if (*count && driver.cuGraphGetNodes(graph, nodes, count) != CUDA_SUCCESS)
+        *count = 0;
+    return nodes;
+}
+
+static CUgraph child_of(CUgraphNode node)
+{
+    CUgraphNodeType type;
+    CUgraph child;
+    bool has_one = !driver.cuGraphNodeGetType(node, &type) && type == CU_GRAPH_NODE_TYPE_GRAPH &&
+                   !driver.cuGraphChildGraphNodeGetGraph(node, &child);
+    return has_one ? child : NULL;
+}
+
+/* A clone lists its nodes in the order of the original. */
+void capture_graph_cloned(CUgraph clone, CUgraph original)
+{
+    size_t count, copy_count;
+    CUgraphNode *nodes = capture_nodes(original, &count),
+                *copies = capture_nodes(clone, &copy_count);
+    for (size_t i = 0; i < count && i < copy_count; i++) {
+        struct node_origin origin;
+        state_lock();
+        if (capture_origin(nodes[i], &origin))
+            remember(copies[i], origin);
+        state_unlock();
+        capture_graph_embedded(copies[i], child_of(nodes[i]));
+    }
+    free(copies);
+    free(nodes);
+}
+
+void capture_graph_embedded(CUgraphNode node, CUgraph original)
+{
+    CUgraph clone = original ? child_of(node) : NULL;
+    if (clone)
+        capture_graph_cloned(clone, original);
+}
+
+void capture_graph_destroyed(CUgraph graph)
+{
+    graph_owner_graph_destroyed(graph);
+    size_t count;
+    CUgraphNode *nodes = capture_nodes(graph, &count);
+    state_lock();
+    for (size_t i = 0; i < count; i++) {
+        struct known_node *known;
+        HASH_FIND_PTR(known_nodes, &nodes[i], known);
+        if (known) {
+            HASH_DEL(known_nodes, known);
+            free(known);
+        }
+    }
+    state_unlock();
+    free(nodes);
+}

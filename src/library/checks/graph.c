@@ -1,0 +1,364 @@
+/* Follows the program's executable graphs through their updates and launches. */
+#include "checks/graph.h"
+
+#include "checks/graph_contents.h"
+#include "checks/instrumented.h"
+#include "checks/launch.h"
+#include "checks/thorough.h"
+#include "checks/unseen.h"
+#include "evidence/damage.h"
+#include "evidence/fault.h"
+#include "heap/canaries.h"
+#include "heap/heap.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+
+enum {
+    CHECKED_REPLAYS =
+        2, /* fast mode uses the instrumented graph for this many, and then the original */
+    EAGER_BUILDS =
+        8, /* after these, a graph that keeps changing gets an instrumented graph less and less */
+};
+
+struct graph {
+    CUgraphExec executable;
+    struct context *context;
+    unsigned long long flags;
+    struct graph_contents contents;
+    CUgraphNode *names; /* the handles by which the program updates its nodes */
+    CUgraph own_copy;   /* what the executable is now; NULL if that is not known */
+    CUgraphNode *copies;
+    struct instrumented_graph instrumented;
+    uint64_t builds, replays, fresh_replays;
+    uint64_t verified_at; /* heap_held_frees when its copies were last found in bounds, plus one */
+    bool lost;            /* it has changed in a way that `contents` does not show */
+    struct fence last;
+    bool last_was_instrumented;
+    CUevent instrumented_done; /* recorded after each launch of an instrumented graph */
+    size_t last_named;
+    UT_hash_handle hh;
+};
+
+static struct graph *graphs;
+
+static struct graph *find(CUgraphExec executable)
+{
+    struct graph *graph;
+    state_lock();
+    HASH_FIND_PTR(graphs, &executable, graph);
+    state_unlock();
+    return graph;
+}
+
+static void drop_own_copy(struct graph *graph)
+{
+    instrumented_destroy(&graph->instrumented);
+    if (graph->own_copy && !graph->context->ended)
+        driver.cuGraphDestroy(graph->own_copy);
+    graph->own_copy = NULL;
+}
+
+static void note_not_instrumented(void)
+{
+    journal_note("Some graphs could not be given checks between their nodes, so a report may list "
+                 "several nodes as candidates.");
+}
+
+/* A graph that the device can launch may launch itself, and has to stay the one that it is. */
+static void read_graph(struct graph *graph, CUgraph source)
+{
+    graph->contents = graph_contents_read(source, stacks_capture(STACK_CALL));
+    graph->copies = journal_calloc(graph->contents.count, sizeof(CUgraphNode));
+    graph->fresh_replays = graph->verified_at = 0;
+    graph->lost = false;
+    if (graph->flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH ||
+        driver.cuGraphClone(&graph->own_copy, source) != CUDA_SUCCESS) {
+        graph->own_copy = NULL;
+        note_not_instrumented();
+    }
+    for (size_t i = 0; graph->own_copy && i < graph->contents.count; i++)
+        driver.cuGraphNodeFindInClone(&graph->copies[i], graph->contents.handles[i],
+                                      graph->own_copy);
+}
+
+static void unread_graph(struct graph *graph)
+{
+    drop_own_copy(graph);
+    graph_contents_release(&graph->contents);
+    free(graph->copies);
+}
+
+void graph_instantiated(CUgraphExec executable, CUgraph source, unsigned long long flags)
+{
+    graph_destroyed(executable);
+    struct context *context = context_current();
+    if (!context)
+        return;
+    struct graph *graph = journal_calloc(1, sizeof *graph);
+    graph->executable = executable;
+    graph->context = context;
+    graph->flags = flags;
+    read_graph(graph, source);
+    graph->names = journal_calloc(graph->contents.count, sizeof(CUgraphNode));
+    memcpy(graph->names, graph->contents.handles, graph->contents.count * sizeof(CUgraphNode));
+    state_lock();
+    HASH_ADD_PTR(graphs, executable, graph);
+    state_unlock();
+}
+
+/* The new graph has the same nodes in the same order, and they keep their first names. A node that
+ * was disabled stays so, which no copy of the new graph shows. */
+void graph_updated(CUgraphExec executable, CUgraph source)
+{
+    struct graph *graph = find(executable);
+    if (!graph)
+        return;
+    bool lost = graph->lost;
+    unread_graph(graph);
+    read_graph(graph, source);
+    if (lost)
+        graph_node_changed(executable, NULL, CUDA_ERROR_NOT_SUPPORTED);
+}
+
+static void destroy(struct graph *graph)
+{
+    unread_graph(graph);
+    if (graph->instrumented_done && !graph->context->ended)
+        driver.cuEventDestroy_v2(graph->instrumented_done);
+    free(graph->names);
+    free(graph);
+}
+
+void graph_destroyed(CUgraphExec executable)
+{
+    struct graph *graph;
+    state_lock();
+    HASH_FIND_PTR(graphs, &executable, graph);
+    if (graph)
+        HASH_DEL(graphs, graph);
+    state_unlock();
+    if (graph)
+        destroy(graph);
+}
+
+void graphs_forget_ended(void)
+{
+    for (;;) {
+        state_lock();
+        struct graph *graph = graphs;
+        while (graph && !graph->context->ended)
+            graph = graph->hh.next;
+        CUgraphExec executable = graph ? graph->executable : NULL;
+        state_unlock();
+        if (!executable)
+            return;
+        graph_destroyed(executable);
+    }
+}
+
+/* Programs update nodes in order, so the search starts where the last one ended. */
+static bool locate(struct graph *graph, CUgraphNode node)
+{
+    for (size_t i = 0; i < graph->contents.count; i++) {
+        if (graph->names[graph->last_named] == node)
+            return true;
+        graph->last_named = (graph->last_named + 1) % graph->contents.count;
+    }
+    return false;
+}
+
+CUgraphNode graph_node_copy(CUgraphExec executable, CUgraphNode node)
+{
+    struct graph *graph = find(executable);
+    return graph && graph->own_copy && locate(graph, node) ? graph->copies[graph->last_named]
+                                                           : NULL;
+}
+
+void graph_node_changed(CUgraphExec executable, CUgraphNode node, CUresult copied)
+{
+    struct graph *graph = find(executable);
+    if (!graph)
+        return;
+    struct replay *replay = graph->contents.replay;
+    struct replay_node *changed = NULL;
+    if (copied == CUDA_SUCCESS && locate(graph, node))
+        changed = &replay->nodes[graph->contents.places[graph->last_named]];
+    if (!changed || changed->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+        graph->lost = true;
+        drop_own_copy(graph);
+        note_not_instrumented();
+        return;
+    }
+    graph_contents_reread_node(replay, changed, graph->copies[graph->last_named]);
+    instrumented_destroy(&graph->instrumented);
+    graph->fresh_replays = graph->verified_at = 0;
+}
+
+/* A freed buffer that a graph holds is unmapped as soon as it can be, so that its kernels fault.
+ * Its copies and memsets are checked here, as they are outside a graph. */
+static bool verify(struct graph *graph)
+{
+    state_lock();
+    uint64_t now = heap_held_frees() + 1;
+    struct fence to_unmap = arena_unmap_fence();
+    const struct replay *replay = graph->contents.replay;
+    bool stale = false;
+    for (uint32_t i = 0; graph->verified_at != now && i < replay->node_count; i++) {
+        const struct launch *work = &replay->nodes[i].launch;
+        for (uint32_t k = 0; k < work->buffer_count; k++) {
+            struct slot *slot = work->buffers[k]->slot;
+            if (allocation_live(work->buffers[k]) || !slot || !slot->mapped)
+                continue;
+            block_unmap_view_later(slot);
+            to_unmap = stale && fence_passed(slot->freed) ? to_unmap : slot->freed;
+            stale = true;
+        }
+    }
+    state_unlock();
+    if (stale || to_unmap.stream)
+        launch_unmap_freed(to_unmap, stale);
+
+    for (uint32_t i = 0; graph->verified_at != now && !graph->lost && i < replay->node_count; i++) {
+        const struct span *spans = replay->nodes[i].spans;
+        if (misuse_span_is_bad("cuGraphLaunch", spans[0]) ||
+            misuse_span_is_bad("cuGraphLaunch", spans[1]))
+            return false;
+    }
+    graph->verified_at = now;
+    return true;
+}
+
+static bool claim_instrumented(struct graph *graph, struct stream *stream)
+{
+    state_lock();
+    bool claimed = instrumented_claim(&graph->instrumented, stream);
+    state_unlock();
+    return claimed;
+}
+
+static bool make_event(struct graph *graph)
+{
+    if (!graph->instrumented_done) {
+        bool entered = context_enter(graph->context);
+        driver.cuEventCreate(&graph->instrumented_done, CU_EVENT_DISABLE_TIMING);
+        context_leave(entered);
+    }
+    return graph->instrumented_done != NULL;
+}
+
+static void record_instrumented_done(const struct graph *graph, const struct stream *stream)
+{
+    bool entered = context_enter(stream->context);
+    driver.cuEventRecord(graph->instrumented_done, stream->key.cu_stream);
+    context_leave(entered);
+}
+
+/* The driver runs the launches of one executable in order, even in different streams. That must
+ * hold between a graph and its instrumented graphs too. So an instrumented graph takes over only
+ * where the stream sees to it, and the original waits for an instrumented graph that has had to
+ * give up. */
+static bool choose_instrumented(struct graph *graph, struct stream *stream)
+{
+    if (!fence_precedes(graph->last, stream)) {
+        bool again = graph->last_was_instrumented && claim_instrumented(graph, stream);
+        if (graph->last_was_instrumented && !again)
+            driver.cuStreamWaitEvent(stream->key.cu_stream, graph->instrumented_done, 0);
+        return again;
+    }
+    state_lock();
+    bool wanted = settings.mode == MODE_SYNC || graph->fresh_replays < CHECKED_REPLAYS ||
+                  graph->contents.replay->suspect ||
+                  launch_can_spare(graph->contents.replay->kernel_count);
+    state_unlock();
+    if (!wanted || !graph->own_copy || graph->contents.replay->kernel_count == 0 ||
+        stream->context != graph->context || !make_event(graph))
+        return false;
+    if (claim_instrumented(graph, stream))
+        return true;
+    if (graph->builds >= EAGER_BUILDS && (graph->replays & (graph->replays - 1)))
+        return false;
+
+    graph->builds++;
+    instrumented_destroy(&graph->instrumented);
+    if (instrumented_build(&graph->instrumented, graph->contents.replay, graph->own_copy,
+                           graph->copies, graph->flags, stream))
+        return claim_instrumented(graph, stream);
+    graph->builds = EAGER_BUILDS;
+    note_not_instrumented();
+    return false;
+}
+
+static struct fence follow(struct graph *graph, struct stream *stream)
+{
+    const struct replay *replay = graph->contents.replay;
+    if (graph->last_was_instrumented)
+        record_instrumented_done(graph, stream);
+    state_lock();
+    journal_header->launches += replay->kernel_count;
+    uint64_t others = launch_sweep_size(stream, true);
+    others = most(others, CANARY_TASKS - least(stream->window_size, CANARY_TASKS));
+    state_unlock();
+    struct fence fence = canaries_flush(stream, others);
+    if (replay->may_block)
+        stream_add_host_wait(stream);
+    return fence;
+}
+
+CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_thread,
+                      __typeof__(cuGraphLaunch) *launch)
+{
+    struct graph *graph = find(executable);
+    struct stream *stream = graph ? stream_get(cu_stream, per_thread) : NULL;
+    if (!stream || !stream_usable(stream))
+        return fault_filter(launch(executable, cu_stream));
+    if (!verify(graph))
+        return CUDA_ERROR_INVALID_VALUE;
+    struct replay *replay = graph->contents.replay;
+    struct launch record = {.api = "cuGraphLaunch",
+                            .stack = stacks_capture(STACK_CALL),
+                            .checked_at_once = true,
+                            .replay = replay->serial};
+
+    pthread_mutex_lock(&stream->order);
+    thorough_update_table(stream);
+    canaries_arm(stream);
+    graph->replays++;
+    bool instrumented = choose_instrumented(graph, stream);
+    graph->fresh_replays++;
+    if (instrumented) {
+        record.counters = graph->instrumented.counters;
+        record.round = ++graph->instrumented.rounds;
+    }
+    state_lock();
+    history_add(&record, stream);
+    unseen_note_kernel(&record, stream);
+    for (uint32_t i = 0; settings.mode == MODE_SYNC && i < replay->node_count; i++)
+        unseen_note_kernel(&replay->nodes[i].launch, stream);
+    state_unlock();
+    CUresult result = launch(instrumented ? graph->instrumented.executable : executable, cu_stream);
+    struct fence fence = {0};
+    if (result == CUDA_SUCCESS) {
+        graph->last = record.fence;
+        graph->last_was_instrumented = instrumented;
+        fence = follow(graph, stream);
+    } else {
+        graph->instrumented.rounds -= instrumented;
+        state_lock();
+        history_void(record.id);
+        state_unlock();
+    }
+    pthread_mutex_unlock(&stream->order);
+
+    if (result != CUDA_SUCCESS)
+        return fault_filter(result);
+    bool blocked = false;
+    if (settings.mode == MODE_SYNC)
+        result = launch_wait(fence, &blocked);
+    replay->may_block |= blocked;
+    damage_collect(stream->context);
+    return result;
+}

@@ -1,0 +1,183 @@
+/* A copy of an executable graph with a canary check after each kernel node. */
+#include "checks/instrumented.h"
+
+#include "checks/capture.h"
+#include "heap/canaries.h"
+#include "record/journal.h"
+
+#include <stdlib.h>
+
+enum { NODE_LIMIT = CANARY_COUNTERS / 2 };
+
+/* Buffers that share an address within one capture share the last one's block. */
+static struct allocation *tenant_for(struct allocation *allocation)
+{
+    while (allocation->later)
+        allocation = allocation->later;
+    return allocation;
+}
+
+static void add_task(struct instrumented_graph *instrumented, struct canary_launch *launch,
+                     struct allocation *buffer, const struct stream *stream)
+{
+    struct allocation *tenant = tenant_for(buffer);
+    if (launch->count == CANARY_TASKS || !allocation_live(tenant) ||
+        !canaries_ready(stream, tenant) || tenant->block->kind == BLOCK_DECLARED)
+        return;
+    struct canary_task task = canaries_task(tenant, 0);
+    task.owner = (uintptr_t)buffer;
+    for (uint32_t i = 0; i < launch->count; i++) {
+        if (launch->tasks[i].address == task.address)
+            return;
+    }
+    launch->tasks[launch->count++] = task;
+    shadow_hold(instrumented->buffers[instrumented->buffer_count++] = tenant);
+}
+
+static CUresult add_check(struct instrumented_graph *instrumented, const struct replay *replay,
+                          uint32_t place, CUgraph graph, CUgraphNode node, CUgraphNode *check,
+                          struct stream *stream)
+{
+    const struct context *context = stream->context;
+    uint64_t counter = (instrumented->counters + place) % CANARY_COUNTERS;
+    __atomic_store_n(&context->mailbox->counters[counter], 0, __ATOMIC_RELAXED);
+    struct canary_launch launch = {
+        .mailbox = context->mailbox_address,
+        .tag = REPLAY_TAG | replay->serial << REPLAY_INDEX_BITS | place,
+        .counter = context->mailbox_address + offsetof(struct canary_mailbox, counters) +
+                   counter * sizeof(uint32_t),
+        .stream = CANARY_NO_STREAM,
+    };
+    const struct launch *work = &replay->nodes[place].launch;
+    state_lock();
+    for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
+        add_task(instrumented, &launch, work->buffers[k], stream);
+    state_unlock();
+
+    CUDA_KERNEL_NODE_PARAMS shape = {
+        .func = context->canary_kernel,
+        .gridDimX = launch.count ? launch.count : 1,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = CANARY_THREADS,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .kernelParams = (void *[]){&launch},
+    };
+    return driver.cuGraphAddKernelNode_v2(check, graph, &node, 1, &shape);
+}
+
+/* A node of the graph that is being built. */
+struct site {
+    CUgraph graph;
+    CUgraphNode node, check;
+    CUgraph child;
+    CUgraphNode *inner; /* the child's nodes before any check was added */
+    size_t inner_count;
+};
+
+/* The driver cannot find a node of a child graph in a clone, but lists them in the same order. */
+static CUresult locate(struct site *sites, const struct replay_node *node, struct site *site,
+                       CUgraph graph, const CUgraphNode *copies)
+{
+    CUresult result = CUDA_ERROR_NOT_FOUND;
+    if (node->outer == REPLAY_TOP) {
+        site->graph = graph;
+        result = driver.cuGraphNodeFindInClone(&site->node, copies[node->rank], graph);
+    } else if (node->rank < sites[node->outer].inner_count) {
+        site->graph = sites[node->outer].child;
+        site->node = sites[node->outer].inner[node->rank];
+        result = CUDA_SUCCESS;
+    }
+    if (!result && node->type == CU_GRAPH_NODE_TYPE_GRAPH) {
+        result = driver.cuGraphChildGraphNodeGetGraph(site->node, &site->child);
+        site->inner = result ? NULL : capture_nodes(site->child, &site->inner_count);
+    }
+    return result;
+}
+
+/* Each check comes after its node and before whatever depends on that node. */
+static CUresult add_checks(struct instrumented_graph *instrumented, const struct replay *replay,
+                           CUgraph graph, const CUgraphNode *copies, struct stream *stream)
+{
+    struct site *sites = journal_calloc(replay->node_count, sizeof *sites);
+    CUresult result = CUDA_SUCCESS;
+    for (uint32_t place = 0; place < replay->node_count && !result; place++) {
+        const struct replay_node *node = &replay->nodes[place];
+        struct site *site = &sites[place];
+        result = locate(sites, node, site, graph, copies);
+        if (!result && replay_node_is_checked(node))
+            result = add_check(instrumented, replay, place, site->graph, site->node, &site->check,
+                               stream);
+        for (uint32_t k = 0; k < node->after_count && !result; k++) {
+            const CUgraphNode *check = &sites[node->after[k]].check;
+            if (*check)
+                result = driver.cuGraphAddDependencies(site->graph, check, &site->node, 1);
+        }
+    }
+    for (uint32_t place = 0; place < replay->node_count; place++)
+        free(sites[place].inner);
+    free(sites);
+    return result;
+}
+
+bool instrumented_build(struct instrumented_graph *instrumented, const struct replay *replay,
+                        CUgraph own_copy, const CUgraphNode *copies, unsigned long long flags,
+                        struct stream *stream)
+{
+    CUgraph graph;
+    if (replay->node_count > NODE_LIMIT || driver.cuGraphClone(&graph, own_copy) != CUDA_SUCCESS)
+        return false;
+    size_t mentions = 0;
+    for (uint32_t i = 0; i < replay->node_count; i++)
+        mentions += replay->nodes[i].launch.buffer_count;
+    *instrumented = (struct instrumented_graph){
+        .context = stream->context,
+        .buffers = journal_calloc(mentions, sizeof(struct allocation *)),
+        .counters = atomic_fetch_add(&stream->context->counters_taken, replay->node_count),
+    };
+
+    bool entered = context_enter(stream->context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    CUresult result = add_checks(instrumented, replay, graph, copies, stream);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuGraphInstantiateWithFlags(
+            &instrumented->executable, graph,
+            flags & CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY);
+    driver.cuGraphDestroy(graph);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    if (result != CUDA_SUCCESS) {
+        instrumented->executable = NULL;
+        instrumented_destroy(instrumented);
+    }
+    return result == CUDA_SUCCESS;
+}
+
+bool instrumented_claim(struct instrumented_graph *instrumented, struct stream *stream)
+{
+    if (!instrumented->executable || instrumented->context != stream->context ||
+        stream->context->counters_taken - instrumented->counters > CANARY_COUNTERS)
+        return false;
+    struct fence fence = fence_next(stream);
+    for (size_t i = 0; i < instrumented->buffer_count; i++) {
+        struct allocation *buffer = instrumented->buffers[i];
+        if (!allocation_live(buffer) || !canaries_ready(stream, buffer) ||
+            !fence_set_add(&buffer->block->checks, fence))
+            return false;
+        buffer->block->user = fence;
+    }
+    return true;
+}
+
+void instrumented_destroy(struct instrumented_graph *instrumented)
+{
+    if (instrumented->executable && !instrumented->context->ended)
+        driver.cuGraphExecDestroy(instrumented->executable);
+    state_lock();
+    for (size_t i = 0; i < instrumented->buffer_count; i++)
+        shadow_drop(instrumented->buffers[i]);
+    state_unlock();
+    free(instrumented->buffers);
+    *instrumented = (struct instrumented_graph){0};
+}

@@ -1,0 +1,254 @@
+/* Serves the program's allocations and frees, with the waits and checks that go with them. */
+#include "checks/memory.h"
+
+#include "checks/capture.h"
+#include "checks/sync.h"
+#include "checks/unseen.h"
+#include "evidence/fault.h"
+#include "evidence/misuse.h"
+#include "heap/graph_owner.h"
+#include "heap/packed.h"
+#include "heap/pinned.h"
+#include "heap/tracked.h"
+#include "model/busy.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+struct deferred_free {
+    struct allocation *allocation;
+    struct deferred_free *next;
+};
+
+static struct deferred_free *deferred;
+
+void memory_trim(void)
+{
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    state_lock();
+    heap_collect(0);
+    state_unlock();
+    driver_restore_capture_mode(mode);
+}
+
+bool memory_relieve(void)
+{
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && context->canary_kernel && !sync_briefly(context))
+            sync_check_freed(context);
+        if (context_alive(context))
+            memory_finish_deferred_frees(context, false);
+    }
+    memory_trim();
+    if (!state.captures)
+        packed_trim();
+    return contexts != NULL;
+}
+
+CUdeviceptr memory_allocate(const struct heap_request *request)
+{
+    CUdeviceptr address = heap_allocate(request);
+    return address || !memory_relieve() ? address : heap_allocate(request);
+}
+
+/* Each new stack is looked at once. */
+void memory_note_pool(uint32_t stack)
+{
+    static _Atomic uint32_t newest;
+    if (stack <= newest)
+        return;
+    newest = stack;
+    if (stacks_called_from(stack, &(const char *){"libc10_cuda"}, 1) &&
+        !getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") &&
+        journal_note(
+            "PyTorch's pool stayed whole, so an overrun from one tensor into the next goes "
+            "unseen. --pools=split splits it, unless the allocator's settings name a "
+            "backend."))
+        journal_header->whole_pools++;
+}
+
+static void release(struct allocation *allocation)
+{
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    if (allocation->facts.kind == ALLOCATION_PINNED)
+        pinned_unregister(allocation);
+    state_lock();
+    heap_free(allocation, (struct fence){0}, ALLOCATION_FREED, allocation->given_up_at);
+    block_collect();
+    state_unlock();
+    driver_restore_capture_mode(mode);
+}
+
+/* The driver's free waits for every context that can reach the buffer. */
+static CUresult wait_for_users(const struct allocation *allocation)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (struct context *context = contexts; context && !result; context = context->next) {
+        bool user = context->device == allocation->device ||
+                    allocation->facts.peers >> context->device->ordinal & 1;
+        if (user && !context->ended && (!context->error || context == allocation->context))
+            result = sync_context(context, sync_call_driver);
+    }
+    return result;
+}
+
+/* The wait that has just ended may have begun before the free, so each has one of its own. */
+void memory_finish_deferred_frees(struct context *context, bool ended)
+{
+    while (ended || !state.captures) {
+        state_lock();
+        struct deferred_free *entry = deferred;
+        while (entry && entry->allocation->device != context->device)
+            entry = entry->next;
+        if (entry)
+            LL_DELETE(deferred, entry);
+        state_unlock();
+        if (!entry)
+            return;
+        if (!ended && wait_for_users(entry->allocation) == CUDA_SUCCESS)
+            sync_check(context, entry->allocation);
+        release(entry->allocation);
+        free(entry);
+    }
+}
+
+bool memory_has_deferred_frees(void)
+{
+    return deferred != NULL;
+}
+
+static CUresult free_outright(struct allocation *allocation)
+{
+    if (state.captures) {
+        struct deferred_free *entry = journal_calloc(1, sizeof *entry);
+        entry->allocation = allocation;
+        state_lock();
+        LL_PREPEND(deferred, entry);
+        state_unlock();
+        return CUDA_SUCCESS;
+    }
+    struct context *context = allocation->context ? allocation->context : context_current();
+    CUresult result = wait_for_users(allocation);
+    if (result != CUDA_SUCCESS) {
+        state_lock();
+        allocation->given_up = false;
+        state_unlock();
+        return result;
+    }
+    if (context)
+        sync_check(context, allocation);
+    release(allocation);
+    if (context)
+        memory_finish_deferred_frees(context, false);
+    if (context && !context->device->can_map)
+        packed_trim();
+    return CUDA_SUCCESS;
+}
+
+enum verdict { THE_DRIVERS, BAD, WRONG_CALL, ALREADY_KEPT, GOOD };
+
+static enum verdict judge(const struct free_request *request, const struct allocation *allocation)
+{
+    if (!allocation || allocation->facts.protection == PROTECTION_NONE)
+        return THE_DRIVERS;
+    if (!allocation_live(allocation) || allocation->facts.address != request->address ||
+        allocation->facts.kind == ALLOCATION_IMPORTED ||
+        (allocation->given_up && !allocation->graph_owners))
+        return BAD;
+    if ((allocation->facts.kind == ALLOCATION_PINNED) != (request->call == FREE_HOST))
+        return WRONG_CALL;
+    return allocation->graph_owners ? ALREADY_KEPT : GOOD;
+}
+
+bool memory_free(struct free_request *request, CUresult *result)
+{
+    struct stream *stream = request->stream;
+    /* Frameworks free in destructors, and abort on an error that their own pool never gave. */
+    if (stream && stream->context->error) {
+        *result = state.pools_split ? CUDA_SUCCESS : stream->context->error;
+        return true;
+    }
+    CUgraph graph = stream && state.captures ? capture_graph(stream) : request->graph;
+    struct graph_owner *owner = graph ? graph_owner_of(graph) : NULL;
+
+    state_lock();
+    struct allocation *allocation = shadow_find(request->address);
+    enum verdict verdict = judge(request, allocation);
+    request->newest_id = shadow_newest_id();
+    if (verdict == GOOD && !owner) {
+        if (stream)
+            unseen_note_use(allocation, stream);
+        allocation->given_up = true;
+        allocation->given_up_at = request->stack;
+    } else if (verdict == ALREADY_KEPT && !owner) {
+        graph_owner_give_up(allocation, stream ? fence_next(stream) : (struct fence){0},
+                            request->stack);
+    }
+    state_unlock();
+
+    *result = CUDA_SUCCESS;
+    if (verdict == BAD || verdict == WRONG_CALL) {
+        *result = fault_filter(CUDA_ERROR_INVALID_VALUE);
+        if (*result == CUDA_ERROR_INVALID_VALUE)
+            misuse_report_free(request->api, request->address, verdict == WRONG_CALL,
+                               request->stack);
+    } else if (verdict != THE_DRIVERS && owner) {
+        graph_owner_free(owner, allocation, stream, request->stack);
+    } else if (verdict == GOOD && stream) {
+        heap_free_in_order(allocation, stream, request->stack);
+    } else if (verdict == GOOD) {
+        *result = free_outright(allocation);
+    }
+    return verdict != THE_DRIVERS;
+}
+
+/* Once the driver has let go, another thread can be given the address, so ours is checked by id. */
+CUresult memory_freed_by_driver(const struct free_request *request, CUresult result)
+{
+    if (result == CUDA_ERROR_INVALID_VALUE && request->address && !request->graph)
+        misuse_report_free(request->api, request->address, false, request->stack);
+    if (result != CUDA_SUCCESS)
+        return fault_filter(result);
+    state_lock();
+    struct allocation *allocation = shadow_find(request->address);
+    if (allocation && allocation->facts.protection == PROTECTION_NONE &&
+        allocation->facts.id <= request->newest_id)
+        heap_free(allocation, (struct fence){0}, ALLOCATION_FREED, request->stack);
+    state_unlock();
+    return fault_filter(result);
+}
+
+/* Only split pools need to know of it, and the note on races that sync mode hides. */
+void memory_note_transfer(CUstream cu_stream, bool per_thread, uint64_t source, uint64_t target)
+{
+    bool matters = state.pools_split || settings.mode == MODE_SYNC;
+    struct stream *stream = matters ? stream_get(cu_stream, per_thread) : NULL;
+    if (!stream || (state.captures && !stream_usable(stream)))
+        return;
+    state_lock();
+    unseen_note_use(shadow_find_innermost(source), stream);
+    unseen_note_use(shadow_find_innermost(target), stream);
+    if (state.pools_split)
+        busy_add_work(stream);
+    state_unlock();
+    if (stream_marks_own_work(stream)) {
+        pthread_mutex_lock(&stream->order);
+        stream_mark(stream);
+        pthread_mutex_unlock(&stream->order);
+    }
+}
+
+/* Unmapping does not wait, and a check of a red zone in the range may still be queued. */
+void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack)
+{
+    state_lock();
+    bool declared = shadow_overlapping(SHADOW_DECLARED, address, size) != NULL;
+    tracked_remove(address, size, stack);
+    state_unlock();
+    for (struct context *context = contexts; declared && context; context = context->next) {
+        if (context_alive(context) && context->canary_kernel)
+            sync_briefly(context);
+    }
+}

@@ -1,0 +1,218 @@
+/* What gpuguard does when the program waits for the device, or has finished with it. */
+#include "checks/sync.h"
+
+#include "base/platform.h"
+#include "evidence/dump.h"
+#include "evidence/fault.h"
+#include "evidence/queue.h"
+#include "heap/canaries.h"
+#include "heap/heap.h"
+#include "model/busy.h"
+#include "record/journal.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+/* If nothing is due, the marker is taken and never queued: the program's wait stands in for it. */
+struct fence sync_before_wait(struct stream *stream)
+{
+    if (!stream)
+        return (struct fence){0};
+    pthread_mutex_lock(&stream->order);
+    state_lock();
+    bool due = stream->window_size > 0;
+    state_unlock();
+    struct fence fence = due ? canaries_flush(stream, 0) : (struct fence){0};
+    if (!fence.stream) {
+        state_lock();
+        fence = (struct fence){stream, stream->issued += stream->wanted > stream->issued};
+        state_unlock();
+    }
+    state_lock();
+    stream->program_waited = fence.marker;
+    state_unlock();
+    pthread_mutex_unlock(&stream->order);
+    return fence;
+}
+
+CUresult sync_after_wait(struct fence fence, CUresult result)
+{
+    result = fault_filter_wait(result, fence);
+    if (result == CUDA_SUCCESS) {
+        state_lock();
+        arena_collect();
+        state_unlock();
+    }
+    return result;
+}
+
+CUresult sync_call_driver(CUcontext handle)
+{
+    CUresult result = driver.cuCtxPushCurrent_v2(handle);
+    if (result == CUDA_SUCCESS) {
+        result = driver.cuCtxSynchronize();
+        driver.cuCtxPopCurrent_v2(&handle);
+    }
+    return result;
+}
+
+CUresult sync_context(struct context *context, CUresult (*wait)(CUcontext handle))
+{
+    uint32_t count = context->stream_count;
+    struct fence *fences = journal_calloc(count, sizeof *fences);
+    for (uint32_t i = 0; i < count; i++)
+        fences[i] = sync_before_wait(context->streams[i]);
+    CUresult result = fault_filter(wait(context->handle));
+    for (uint32_t i = 0; i < count && result == CUDA_SUCCESS; i++)
+        stream_confirm(fences[i].stream, fences[i].marker);
+    if (count)
+        result = sync_after_wait(fences[0], result);
+    free(fences);
+    return result;
+}
+
+static uint64_t patience(void)
+{
+    state_lock();
+    bool host_wait = streams_wait_for_host();
+    state_unlock();
+    return host_wait ? 50 * MILLISECONDS : 10 * SECONDS;
+}
+
+CUresult sync_briefly(struct context *context)
+{
+    uint64_t deadline = clock_now() + patience();
+    for (uint32_t i = 0; i < context->stream_count && context_alive(context); i++) {
+        struct stream *stream = context->streams[i];
+        pthread_mutex_lock(&stream->order);
+        state_lock();
+        bool open = stream->window_size ||
+                    !fence_passed((struct fence){stream, most(stream->wanted, stream->issued)});
+        struct fence fence = {stream, stream->issued};
+        state_unlock();
+        struct fence flushed = open ? canaries_flush(stream, 0) : fence;
+        pthread_mutex_unlock(&stream->order);
+
+        fence = flushed.stream ? flushed : fence;
+        uint64_t now = clock_now();
+        sync_after_wait(fence, fence_await(fence, deadline - least(deadline, now)));
+    }
+    return context->error;
+}
+
+/* The host and other processes need no launch of ours to do damage. */
+static bool may_be_damaged(const struct block *block)
+{
+    return block && (block->layout.front || block->layout.back) &&
+           (block->clean != state.clock || block->kind == BLOCK_PINNED || block->exported);
+}
+
+struct fence sync_queue_overdue(struct context *context)
+{
+    state_lock();
+    bool due = canaries_overdue(context);
+    state_unlock();
+    struct stream *stream = due ? stream_own(context) : NULL;
+    if (!stream)
+        return (struct fence){0};
+    pthread_mutex_lock(&stream->order);
+    state_lock();
+    canaries_request_overdue(stream);
+    bool requested = stream->window_size > 0;
+    state_unlock();
+    struct fence fence = requested ? canaries_flush(stream, 0) : (struct fence){0};
+    pthread_mutex_unlock(&stream->order);
+    return fence;
+}
+
+/* The janitor takes overdue blocks too, and does not wait for their checks. */
+static void await_own_stream(struct context *context)
+{
+    struct stream *stream = context->own_stream;
+    if (!stream)
+        return;
+    pthread_mutex_lock(&stream->order);
+    struct fence fence = {stream, stream->issued};
+    pthread_mutex_unlock(&stream->order);
+    fault_filter_wait(fence_await(fence, patience()), fence);
+}
+
+void sync_check_freed(struct context *context)
+{
+    state_lock();
+    struct block *block;
+    DL_FOREACH (context->device->cached, block)
+        block_set_overdue(block);
+    state_unlock();
+    /* A block that cannot be checked stays overdue, so there are only as many rounds as help. */
+    for (uint64_t before = UINT64_MAX, left;; before = left) {
+        state_lock();
+        DL_COUNT2(context->device->overdue, block, left, overdue_next);
+        state_unlock();
+        struct fence fence = left < before ? sync_queue_overdue(context) : (struct fence){0};
+        if (!fence.stream)
+            break;
+        if (fault_filter_wait(fence_await(fence, patience()), fence))
+            return;
+    }
+    await_own_stream(context);
+}
+
+void sync_check(struct context *context, struct allocation *allocation)
+{
+    if (!allocation)
+        sync_check_freed(context);
+    state_lock();
+    bool due = allocation ? may_be_damaged(allocation->block) : context->device->live != NULL;
+    state_unlock();
+    struct stream *stream = due ? stream_own(context) : NULL;
+    if (!stream)
+        return;
+
+    pthread_mutex_lock(&stream->order);
+    state_lock();
+    if (allocation)
+        canaries_request(stream, allocation);
+    state_unlock();
+    struct fence fence = canaries_flush(stream, allocation ? 0 : UINT64_MAX);
+    pthread_mutex_unlock(&stream->order);
+    fault_filter_wait(fence_await(fence, patience()), fence);
+}
+
+/* A marker is taken and never queued, as an idle stream is past it. After a fault, a stream looks
+ * idle while the core dump is being written. */
+static void confirm_if_idle(struct stream *stream)
+{
+    if (pthread_mutex_trylock(&stream->order) != 0)
+        return;
+    if (stream_usable(stream) && stream_ask_driver(stream) == CUDA_SUCCESS && !queue_has_fault() &&
+        !dump_exists()) {
+        state_lock();
+        stream->issued += stream->wanted > stream->issued;
+        stream_confirm(stream, stream->issued);
+        state_unlock();
+    }
+    pthread_mutex_unlock(&stream->order);
+}
+
+void sync_idle_streams(struct context *context)
+{
+    for (uint32_t i = 0; state.pools_split && i < context->stream_count; i++) {
+        state_lock();
+        bool holds_up = busy_holds_up_frees(context->streams[i]);
+        state_unlock();
+        if (holds_up)
+            confirm_if_idle(context->streams[i]);
+    }
+}
+
+void sync_add_host_wait(CUstream cu_stream, bool per_thread)
+{
+    struct stream *stream = stream_get(cu_stream, per_thread);
+    if (!stream)
+        return;
+    pthread_mutex_lock(&stream->order);
+    if (stream_usable(stream))
+        stream_add_host_wait(stream);
+    pthread_mutex_unlock(&stream->order);
+}

@@ -1,0 +1,20 @@
+/* --thorough: has the Compute Sanitizer API patch the program's kernels. Hold no lock
+ * unless one is named. */
+#pragma once
+
+#include "evidence/history.h"
+
+/* Call it before the driver's cuInit. Returns NULL, or why --thorough cannot work. */
+const char *thorough_attach(void);
+
+/* Call it before the kernel is launched or captured. Returns whether its accesses are checked. */
+bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+                             struct context *context, bool captured);
+
+/* Call it with the stream's `order` held, before a checked kernel or a graph is launched there. It
+ * does nothing without --thorough. */
+void thorough_update_table(struct stream *stream);
+
+/* Call it before the function, which may be NULL, gets into an executable graph. It does nothing
+ * without --thorough. */
+void thorough_prepare_node(CUfunction function);

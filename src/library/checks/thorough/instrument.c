@@ -1,0 +1,94 @@
+/* Loads the patches of --thorough into a context, and puts them into a module. */
+#include "record/journal.h"
+
+#include "base/platform.h"
+#include "checks/thorough/instrument.h"
+#include "checks/thorough/table.h"
+#include "checks/thorough/variables.h"
+#include "common/versions.h"
+#include "stacks/stacks.h"
+
+extern const char embedded_access_fatbin[];
+
+/* The same patches as CUDA 12 assembles them. Each is empty if the build had no such assembler. */
+extern const char embedded_access_75[], embedded_access_80[], embedded_access_90[],
+    embedded_access_100[], embedded_access_120[];
+
+static const char *patches_for_cuda_12(const struct device *device)
+{
+    static const char *const cubins[] = {[7] = embedded_access_75,
+                                         [8] = embedded_access_80,
+                                         [9] = embedded_access_90,
+                                         [10] = embedded_access_100,
+                                         [12] = embedded_access_120};
+    int major = 0;
+    driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                device->ordinal);
+    const char *cubin = (size_t)major < LENGTH(cubins) ? cubins[major] : NULL;
+    return cubin && *cubin ? cubin : NULL;
+}
+
+void instrument_context(struct context *context)
+{
+    if (context->table)
+        return;
+    if (journal_header->driver_version < DRIVER_FIRST_WITH_ARGUMENTS)
+        journal_die("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
+    const char *older = patches_for_cuda_12(context->device);
+    SanitizerResult result = sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle);
+    if (result != SANITIZER_SUCCESS && older)
+        result = sanitizer.sanitizerAddPatches(older, context->handle);
+    sanitizer_require(result, older ? "loading its patches"
+                                    : "loading its patches, which in this build need CUDA 13");
+    table_attach(context);
+}
+
+/* A shared or local access inside a closed library does not depend on the program's buffers, and
+ * the matrix kernels are made of little else: patching them would take most of the run. */
+static bool only_global_accesses(void)
+{
+    static const char *const libraries[] = {"libcublas", "libcudnn", "libcusolver",  "libcusparse",
+                                            "libcufft",  "libnccl",  "libtorch_cuda"};
+    if (settings.kernel ||
+        !stacks_called_from(stacks_capture(STACK_CALL), libraries, LENGTH(libraries)))
+        return false;
+    journal_note(
+        "In CUDA's and PyTorch's own kernels --thorough checked global memory only. Name one "
+        "with --kernel to check its shared and local memory too.");
+    return true;
+}
+
+void instrument_module(struct module *module, struct context *context)
+{
+    bool only_global = only_global_accesses();
+    const struct {
+        const char *patch;
+        Sanitizer_InstructionId instruction;
+        bool global;
+    } patches[] = {
+        {"gpuguard_global", SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
+        {only_global ? "gpuguard_async_source" : "gpuguard_async_copy",
+         SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
+        {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
+        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
+        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
+        {"gpuguard_shared", SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
+        {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
+    };
+    for (size_t i = 0; i < LENGTH(patches); i++) {
+        if (only_global && !patches[i].global)
+            continue;
+        SanitizerResult result = sanitizer.sanitizerPatchInstructions(
+            patches[i].instruction, module->handle, patches[i].patch);
+        if (result != SANITIZER_SUCCESS &&
+            patches[i].instruction >= SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED)
+            journal_note("--thorough did not check some bulk copies: this Sanitizer library is too "
+                         "old to patch them.");
+        else
+            sanitizer_require(result, "choosing instructions to patch");
+    }
+    sanitizer_require(sanitizer.sanitizerPatchModule(module->handle), "patching a module");
+    module->patched = true;
+    if (!only_global)
+        variables_track(module->variables, module->handle, context);
+}

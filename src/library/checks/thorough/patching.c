@@ -1,0 +1,245 @@
+/* Decides which modules are patched, and tells the patches about each kernel. */
+#include "record/journal.h"
+
+#include "base/platform.h"
+#include "checks/sync.h"
+#include "checks/thorough.h"
+#include "checks/thorough/instrument.h"
+#include "evidence/accesses.h"
+#include "heap/bounds.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
+
+struct known_function {
+    struct function_key {
+        CUfunction handle; /* as the program gave it, so perhaps a CUkernel */
+        struct context *context;
+    } key;
+    CUfunction function;
+    struct module *module;
+    struct patched_function patched;
+    struct access_kernel *data;
+    bool described; /* to the module's present patches */
+    struct known_function *sibling;
+    UT_hash_handle hh;
+};
+
+struct shape_count {
+    uint64_t key, launches;
+    UT_hash_handle hh;
+};
+
+/* The API wants its callers to take turns. No other lock is held on entry. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct known_function *functions;
+static struct shape_count *shapes;
+
+static struct known_function *function_for(CUfunction handle, struct kernel *kernel,
+                                           struct context *context)
+{
+    struct function_key key;
+    memset(&key, 0, sizeof key);
+    key.handle = handle;
+    key.context = context;
+    struct known_function *known;
+    HASH_FIND(hh, functions, &key, sizeof key, known);
+    if (known && !known->module->unloaded)
+        return known;
+    if (known)
+        HASH_DEL(functions, known);
+
+    CUmodule module;
+    CUfunction function = handle;
+    if (driver.cuFuncGetModule(&module, function) != CUDA_SUCCESS &&
+        (driver.cuKernelGetFunction(&function, (CUkernel)handle) ||
+         driver.cuFuncGetModule(&module, function)))
+        return NULL; /* the launch is about to fail too */
+    known = journal_calloc(1, sizeof *known);
+    known->key = key;
+    known->function = function;
+    known->module = sanitizer_module(module);
+    known->patched.kernel = kernel;
+    LL_PREPEND2(known->module->functions, known, sibling);
+    HASH_ADD(hh, functions, key, sizeof key, known);
+    return known;
+}
+
+/* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
+ * waits twice as long the next time. */
+static void unpatch_if_unwanted(struct module *module, struct context *context)
+{
+    if (!module->patched || module->in_graph || ++module->unwanted < module->tolerated ||
+        state.captures)
+        return;
+    state_lock();
+    bool host_wait = streams_wait_for_host();
+    state_unlock();
+    if (host_wait || sync_context(context, sync_call_driver) != CUDA_SUCCESS)
+        return;
+    sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
+    module->patched = false;
+}
+
+static void enrol(struct known_function *known, const struct device *device)
+{
+    struct patched_function *patched = &known->patched;
+    int shared = 0, reserved = 0, major = 0;
+    driver.cuFuncLoad(known->function);
+    driver.cuFuncGetAttribute(&shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, known->function);
+    driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                                device->ordinal);
+    driver.cuDeviceGetAttribute(&reserved, CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
+                                device->ordinal);
+    sanitizer.sanitizerGetFunctionPcAndSize(known->module->handle, patched->kernel->name,
+                                            &patched->pc, &patched->size);
+    patched->cubin = known->module->cubin;
+    patched->cubin_size = known->module->cubin_size;
+    known->data = accesses_enrol(patched);
+    struct access_kernel data = {
+        .shared_base = major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0,
+        .shared_bytes = (uint32_t)shared,
+        .code_bytes = (uint32_t)patched->size,
+        .pc = patched->pc};
+    if (accesses_is_shared(known->data)) {
+        data = (struct access_kernel){.shared_bytes = ALL_SHARED_MEMORY};
+        journal_note("--thorough did not check the shared memory of some kernels: the process has "
+                     "more than %d.",
+                     ACCESS_KERNELS - 1);
+    }
+    *known->data = data;
+    bounds_mark_changed(&known->data->shared_base);
+    bounds_mark_changed(&known->data->pc);
+}
+
+/* The driver raises the limit by itself for a kernel whose own frame is larger. */
+static void update_stack_size(const struct known_function *known)
+{
+    size_t limit = 0;
+    int frame = 0;
+    driver.cuCtxGetLimit(&limit, CU_LIMIT_STACK_SIZE);
+    driver.cuFuncGetAttribute(&frame, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, known->function);
+    uint32_t bytes = (uint32_t)most(limit, (uint64_t)frame);
+    if (known->data->stack_bytes == bytes || accesses_is_shared(known->data))
+        return;
+    known->data->stack_bytes = bytes;
+    bounds_mark_changed(&known->data->stack_bytes);
+}
+
+static bool within_launch_limit(const struct launch_call *call, const struct kernel *kernel)
+{
+    if (!settings.thorough_launches)
+        return true;
+    uint64_t key = hash_mix((uintptr_t)kernel, call->shared_bytes);
+    for (int i = 0; i < 3; i++)
+        key = hash_mix(key, (uint64_t)call->grid[i] << 32 | call->block[i]);
+    struct shape_count *shape;
+    HASH_FIND(hh, shapes, &key, sizeof key, shape);
+    if (!shape) {
+        shape = journal_calloc(1, sizeof *shape);
+        shape->key = key;
+        HASH_ADD(hh, shapes, key, sizeof key, shape);
+    }
+    if (shape->launches == settings.thorough_launches)
+        journal_note("Some launches were past --thorough-launches, and had only guard pages and "
+                     "canaries.");
+    return shape->launches++ < settings.thorough_launches;
+}
+
+/* Every kernel of a patched module needs this, chosen or not, or in a graph it could be handed
+ * another's data. */
+static void describe(struct known_function *known, struct context *context)
+{
+    instrument_context(context);
+    if (!known->patched.kernel->selected)
+        driver.cuFuncLoad(known->function);
+    else if (!known->data)
+        enrol(known, context->device);
+    uint64_t offset = (uintptr_t)known->data - (uintptr_t)bounds_table;
+    const void *data = known->data ? (void *)(context->table + offset + ACCESS_SEAL) : bounds_table;
+    sanitizer_require(sanitizer.sanitizerSetCallbackData(known->function, data),
+                      "describing a kernel");
+    known->described = true;
+}
+
+/* A kernel that is queued or in an executable graph dies of an illegal instruction if its module is
+ * patched under it. */
+static void set_up(struct known_function *known, struct context *context, bool needs_patches)
+{
+    struct module *module = known->module;
+    if (needs_patches) {
+        module->unwanted = 0;
+        instrument_context(context);
+        if (!known->data && known->patched.kernel->selected)
+            enrol(known, context->device);
+    } else {
+        unpatch_if_unwanted(module, context);
+    }
+    if (needs_patches && !module->patched) {
+        if (module->ran_unpatched)
+            sync_briefly(context);
+        instrument_module(module, context);
+        module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
+        for (struct known_function *each = module->functions; each; each = each->sibling)
+            describe(each, context);
+    }
+    if (module->patched && !known->described)
+        describe(known, context);
+    module->ran_unpatched = !module->patched;
+}
+
+/* If the driver will not say, it may hold one. */
+static bool holds_a_chosen_kernel(const struct module *module)
+{
+    unsigned count = 0;
+    bool found = driver.cuModuleGetFunctionCount(&count, module->handle) != CUDA_SUCCESS;
+    CUfunction *all = journal_calloc(count, sizeof(CUfunction));
+    found = found || driver.cuModuleEnumerateFunctions(all, count, module->handle) != CUDA_SUCCESS;
+    for (unsigned i = 0; i < count && !found; i++) {
+        const char *name;
+        found = driver.cuFuncGetName(&name, all[i]) != CUDA_SUCCESS || kernel_name_selected(name);
+    }
+    free(all);
+    return found;
+}
+
+/* `call` is NULL for a kernel in a graph. The first of those settles whether its module is patched.
+ */
+static bool prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
+                    struct context *context)
+{
+    pthread_mutex_lock(&lock);
+    bool entered = context_enter(context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    struct known_function *known = function_for(function, kernel, context);
+    if (known) {
+        struct module *module = known->module;
+        bool wanted = kernel->selected && (!call || within_launch_limit(call, kernel));
+        bool decides = !call && !module->in_graph;
+        module->in_graph |= decides;
+        set_up(known, context, wanted || (decides && holds_a_chosen_kernel(module)));
+    }
+    bool checked = known && known->data && known->module->patched;
+    if (checked)
+        update_stack_size(known);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    pthread_mutex_unlock(&lock);
+    return checked;
+}
+
+bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+                             struct context *context, bool captured)
+{
+    return prepare(call->function, captured ? NULL : call, kernel, context);
+}
+
+void thorough_prepare_node(CUfunction function)
+{
+    struct context *context = settings.thorough && function ? context_current() : NULL;
+    if (context && context_alive(context))
+        prepare(function, NULL, kernel_get(function), context);
+}

@@ -1,0 +1,103 @@
+/* The Compute Sanitizer API, opened at run time, and what its callbacks tell of modules. */
+#include "record/journal.h"
+
+#include "common/toolkit.h"
+
+#include "checks/thorough.h"
+#include "checks/thorough/sanitizer.h"
+#include "checks/thorough/variables.h"
+#include "heap/bounds.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct sanitizer sanitizer;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct module *modules;
+
+struct module *sanitizer_module(CUmodule handle)
+{
+    struct module *module;
+    pthread_mutex_lock(&lock);
+    HASH_FIND_PTR(modules, &handle, module);
+    if (!module) {
+        module = journal_calloc(1, sizeof *module);
+        module->handle = handle;
+        HASH_ADD_PTR(modules, handle, module);
+    }
+    pthread_mutex_unlock(&lock);
+    return module;
+}
+
+static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
+{
+    static const char line_section[] = ".debug_line";
+    struct module *module = sanitizer_module(loaded->module);
+    if (!loaded->pCubin)
+        return;
+    module->variables = variables_read(loaded->pCubin, loaded->cubinSize);
+    if (memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
+        module->cubin =
+            memcpy(journal_calloc(1, loaded->cubinSize), loaded->pCubin, loaded->cubinSize);
+        module->cubin_size = loaded->cubinSize;
+    }
+}
+
+static void module_unloading(CUmodule handle)
+{
+    struct module *module = sanitizer_module(handle);
+    pthread_mutex_lock(&lock);
+    HASH_DEL(modules, module);
+    module->unloaded = true;
+    pthread_mutex_unlock(&lock);
+    variables_release(module->variables);
+}
+
+static void SANITIZERAPI on_event(__attribute__((unused)) void *unused,
+                                  Sanitizer_CallbackDomain domain, Sanitizer_CallbackId id,
+                                  const void *data)
+{
+    if (domain != SANITIZER_CB_DOMAIN_RESOURCE)
+        return;
+    if (id == SANITIZER_CBID_RESOURCE_MODULE_LOADED)
+        module_loaded(data);
+    else if (id == SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING)
+        module_unloading(((const Sanitizer_ResourceModuleData *)data)->module);
+}
+
+void sanitizer_require(SanitizerResult result, const char *doing)
+{
+    const char *why = "unknown error";
+    if (result == SANITIZER_SUCCESS)
+        return;
+    sanitizer.sanitizerGetResultString(result, &why);
+    journal_die("--thorough failed while %s: %s", doing, why);
+}
+
+const char *thorough_attach(void)
+{
+    static const Sanitizer_CallbackId events[] = {SANITIZER_CBID_RESOURCE_MODULE_LOADED,
+                                                  SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING};
+    void *library = toolkit_open("libsanitizer-public.so");
+    if (!library)
+        return "libsanitizer-public.so was not found. Run pip install 'gpuguard[thorough]', or "
+               "set CUDA_HOME to a toolkit that has a compute-sanitizer folder";
+#define LOOK_UP(name)                                                                              \
+    if (!(sanitizer.name = driver_dlsym(library, #name)))                                          \
+        return "libsanitizer-public.so has no " #name;
+    SANITIZER_FUNCTIONS(LOOK_UP)
+#undef LOOK_UP
+
+    bounds_start();
+
+    Sanitizer_SubscriberHandle subscriber;
+    if (getenv("CUDA_INJECTION64_PATH") || getenv("NV_SANITIZER_INJECTION_PORT_BASE") ||
+        sanitizer.sanitizerSubscribe(&subscriber, on_event, NULL) != SANITIZER_SUCCESS)
+        return "the Compute Sanitizer API is held by another tool, or does not support this driver";
+    for (size_t i = 0; i < LENGTH(events); i++)
+        sanitizer_require(sanitizer.sanitizerEnableCallback(
+                              1, subscriber, SANITIZER_CB_DOMAIN_RESOURCE, events[i]),
+                          "subscribing");
+    return NULL;
+}

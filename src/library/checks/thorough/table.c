@@ -1,0 +1,102 @@
+/* Makes the access table usable by a context's kernels. */
+#include "record/journal.h"
+
+#include "checks/thorough.h"
+#include "checks/thorough/table.h"
+#include "heap/bounds.h"
+
+extern const char embedded_table_copy_fatbin[], embedded_stack_top_fatbin[];
+extern const char embedded_table_copy_ptx[], embedded_stack_top_ptx[]; /* for CUDA 12 */
+
+static void require(CUresult result, const char *doing)
+{
+    if (result != CUDA_SUCCESS)
+        journal_die("--thorough failed while %s: CUDA error %d", doing, result);
+}
+
+static CUfunction load_kernel(const char *image, const char *ptx, const char *name)
+{
+    CUmodule module;
+    CUfunction kernel;
+    if (driver.cuModuleLoadData(&module, image) != CUDA_SUCCESS)
+        require(driver.cuModuleLoadData(&module, ptx), "loading its kernel");
+    require(driver.cuModuleGetFunction(&kernel, module, name), "loading its kernel");
+    return kernel;
+}
+
+/* The table is pinned by one context, and has to be again when that one has gone. */
+static void pin(struct context *context)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct context *pinner;
+    pthread_mutex_lock(&lock);
+    if (!pinner || pinner->ended) {
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        require(
+            driver.cuMemHostRegister_v2(bounds_table, BOUNDS_BYTES,
+                                        CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP),
+            "pinning its table");
+        driver_restore_capture_mode(mode);
+        pinner = context;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* A kernel and not a copy, which could queue behind the copies of a stream that is blocked. */
+static CUresult copy_changes(struct stream *stream, uint64_t table)
+{
+    struct table_copy_launch launch = {.from = (uintptr_t)bounds_table, .to = table};
+    uint64_t version = bounds_version();
+    if (version == stream->table_version || launch.to == launch.from)
+        return CUDA_SUCCESS;
+    for (uint32_t next = 0, count;
+         (count = bounds_changes(stream->table_version, &next, launch.chunks));) {
+        CUresult result = driver.cuLaunchKernel(stream->context->table_copy_kernel, count, 1, 1,
+                                                TABLE_COPY_THREADS, 1, 1, 0, stream->key.cu_stream,
+                                                (void *[]){&launch}, NULL);
+        if (result != CUDA_SUCCESS)
+            return result;
+    }
+    stream->table_version = version;
+    return CUDA_SUCCESS;
+}
+
+static uint64_t allocate_copy(void)
+{
+    CUdeviceptr memory;
+    if (driver.cuMemAlloc_v2(&memory, BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT) == CUDA_SUCCESS)
+        return round_up(memory, ACCESS_TABLE_ALIGNMENT);
+    journal_note("--thorough was slower than it could be: the device had no room for its table.");
+    return (uintptr_t)bounds_table;
+}
+
+void table_attach(struct context *context)
+{
+    pin(context);
+    struct stream *stream = stream_own(context);
+    require(stream ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, "making its stream");
+    context->table_copy_kernel =
+        load_kernel(embedded_table_copy_fatbin, embedded_table_copy_ptx, TABLE_COPY_KERNEL_NAME);
+    CUfunction measure =
+        load_kernel(embedded_stack_top_fatbin, embedded_stack_top_ptx, "gpuguard_stack_top");
+    uint32_t *top = &bounds_table->stack_top;
+    require(driver.cuLaunchKernel(measure, 1, 1, 1, 1, 1, 1, 0, stream->key.cu_stream,
+                                  (void *[]){&top}, NULL),
+            "starting its kernel");
+    uint64_t table = allocate_copy();
+    require(copy_changes(stream, table), "copying its table");
+    require(driver.cuStreamSynchronize(stream->key.cu_stream), "running its kernels");
+    context->table = table;
+}
+
+/* Each stream copies for itself, since another's copy may still be waiting in its stream. If this
+ * fails, so does the program's launch. */
+void thorough_update_table(struct stream *stream)
+{
+    if (!stream->context->table)
+        return;
+    bool entered = context_enter(stream->context);
+    pin(stream->context);
+    copy_changes(stream, stream->context->table);
+    context_leave(entered);
+}

@@ -1,0 +1,28 @@
+/* Turns what the patches of --thorough have seen into incidents. Without it these do nothing. */
+#pragma once
+
+#include "model/kernels.h"
+
+/* A device function that has been patched. Never freed. */
+struct patched_function {
+    struct kernel *kernel;
+    uint64_t pc, size;
+    const void *cubin; /* NULL if it has no line information */
+    size_t cubin_size;
+    bool swaps_words; /* it makes 8- or 16-bit atomics on the word that ends a buffer */
+    struct patched_function *next; /* among those that share a place */
+};
+
+/* Takes the next place in the table's `kernels`. When they run out, functions share the last, which
+ * then has to allow whatever any of them may do. */
+struct access_kernel *accesses_enrol(struct patched_function *function);
+bool accesses_is_shared(const struct access_kernel *place);
+
+/* The program has pinned memory of its own, so the device may rightly use some host addresses. */
+void accesses_note_host_registration(void);
+
+/* Call it once the launches have finished. Hold no lock but the fault lock. */
+void accesses_collect(void);
+
+/* The same after a fault. Returns whether one of the accesses was that fault. */
+bool accesses_explain(const struct record_incident *fault);

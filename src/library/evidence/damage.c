@@ -1,0 +1,185 @@
+/* Turns the canary kernel's damage reports into incidents. */
+#include "evidence/damage.h"
+
+#include "base/platform.h"
+#include "evidence/accesses.h"
+#include "evidence/incident.h"
+#include "heap/canaries.h"
+#include "record/journal.h"
+
+/* Past this many candidates, only those that were given the buffer are listed. */
+enum { SHORT_LIST = 64, LONG_LIST = 256 };
+
+struct inquiry {
+    struct incident incident;
+    const struct allocation *buffer;
+    const struct stream *stream; /* that found the damage, */
+    uint64_t checked_at;         /* after this launch */
+    uint64_t window_at;          /* its previous check came after this one */
+    uint64_t clean_at;           /* and the buffer's after this one */
+    uint64_t base_key, known_key;
+    uint64_t candidates, holders;
+    uint64_t to_skip;
+    bool listing;
+};
+
+static void consider(struct inquiry *inquiry, const struct launch *launch, struct replay *replay,
+                     const struct replay_node *node)
+{
+    const struct launch *work = node ? &node->launch : launch;
+    bool holder = launch_mentions(work, inquiry->buffer);
+    if (!work->kernel || (!holder && launch->id > inquiry->checked_at))
+        return;
+    if (!inquiry->listing) {
+        inquiry->candidates++;
+        inquiry->holders += holder;
+        return;
+    }
+    if (!holder && inquiry->holders && inquiry->candidates > SHORT_LIST)
+        return;
+    if (inquiry->to_skip) {
+        inquiry->to_skip--;
+        inquiry->incident.facts.flags |= INCIDENT_LAUNCHES_MISSING;
+        return;
+    }
+    if (node)
+        incident_add_node(&inquiry->incident, launch, replay, node);
+    else
+        incident_add_launch(&inquiry->incident, launch);
+    if (!holder && inquiry->holders)
+        return;
+
+    /* From now on these are checked at once, so that the next time has one candidate. */
+    work->kernel->suspect = true;
+    if (replay)
+        replay->suspect = true;
+    /* A sum, so that their order does not make a repeat look new. */
+    uint64_t share = hash_mix((uintptr_t)work->kernel, work->stack);
+    if (frame_first_mention(&inquiry->incident.frame, RECORD_LAUNCH, share >> 8))
+        inquiry->incident.key += share;
+    if (incident_was_published(inquiry->base_key + share))
+        inquiry->known_key = inquiry->base_key + share;
+}
+
+static void consider_launches(struct inquiry *inquiry)
+{
+    const struct record_allocation *buffer = &inquiry->buffer->facts;
+    uint64_t last = buffer->state == ALLOCATION_LIVE ? state.clock : buffer->died;
+    uint64_t before = most(least(inquiry->clean_at, inquiry->window_at), buffer->born);
+    uint64_t first = last + 1;
+    while (first - 1 > before && history_get(first - 1))
+        first--;
+    if (first - 1 > before)
+        inquiry->incident.facts.flags |= INCIDENT_LAUNCHES_MISSING;
+
+    for (uint64_t id = first; id <= last; id++) {
+        const struct launch *launch = history_get(id);
+        bool same_stream = launch->fence.stream == inquiry->stream;
+        if (!launch->fence.stream ||
+            (same_stream ? id > inquiry->checked_at : id <= inquiry->clean_at))
+            continue;
+        struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
+        for (uint32_t i = 0; replay && i < replay->node_count; i++)
+            consider(inquiry, launch, replay, &replay->nodes[i]);
+        if (!launch->replay)
+            consider(inquiry, launch, NULL, NULL);
+    }
+}
+
+/* The check ran inside a graph, right after the node that the tag names. */
+static void consider_node(struct inquiry *inquiry, uint64_t tag)
+{
+    struct replay *replay = replay_find((tag & ~REPLAY_TAG) >> REPLAY_INDEX_BITS);
+    uint64_t index = tag % (1 << REPLAY_INDEX_BITS);
+    const struct launch *launch = NULL;
+    for (uint64_t id = state.clock; replay && (launch = history_get(id)); id--) {
+        if (launch->replay == replay->serial && launch->round && launch->fence.stream)
+            break;
+    }
+    if (launch)
+        consider(inquiry, launch, replay, &replay->nodes[index]);
+}
+
+static void gather(struct inquiry *inquiry, uint64_t tag)
+{
+    for (int pass = 0; pass < 2; pass++) {
+        if (tag & REPLAY_TAG)
+            consider_node(inquiry, tag);
+        else
+            consider_launches(inquiry);
+        uint64_t listed = inquiry->holders && inquiry->candidates > SHORT_LIST
+                              ? inquiry->holders
+                              : inquiry->candidates;
+        inquiry->to_skip = listed - least(listed, LONG_LIST);
+        inquiry->listing = true;
+    }
+}
+
+static void report(const struct context *context, const struct canary_damage *damage)
+{
+    state_lock();
+    struct inquiry inquiry = {.buffer = (const struct allocation *)damage->owner,
+                              .checked_at = state.clock};
+    uint64_t seen = inquiry.buffer->overrun_seen;
+    if (inquiry.buffer->muted || (seen && (uint32_t)seen > damage->since)) {
+        state_unlock();
+        return;
+    }
+    if (!(damage->tag & REPLAY_TAG)) {
+        union canaries_tag tag = {damage->tag};
+        inquiry.stream = context->streams[tag.stream];
+        inquiry.checked_at = tag.clock;
+        inquiry.window_at = inquiry.checked_at - tag.reach;
+        inquiry.clean_at = state.clock - (uint32_t)((uint32_t)state.clock - damage->since);
+    }
+    const struct record_allocation *buffer = &inquiry.buffer->facts;
+    incident_begin(&inquiry.incident,
+                   (struct record_incident){
+                       .type = INCIDENT_CANARY,
+                       .flags = INCIDENT_HAS_ADDRESS,
+                       .access = ACCESS_WRITE,
+                       .address = buffer->address + (uint64_t)damage->first,
+                       .length = (uint64_t)(damage->last - damage->first + 1),
+                       .allocation = buffer->id,
+                       .device = context->device->ordinal,
+                   },
+                   NULL, NULL);
+    inquiry.incident.key =
+        hash_mix(inquiry.incident.key, 2 * (uint64_t)buffer->stack + (damage->first < 0));
+    incident_add_allocation(&inquiry.incident, inquiry.buffer);
+    inquiry.base_key = inquiry.incident.key;
+    gather(&inquiry, damage->tag);
+    /* One of the candidates has been caught at this before, so it counts as a repeat of that. */
+    if (inquiry.known_key)
+        inquiry.incident.key = inquiry.known_key;
+    state_unlock();
+    incident_publish(&inquiry.incident);
+}
+
+/* How far the next entry is past the one that we expect; negative while it has not been written. */
+static int32_t lead(const struct context *context, uint32_t read)
+{
+    const uint32_t *serial = &context->mailbox->damages[read % CANARY_DAMAGES].serial;
+    return (int32_t)(__atomic_load_n(serial, __ATOMIC_ACQUIRE) - (read + 1));
+}
+
+void damage_collect(struct context *context)
+{
+    /* Held until the report is out, so that a second caller does not run ahead of it. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (lead(context, context->damages_read) < 0)
+        return;
+    accesses_collect();
+    pthread_mutex_lock(&lock);
+    for (int32_t ahead; (ahead = lead(context, context->damages_read)) >= 0;) {
+        struct canary_damage damage =
+            context->mailbox->damages[context->damages_read % CANARY_DAMAGES];
+        if (ahead > 0)
+            journal_note("Some damaged canaries were not counted: more than %d came at once.",
+                         CANARY_DAMAGES);
+        if (damage.owner)
+            report(context, &damage);
+        context->damages_read += (uint32_t)ahead + 1;
+    }
+    pthread_mutex_unlock(&lock);
+}

@@ -1,0 +1,7 @@
+/* Turns the canary kernel's damage reports into incidents. */
+#pragma once
+
+#include "model/context.h"
+
+/* One read of memory if there is nothing new. Hold no lock. */
+void damage_collect(struct context *context);

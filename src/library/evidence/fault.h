@@ -1,0 +1,29 @@
+/* Notices that a context has died, and reports it once. Hold no lock. */
+#pragma once
+
+#include "model/stream.h"
+
+/* Takes what the driver answered to a call and returns what the program should get: the fault's own
+ * error, even while a core dump makes the driver claim success. */
+CUresult fault_filter(CUresult result);
+
+/* The same after a wait for `fence`, if there is one. It is confirmed if nothing went wrong. */
+CUresult fault_filter_wait(CUresult result, struct fence fence);
+
+/* Whether the current context's fault has been reported. */
+bool fault_has_struck(void);
+
+/* Confirms every stream's progress, and looks for a fault that the program has not met yet. */
+void fault_patrol(void);
+
+/* The driver has stopped for good without a word. Reports that, and ends the process. */
+_Noreturn void fault_report_hang(void);
+
+/* For the summary, and for the hint that a null pointer came from here. */
+void fault_remember_failed_allocation(uint64_t size, uint32_t stack);
+
+/* Remembers the context's stack size, which cannot be asked once it has died. */
+void fault_remember_limits(void);
+
+/* The stack bytes per thread that were remembered last; 0 if none. */
+uint64_t fault_stack_limit(void);

@@ -1,0 +1,362 @@
+/* Puts the evidence for one error into a record frame, and has it reported. */
+#include "evidence/incident.h"
+
+#include "base/platform.h"
+#include "record/journal.h"
+#include "record/reporter.h"
+#include "stacks/stacks.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <uthash.h>
+
+enum { ALWAYS_WRITTEN = 16 };
+
+struct published {
+    uint64_t key;
+    uint32_t number;
+    UT_hash_handle hh;
+};
+
+static pthread_mutex_t publish_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct published *published;
+static _Atomic uint64_t seen, unsuppressed;
+static uint32_t announced; /* the number of the open preliminary incident, or 0 */
+static _Atomic bool announced_counts;
+
+static void mention_stack(struct incident *incident, uint32_t stack)
+{
+    if (incident->stack_count % 64 == 0) {
+        uint32_t *grown = reallocarray(incident->stacks, incident->stack_count + 64, sizeof stack);
+        if (!grown)
+            journal_die("out of host memory");
+        incident->stacks = grown;
+    }
+    incident->stacks[incident->stack_count++] = stack;
+}
+
+void incident_begin(struct incident *incident, struct record_incident facts, const char *api,
+                    const char *evidence_file)
+{
+    const char *test = getenv("PYTEST_CURRENT_TEST");
+    facts.time_ns = clock_read(CLOCK_REALTIME);
+    facts.count = most(facts.count, 1);
+    facts.page_bits = (uint8_t)__builtin_ctzl(processor_page_size());
+    facts.address_bits = (uint8_t)processor_address_bits();
+    *incident = (struct incident){.facts = facts};
+    incident->key = hash_mix(record_checksum(test, test ? strlen(test) : 0), facts.type);
+    frame_add(&incident->frame, RECORD_INCIDENT, &facts, sizeof facts);
+    frame_add_text(&incident->frame, api);
+    frame_add_text(&incident->frame, test);
+    frame_add_text(&incident->frame, evidence_file);
+}
+
+/* The rest of the frame's limit is for stacks. */
+static bool has_room(const struct incident *incident)
+{
+    return incident->frame.size < RECORD_FRAME_LIMIT / 4;
+}
+
+void incident_add_allocation(struct incident *incident, const struct allocation *allocation)
+{
+    if (!allocation ||
+        !frame_first_mention(&incident->frame, RECORD_ALLOCATION, allocation->facts.id))
+        return;
+    frame_add(&incident->frame, RECORD_ALLOCATION, &allocation->facts, sizeof allocation->facts);
+    frame_add_text(&incident->frame, allocation->name);
+    mention_stack(incident, allocation->facts.stack);
+    mention_stack(incident, allocation->facts.free_stack);
+}
+
+static void add(struct incident *incident, const struct launch *launch, const struct launch *work,
+                struct record_launch facts)
+{
+    if (incident->launch_count == RECORD_LAUNCH_LIMIT || !has_room(incident)) {
+        incident->facts.flags |= INCIDENT_LAUNCHES_MISSING;
+        return;
+    }
+    incident->launch_count++;
+    const struct kernel *kernel = work->kernel;
+    facts.id = launch->id;
+    facts.stream = launch->stream_id;
+    facts.device = launch->fence.stream->context->device->ordinal;
+    facts.stack = launch->stack;
+    facts.shared_bytes = work->shared_bytes;
+    memcpy(facts.grid, work->grid, sizeof facts.grid);
+    memcpy(facts.block, work->block, sizeof facts.block);
+    snprintf(facts.api, sizeof facts.api, "%s", launch->api);
+    frame_add(&incident->frame, RECORD_LAUNCH, &facts, sizeof facts);
+    frame_add_text(&incident->frame, kernel->name);
+    mention_stack(incident, facts.stack);
+    mention_stack(incident, facts.capture_stack);
+
+    struct record_parameters parameters = {0};
+    for (; parameters.count < kernel->parameter_count; parameters.count++) {
+        struct record_parameter place = kernel->parameters[parameters.count];
+        if ((uint32_t)place.offset + place.size > work->argument_bytes)
+            break;
+    }
+    frame_add(&incident->frame, RECORD_PARAMETERS, &parameters, sizeof parameters);
+    frame_add_tail(&incident->frame, kernel->parameters,
+                   parameters.count * sizeof *kernel->parameters);
+    frame_add_tail(&incident->frame, work->arguments, work->argument_bytes);
+    for (uint32_t i = 0; i < work->buffer_count; i++) {
+        const struct allocation *buffer = work->buffers[i];
+        if (buffer->facts.born < launch->id)
+            incident_add_allocation(incident, buffer);
+    }
+}
+
+void incident_add_launch(struct incident *incident, const struct launch *launch)
+{
+    add(incident, launch, launch, (struct record_launch){0});
+}
+
+void incident_add_node(struct incident *incident, const struct launch *launch,
+                       const struct replay *replay, const struct replay_node *node)
+{
+    if (node->launch.kernel)
+        add(incident, launch, &node->launch,
+            (struct record_launch){.capture_stack = node->launch.stack,
+                                   .node = node->number,
+                                   .node_count = replay->kernel_count});
+}
+
+/* The last resort, when there is no record or no program to read it. Names are mangled or short,
+ * and anything unprintable in them is left out. */
+static void print_raw(const struct incident *incident)
+{
+    static const char *const types[] = {
+        "", "GPU fault", "write beside a buffer", "bad copy", "bad free", "leak", "bad access"};
+    const struct record_incident *facts = &incident->facts;
+    journal_say("gpuguard: %s at address %#" PRIx64 " (no full report: %s)", types[facts->type],
+                facts->address,
+                journal_header->lost_frames
+                    ? "records cannot be written"
+                    : "the gpuguard program beside the library did not run");
+    struct record_item item;
+    for (size_t at = 0; at < incident->frame.size; at += item.fixed_size + item.tail_size) {
+        memcpy(&item, incident->frame.bytes + at, sizeof item);
+        at += sizeof item;
+        const char *fixed = incident->frame.bytes + at, *name = fixed + item.fixed_size;
+        if (item.type == RECORD_LAUNCH) {
+            int length = 0;
+            while (name[length] >= ' ' && name[length] <= '~')
+                length++;
+            journal_say("  candidate kernel %.*s", length, name);
+        } else if (item.type == RECORD_ALLOCATION) {
+            struct record_allocation buffer;
+            memcpy(&buffer, fixed, sizeof buffer);
+            journal_say("  %s buffer of %" PRIu64 " bytes at %#" PRIx64,
+                        buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
+                        buffer.address);
+        }
+    }
+}
+
+static void write_repeat(const struct incident *incident, uint32_t number)
+{
+    struct frame frame = {0};
+    struct record_repeat repeat = {.number = number, .count = incident->facts.count};
+    frame_add(&frame, RECORD_REPEAT, &repeat, sizeof repeat);
+    journal_append(frame.bytes, frame.size);
+    frame_release(&frame);
+}
+
+/* The output files hold every finding, so writing them for each would take quadratic time. Past the
+ * first few, they are written when the findings have grown by a quarter, and whenever the program
+ * gets an error that it may well abort on. */
+static bool updates_outputs(const struct record_incident *facts)
+{
+    static uint32_t written_at;
+    bool due = facts->number <= ALWAYS_WRITTEN || facts->number > written_at + written_at / 4 ||
+               facts->type == INCIDENT_FAULT || facts->error;
+    if (due)
+        written_at = facts->number;
+    return due;
+}
+
+/* Returns whether the finding counts, as far as this process can tell. */
+static bool write_new(struct incident *incident)
+{
+    static uint32_t numbers;
+    bool preliminary = incident->facts.flags & INCIDENT_PRELIMINARY;
+    bool replaces = announced && incident->facts.type == INCIDENT_FAULT;
+    incident->facts.number = replaces ? announced : ++numbers;
+    memcpy(incident->frame.bytes + sizeof(struct record_item), &incident->facts,
+           sizeof incident->facts);
+    mention_stack(incident, incident->facts.stack);
+    mention_stack(incident, incident->facts.failed_stack);
+    for (size_t i = 0; i < incident->stack_count && incident->frame.size < RECORD_FRAME_LIMIT - MIB;
+         i++)
+        stacks_write(&incident->frame, incident->stacks[i]);
+
+    int64_t offset = (int64_t)journal_append(incident->frame.bytes, incident->frame.size);
+    int answer = offset ? 1 : -1;
+    if (offset && !journal_has_runner())
+        answer = reporter_ask(updates_outputs(&incident->facts) ? "finding" : "print",
+                              journal_path(), offset);
+    else if (offset && settings.halt_on_error && !preliminary)
+        answer = reporter_ask("verdict", journal_path(), offset) != 0;
+    if (answer < 0)
+        print_raw(incident);
+    journal_wake();
+
+    if (offset && !preliminary) {
+        struct published *entry = journal_calloc(1, sizeof *entry);
+        entry->key = incident->key;
+        entry->number = incident->facts.number;
+        HASH_ADD(hh, published, key, sizeof entry->key, entry);
+    }
+    return answer != 0;
+}
+
+static void release(struct incident *incident)
+{
+    frame_release(&incident->frame);
+    free(incident->stacks);
+}
+
+void incident_announce(struct incident *incident)
+{
+    pthread_mutex_lock(&publish_lock);
+    announced_counts = true; /* until the suppressions have been asked */
+    announced_counts = write_new(incident);
+    announced = incident->facts.number;
+    pthread_mutex_unlock(&publish_lock);
+    release(incident);
+}
+
+void incident_withdraw(void)
+{
+    pthread_mutex_lock(&publish_lock);
+    if (announced) {
+        struct frame frame = {0};
+        frame_add(&frame, RECORD_NOTE, NULL, 0);
+        frame_add_text(&frame, "The driver showed signs of a fault, but the GPU carried on. It was "
+                               "a false alarm, and is not counted.");
+        frame_add(&frame, RECORD_WITHDRAWAL, &(struct record_withdrawal){announced},
+                  sizeof(struct record_withdrawal));
+        int64_t offset = (int64_t)journal_append(frame.bytes, frame.size);
+        frame_release(&frame);
+        /* The output files hold the finding so far. */
+        if (offset && !journal_has_runner())
+            reporter_ask("finding", journal_path(), offset);
+    }
+    announced = 0;
+    announced_counts = false;
+    pthread_mutex_unlock(&publish_lock);
+}
+
+void incident_publish(struct incident *incident)
+{
+    pthread_mutex_lock(&publish_lock);
+    seen++;
+    struct published *earlier;
+    HASH_FIND(hh, published, &incident->key, sizeof incident->key, earlier);
+    bool counts = false;
+    if (earlier)
+        write_repeat(incident, earlier->number);
+    else
+        counts = write_new(incident);
+    unsuppressed += counts;
+    if (incident->facts.type == INCIDENT_FAULT) {
+        announced = 0;
+        announced_counts = false;
+    }
+    if (counts && settings.halt_on_error && incident->facts.type != INCIDENT_LEAK)
+        incidents_halt();
+    pthread_mutex_unlock(&publish_lock);
+    release(incident);
+}
+
+bool incident_was_published(uint64_t key)
+{
+    struct published *earlier;
+    pthread_mutex_lock(&publish_lock);
+    HASH_FIND(hh, published, &key, sizeof key, earlier);
+    pthread_mutex_unlock(&publish_lock);
+    return earlier != NULL;
+}
+
+uint64_t incidents_seen(void)
+{
+    return seen;
+}
+
+uint64_t incidents_unsuppressed(void)
+{
+    return unsuppressed + announced_counts;
+}
+
+void incidents_flush_output(void)
+{
+    if (!journal_has_runner() && ftrylockfile(stdout) == 0) {
+        fflush_unlocked(stdout);
+        funlockfile(stdout);
+    }
+}
+
+int incidents_conclude(int status)
+{
+    static atomic_flag concluded = ATOMIC_FLAG_INIT;
+    if (journal_has_runner())
+        return status;
+    bool failed = incidents_unsuppressed() && settings.error_exitcode;
+    /* A second thread that ends the process may be the one whose status counts. */
+    if (atomic_flag_test_and_set(&concluded))
+        return failed ? settings.error_exitcode : status;
+    int answer = reporter_ask("exit", journal_path(), status & 0xff);
+    if (answer >= 0)
+        return answer;
+
+    const struct record_header *header = journal_header;
+    journal_say("gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
+                " allocations; watched %" PRIu64 " launches. No report files were written.",
+                incidents_unsuppressed(), header->guarded,
+                header->guarded + header->canary_only + header->unguarded, header->launches);
+    if (failed)
+        return settings.error_exitcode;
+    bool asked_for_more =
+        settings.json || settings.sarif || settings.junit || settings.min_guarded > 0;
+    return header->lost_frames || asked_for_more ? EXIT_GPUGUARD_FAILED : status;
+}
+
+void incidents_halt(void)
+{
+    incidents_flush_output();
+    journal_exit(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
+}
+
+static void conclude_after_crash(int signal_number)
+{
+    journal_exit(incidents_conclude(128 + signal_number));
+}
+
+void incidents_survive_crash(void)
+{
+    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE};
+    struct sigaction action = {.sa_handler = conclude_after_crash, .sa_flags = (int)SA_RESETHAND},
+                     current;
+    for (size_t i = 0; i < LENGTH(crashes) && !journal_has_runner(); i++) {
+        if (sigaction(crashes[i], NULL, &current) == 0 && current.sa_handler == SIG_DFL)
+            sigaction(crashes[i], &action, NULL);
+    }
+}
+
+/* The kernel copies the byte, so a bad address is an error and not a signal. */
+bool incident_address_is_host(uint64_t address)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return false;
+    bool readable = syscall(SYS_write, ends[1], address, 1) == 1;
+    close(ends[0]);
+    close(ends[1]);
+    return readable;
+}

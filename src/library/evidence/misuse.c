@@ -1,0 +1,206 @@
+/* Errors that the host can see by itself: bad copies, memsets and frees, and leaks. */
+#include "evidence/misuse.h"
+
+#include "base/platform.h"
+#include "evidence/incident.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+#include <utlist.h>
+
+#define NULL_PAGE (4 * KIB)
+
+struct span span_of_box(uint64_t address, struct box box, enum incident_access access,
+                        bool on_device)
+{
+    struct span span = {address, 0, access, on_device};
+    if (!box.width || !box.height || !box.depth)
+        return span;
+    uint64_t rows, before_last_row;
+    if (__builtin_mul_overflow(box.depth - 1, box.layer_rows ? box.layer_rows : box.height,
+                               &rows) ||
+        __builtin_add_overflow(rows, box.height - 1, &rows) ||
+        __builtin_mul_overflow(rows, box.pitch ? box.pitch : box.width, &before_last_row) ||
+        __builtin_add_overflow(before_last_row, box.width, &span.length))
+        span.length = UINT64_MAX;
+    return span;
+}
+
+struct span span_of_side(CUmemorytype type, const void *host, CUdeviceptr device,
+                         const uint64_t corner[3], struct box box, enum incident_access access)
+{
+    if (type == CU_MEMORYTYPE_ARRAY)
+        return (struct span){0};
+    uint64_t base = type == CU_MEMORYTYPE_HOST ? (uintptr_t)host : device;
+    uint64_t offset = (corner[2] * box.layer_rows + corner[1]) * box.pitch + corner[0];
+    return span_of_box(base + offset, box, access, type == CU_MEMORYTYPE_DEVICE);
+}
+
+/* Needs the state lock, and lets go of it. */
+static void report(struct record_incident facts, const char *api,
+                   const struct allocation *allocation)
+{
+    facts.flags |= INCIDENT_HAS_ADDRESS;
+    facts.error = CUDA_ERROR_INVALID_VALUE;
+    facts.allocation = allocation ? allocation->facts.id : 0;
+    CUdevice device = 0;
+    driver.cuCtxGetDevice(&device);
+    facts.device = device;
+    if (!allocation && incident_address_is_host(facts.address))
+        facts.flags |= INCIDENT_HOST_ADDRESS;
+
+    struct incident incident;
+    incident_begin(&incident, facts, api, NULL);
+    incident_add_allocation(&incident, allocation);
+    incident.key = hash_mix(hash_mix(incident.key, facts.stack), facts.flags << 2 | facts.access);
+    if (allocation)
+        incident.key = hash_mix(incident.key, (uint64_t)allocation->facts.stack << 32 |
+                                                  allocation->facts.free_stack);
+    state_unlock();
+    incident_publish(&incident);
+}
+
+static void report_span(const char *api, struct span span)
+{
+    struct record_incident facts = {.type = INCIDENT_COPY,
+                                    .access = span.access,
+                                    .address = span.address,
+                                    .length = span.length,
+                                    .stack = stacks_capture(STACK_CALL)};
+    state_lock();
+    const struct allocation *allocation = shadow_find_innermost(span.address);
+    report(facts, api, allocation ? allocation : shadow_recall(span.address));
+}
+
+/* The program's own mappings lie side by side, and one copy may cross several. */
+static bool fits(const struct allocation *allocation, struct span span)
+{
+    const struct record_allocation *buffer = &allocation->facts;
+    return buffer->kind == ALLOCATION_MAPPING ||
+           (allocation_live(allocation) && allocation_holds(allocation, span.address) &&
+            span.length <= buffer->address + buffer->size - span.address);
+}
+
+bool misuse_span_is_bad(const char *api, struct span span)
+{
+    if (span.length == 0)
+        return false;
+    state_lock();
+    const struct allocation *allocation = shadow_find_innermost(span.address);
+    bool bad = allocation ? !fits(allocation, span) : span.address < NULL_PAGE;
+    state_unlock();
+    if (bad)
+        report_span(api, span);
+    return bad;
+}
+
+bool misuse_span_was_unknown(const char *api, struct span span)
+{
+    CUmemorytype type;
+    bool unknown = span.length && span.on_device &&
+                   driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                                                span.address) == CUDA_ERROR_INVALID_VALUE;
+    if (unknown)
+        report_span(api, span);
+    return unknown;
+}
+
+void misuse_report_free(const char *api, uint64_t address, bool wrong_call, uint32_t stack)
+{
+    struct record_incident facts = {.type = INCIDENT_FREE,
+                                    .flags = wrong_call ? INCIDENT_WRONG_FREE_CALL : 0,
+                                    .address = address,
+                                    .stack = stack};
+    state_lock();
+    const struct allocation *allocation = shadow_find(address);
+    struct allocation freed;
+    if (allocation && allocation->given_up && allocation_live(allocation)) {
+        /* The first free is still waiting for the device. */
+        freed = *allocation;
+        freed.facts.state = ALLOCATION_FREED;
+        freed.facts.free_stack = allocation->given_up_at;
+        allocation = &freed;
+    }
+    report(facts, api, allocation ? allocation : shadow_recall(address));
+}
+
+struct leak {
+    uint32_t stack;
+    uint64_t count, bytes;
+    struct allocation *first;
+    UT_hash_handle hh;
+};
+
+static bool leaked(const struct allocation *allocation, const struct context *context)
+{
+    return (!context || allocation->context == context) && !allocation->given_up &&
+           !allocation->graph_owners && allocation->facts.kind <= ALLOCATION_MANAGED;
+}
+
+static void count_leak(struct leak **leaks, struct allocation *allocation)
+{
+    struct leak *leak;
+    HASH_FIND(hh, *leaks, &allocation->facts.stack, sizeof leak->stack, leak);
+    if (!leak) {
+        leak = journal_calloc(1, sizeof *leak);
+        leak->stack = allocation->facts.stack;
+        leak->first = allocation;
+        HASH_ADD(hh, *leaks, stack, sizeof leak->stack, leak);
+    }
+    leak->count++;
+    leak->bytes += allocation->facts.size;
+}
+
+static void report_leak(const struct leak *leak)
+{
+    struct incident incident;
+    state_lock();
+    incident_begin(&incident,
+                   (struct record_incident){.type = INCIDENT_LEAK,
+                                            .address = leak->first->facts.address,
+                                            .length = leak->bytes,
+                                            .allocation = leak->first->facts.id,
+                                            .count = leak->count,
+                                            .device = leak->first->device->ordinal},
+                   NULL, NULL);
+    incident_add_allocation(&incident, leak->first);
+    state_unlock();
+    incident.key = hash_mix(incident.key, leak->stack);
+    incident_publish(&incident);
+}
+
+void misuse_report_leaks(const struct context *context)
+{
+    if (!settings.leak_check)
+        return;
+    struct leak *leaks = NULL;
+    uint64_t devices = 0;
+    state_lock();
+    for (const struct context *each = contexts; each; each = each->next) {
+        /* After a fault the program cannot free anything. */
+        if (each->error && !each->ended)
+            devices = UINT64_MAX;
+    }
+    for (const struct context *each = contexts; each; each = each->next) {
+        struct allocation *allocation;
+        if (devices >> each->device->ordinal & 1)
+            continue;
+        devices |= UINT64_C(1) << each->device->ordinal;
+        DL_FOREACH (each->device->live, allocation) {
+            if (leaked(allocation, context))
+                count_leak(&leaks, allocation);
+        }
+    }
+    state_unlock();
+
+    struct leak *leak = leaks;
+    HASH_CLEAR(hh, leaks);
+    while (leak) {
+        struct leak *next = leak->hh.next;
+        report_leak(leak);
+        free(leak);
+        leak = next;
+    }
+}

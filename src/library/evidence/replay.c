@@ -1,0 +1,98 @@
+/* An executable graph as evidence: its nodes, their order and their arguments. */
+#include "evidence/replay.h"
+
+#include "record/journal.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <utlist.h>
+
+enum { RETIRED_LIMIT = 16 };
+
+static struct replay *current, *retired;
+static size_t retired_count;
+
+void replay_register(struct replay *replay)
+{
+    static uint64_t serials;
+    replay->serial = ++serials;
+    DL_APPEND(current, replay);
+}
+
+struct replay *replay_find(uint64_t serial)
+{
+    struct replay *replay;
+    DL_SEARCH_SCALAR(current, replay, serial, serial);
+    if (!replay)
+        DL_SEARCH_SCALAR(retired, replay, serial, serial);
+    return replay;
+}
+
+static void drop_buffers(const struct launch *launch)
+{
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        shadow_drop(launch->buffers[i]);
+}
+
+void replay_set_launch(struct replay_node *node, const struct launch *description)
+{
+    struct launch *launch = &node->launch, before = *launch;
+    *launch = *description;
+    launch->arguments = journal_calloc(launch->argument_bytes, 1);
+    launch->buffers = journal_calloc(launch->buffer_count, sizeof *launch->buffers);
+    if (launch->argument_bytes)
+        memcpy(launch->arguments, description->arguments, launch->argument_bytes);
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        struct allocation *allocation = description->buffers[i];
+        while (allocation->earlier && allocation->facts.id > node->newest_id)
+            allocation = allocation->earlier;
+        shadow_hold(launch->buffers[i] = allocation);
+    }
+    drop_buffers(&before);
+    free(before.arguments);
+    free(before.buffers);
+}
+
+void replay_retire(struct replay *replay)
+{
+    for (uint32_t i = 0; i < replay->node_count; i++)
+        drop_buffers(&replay->nodes[i].launch);
+    DL_DELETE(current, replay);
+    DL_APPEND(retired, replay);
+    if (++retired_count <= RETIRED_LIMIT)
+        return;
+
+    struct replay *oldest = retired;
+    DL_DELETE(retired, oldest);
+    retired_count--;
+    for (uint32_t i = 0; i < oldest->node_count; i++) {
+        free(oldest->nodes[i].launch.arguments);
+        free(oldest->nodes[i].launch.buffers);
+        free(oldest->nodes[i].after);
+    }
+    free(oldest->nodes);
+    free(oldest);
+}
+
+bool *replay_running_nodes(const struct replay *replay, const struct launch *launch,
+                           const uint32_t *counters)
+{
+    bool *running = journal_calloc(replay->node_count, sizeof *running);
+    bool *done = journal_calloc(replay->node_count, sizeof *done);
+    for (uint32_t i = 0; i < replay->node_count; i++) {
+        const struct replay_node *node = &replay->nodes[i];
+        bool ready = node->outer == REPLAY_TOP || running[node->outer];
+        for (uint32_t k = 0; k < node->after_count; k++)
+            ready &= done[node->after[k]];
+        if (!launch->round || !counters) {
+            running[i] = true;
+            continue;
+        }
+        uint32_t count =
+            __atomic_load_n(&counters[(launch->counters + i) % CANARY_COUNTERS], __ATOMIC_RELAXED);
+        done[i] = replay_node_is_checked(node) ? count >= launch->round : ready;
+        running[i] = ready && !done[i];
+    }
+    free(done);
+    return running;
+}

@@ -1,0 +1,53 @@
+/* An executable graph as evidence: its nodes, their order and their arguments. Needs the state
+ * lock. */
+#pragma once
+
+#include "evidence/history.h"
+#include "evidence/misuse.h"
+
+#define REPLAY_TOP UINT32_MAX
+
+/* Nodes are in dependency order. Those of a child graph follow the node that embeds it. */
+struct replay_node {
+    struct launch launch; /* it owns its arguments and holds its buffers; no kernel if not one */
+    struct span spans[2]; /* what a copy or a memset touches */
+    CUgraphNodeType type;
+    uint32_t outer;  /* the index of the node whose child graph it is in, or REPLAY_TOP */
+    uint32_t rank;   /* where the driver lists it among its graph's nodes */
+    uint32_t number; /* from 1 among the kernel nodes */
+    uint32_t *after; /* the nodes of its graph that it depends on */
+    uint32_t after_count;
+    uint64_t newest_id; /* of the allocations when it was captured */
+};
+
+struct replay {
+    uint64_t serial;
+    struct replay_node *nodes;
+    uint32_t node_count, kernel_count;
+    bool may_block;
+    bool suspect;
+    struct replay *prev, *next;
+};
+
+/* A check between two nodes has this in its tag, with the replay's serial and the node's index. */
+#define REPLAY_TAG (UINT64_C(1) << 63)
+enum { REPLAY_INDEX_BITS = 24 };
+
+static inline bool replay_node_is_checked(const struct replay_node *node)
+{
+    return node->type == CU_GRAPH_NODE_TYPE_KERNEL || node->type == CU_GRAPH_NODE_TYPE_GRAPH;
+}
+
+/* Gives a finished replay its serial number. */
+void replay_register(struct replay *replay);
+struct replay *replay_find(uint64_t serial);
+
+/* Gives the node its own copy of a description, and lets go of the one before. */
+void replay_set_launch(struct replay_node *node, const struct launch *description);
+
+/* It stays findable for a while, since it may still be running. */
+void replay_retire(struct replay *replay);
+
+/* Returns a flag for each node, to free: whether it can have been running when `launch` stopped. */
+bool *replay_running_nodes(const struct replay *replay, const struct launch *launch,
+                           const uint32_t *counters);

@@ -1,0 +1,146 @@
+/* Works out which launches can have been running when a context died. */
+#include "evidence/suspects.h"
+
+#include "base/platform.h"
+#include "evidence/dump.h"
+#include "evidence/queue.h"
+#include "record/journal.h"
+
+#include <stdlib.h>
+
+/* The device stands still for 70 ms or more before its dump appears. A look at the markers that
+ * recent saw where it stopped. An older one only shows how far it had certainly come. */
+#define STANDSTILL (45 * MILLISECONDS)
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken after the state lock */
+static uint64_t confirmed_at, dump_seen_at;
+static bool confirmed_after_fault; /* the queue had the fault already, so that look was exact too */
+
+static void confirm(struct context *context)
+{
+    static uint64_t markers[CANARY_STREAMS];
+    static uint32_t counters[CANARY_COUNTERS];
+    bool after_fault = queue_has_fault();
+    uint32_t streams = context->stream_count;
+    uint64_t used = least(context->counters_taken, CANARY_COUNTERS);
+    for (uint32_t i = 0; i < streams; i++)
+        markers[i] = stream_marker(context->streams[i]);
+    for (uint64_t i = 0; i < used; i++)
+        counters[i] = __atomic_load_n(&context->mailbox->counters[i], __ATOMIC_RELAXED);
+
+    uint64_t now = clock_now();
+    if (dump_exists()) {
+        dump_seen_at = dump_seen_at > confirmed_at ? dump_seen_at : now;
+        return;
+    }
+    confirmed_at = now;
+    confirmed_after_fault = after_fault;
+    for (uint32_t i = 0; i < streams; i++)
+        stream_confirm(context->streams[i], markers[i]);
+    if (used && !context->counters_seen)
+        context->counters_seen = journal_calloc(CANARY_COUNTERS, sizeof *counters);
+    for (uint64_t i = 0; i < used; i++)
+        context->counters_seen[i] = counters[i];
+}
+
+void suspects_confirm_progress(void)
+{
+    pthread_mutex_lock(&lock);
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && dump_state() == DUMP_ARMED)
+            confirm(context);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+struct search {
+    bool dumped;
+    bool exact;
+    bool any_context; /* the driver has not said yet which one died */
+};
+
+static bool unfinished(const struct launch *launch, struct search search)
+{
+    const struct stream *stream = launch->fence.stream;
+    if (!stream || !(search.any_context ? context_alive(stream->context) : stream->context->dying))
+        return false;
+    return launch->fence.marker >
+           most(stream->confirmed, search.dumped ? 0 : stream_marker(stream));
+}
+
+/* With no dump, the last marker written may have slipped past its own launch's fault. */
+static bool barely_finished(const struct launch *launch, struct search search)
+{
+    const struct stream *stream = launch->fence.stream;
+    return stream && stream->context->dying && !search.dumped && !launch->checked_at_once &&
+           launch->fence.marker == stream_marker(stream) &&
+           launch->fence.marker > stream->confirmed;
+}
+
+static void add(struct incident *incident, const struct launch *launch, struct search search)
+{
+    const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
+    if (!launch->replay)
+        incident_add_launch(incident, launch);
+    if (!replay)
+        return;
+    const struct context *context = launch->fence.stream->context;
+    const uint32_t *counters = search.dumped ? context->counters_seen : context->mailbox->counters;
+    bool *running = replay_running_nodes(replay, launch, search.exact ? counters : NULL);
+    for (uint32_t i = 0; i < replay->node_count; i++) {
+        if (running[i])
+            incident_add_node(incident, launch, replay, &replay->nodes[i]);
+    }
+    free(running);
+}
+
+static void add_launches(struct incident *incident, struct search search)
+{
+    uint64_t first = state.clock + 1;
+    while (history_get(first - 1))
+        first--;
+    /* Where the markers are exact, a stream stopped before the first one that it did not reach. */
+    for (const struct context *context = contexts; context; context = context->next) {
+        for (uint32_t i = 0; i < context->stream_count; i++)
+            context->streams[i]->stopped_before = 0;
+    }
+    for (uint64_t id = first; id <= state.clock; id++) {
+        const struct launch *launch = history_get(id);
+        if (barely_finished(launch, search))
+            add(incident, launch, search);
+        if (!unfinished(launch, search))
+            continue;
+        struct stream *stream = launch->fence.stream;
+        if (!stream->stopped_before)
+            stream->stopped_before = launch->fence.marker;
+        if (id == first && first > 1)
+            incident->facts.flags |= INCIDENT_LAUNCHES_MISSING;
+        if (!search.exact || launch->fence.marker == stream->stopped_before)
+            add(incident, launch, search);
+    }
+}
+
+static void add_neighbours(struct incident *incident)
+{
+    uint64_t page = incident->facts.address;
+    const struct allocation *owner = shadow_find(page);
+    incident_add_allocation(incident, owner ? owner : shadow_recall(page));
+    incident_add_allocation(incident, shadow_find(page - 1));
+    incident_add_allocation(incident, shadow_find(page + processor_page_size()));
+    if (!owner && incident_address_is_host(page))
+        incident->facts.flags |= INCIDENT_HOST_ADDRESS;
+}
+
+void suspects_add(struct incident *incident, bool dumped)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t appeared = dump_seen_at > confirmed_at ? dump_seen_at : clock_now();
+    bool exact = !dumped || confirmed_after_fault || appeared - confirmed_at < STANDSTILL;
+    add_launches(incident,
+                 (struct search){.dumped = dumped,
+                                 .exact = exact,
+                                 .any_context = incident->facts.flags & INCIDENT_PRELIMINARY});
+    pthread_mutex_unlock(&lock);
+    if (incident->facts.flags & INCIDENT_HAS_ADDRESS)
+        add_neighbours(incident);
+}

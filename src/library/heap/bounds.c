@@ -1,0 +1,181 @@
+/* The shadow table as the patches of --thorough see it. */
+#include "heap/bounds.h"
+
+#include "record/journal.h"
+
+#include <stddef.h>
+#include <sys/mman.h>
+
+enum {
+    WAYS = ACCESS_BUCKETS * ACCESS_WAYS,
+    CHUNKS = (sizeof(struct access_table) + TABLE_COPY_CHUNK_BYTES - 1) / TABLE_COPY_CHUNK_BYTES,
+};
+
+struct access_table *bounds_table;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static uint16_t poisoned_bytes[WAYS];
+static uint64_t version = 1, changed_in[CHUNKS];
+
+/* The lock is held. No field lies across two chunks. */
+static void mark(const void *field)
+{
+    changed_in[((uintptr_t)field - (uintptr_t)bounds_table) / TABLE_COPY_CHUNK_BYTES] = ++version;
+}
+
+void bounds_mark_changed(const void *field)
+{
+    pthread_mutex_lock(&lock);
+    mark(field);
+    pthread_mutex_unlock(&lock);
+}
+
+uint64_t bounds_version(void)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t now = version;
+    pthread_mutex_unlock(&lock);
+    return now;
+}
+
+uint32_t bounds_changes(uint64_t since, uint32_t *next, uint16_t chunks[TABLE_COPY_BATCH])
+{
+    uint32_t count = 0, chunk = *next;
+    pthread_mutex_lock(&lock);
+    for (; chunk < CHUNKS && count < TABLE_COPY_BATCH; chunk++) {
+        if (changed_in[chunk] > since)
+            chunks[count++] = (uint16_t)chunk;
+    }
+    pthread_mutex_unlock(&lock);
+    *next = chunk;
+    return count;
+}
+
+void bounds_start(void)
+{
+    _Static_assert(offsetof(struct access_table, units) <= ACCESS_TABLE_ALIGNMENT,
+                   "its kernels lead to its start");
+    size_t size = BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT;
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED)
+        journal_die("out of host memory");
+    madvise(memory, size, MADV_DONTFORK);
+    bounds_table = (struct access_table *)round_up((uintptr_t)memory, ACCESS_TABLE_ALIGNMENT);
+    bounds_table->original = (uintptr_t)bounds_table;
+    /* A new copy holds anything at first. In its poison, that only sends a patch to the original.
+     */
+    for (size_t i = 0; i <= offsetof(struct access_table, poison) / TABLE_COPY_CHUNK_BYTES; i++)
+        changed_in[i] = version;
+}
+
+void bounds_set_arena(uint64_t start, uint64_t size)
+{
+    if (bounds_table) {
+        bounds_table->arena_start = start;
+        bounds_table->arena_size = size;
+        bounds_mark_changed(&bounds_table->arena_size);
+    }
+}
+
+static struct access_bounds *unit_at(uint64_t address)
+{
+    uint64_t offset = address - bounds_table->arena_start;
+    return offset < bounds_table->arena_size ? &bounds_table->units[ACCESS_UNIT(address)] : NULL;
+}
+
+void bounds_allow(const struct slot *slot, uint64_t begin, uint64_t end)
+{
+    for (uint64_t at = 0; bounds_table && at < slot->span; at += ACCESS_UNIT_BYTES) {
+        struct access_bounds *unit = unit_at(slot->start + at);
+        *unit = (struct access_bounds){begin, end};
+        bounds_mark_changed(unit);
+    }
+}
+
+/* The page's place in the table, or -1. A place whose page has no poison left can be taken over. */
+static int way_of(uint64_t page, bool create)
+{
+    int first = (int)ACCESS_FIRST_WAY(page), spare = -1;
+    for (int way = first; way < first + ACCESS_WAYS; way++) {
+        if (bounds_table->pages[way] == page)
+            return way;
+        if (spare < 0 && poisoned_bytes[way] == 0)
+            spare = way;
+    }
+    if (create && spare < 0)
+        journal_note(
+            "--thorough does not know the exact bounds of some small buffers: there are too many.");
+    if (create && spare >= 0) {
+        bounds_table->pages[spare] = page;
+        mark(&bounds_table->pages[spare]);
+    }
+    return create ? spare : -1;
+}
+
+static void draw_attention(uint64_t address)
+{
+    struct access_bounds *unit = unit_at(address);
+    if (unit) {
+        unit->end |= ACCESS_LOOK_CLOSER;
+        mark(unit);
+        return;
+    }
+    uint64_t start = bounds_table->poison_start, end = start + bounds_table->poison_size;
+    uint64_t page = address / ACCESS_PAGE_BYTES * ACCESS_PAGE_BYTES;
+    bounds_table->poison_start = end ? least(start, page) : page;
+    bounds_table->poison_size = most(end, page + ACCESS_PAGE_BYTES) - bounds_table->poison_start;
+    mark(&bounds_table->poison_size);
+}
+
+static void paint(int way, uint64_t begin, uint64_t end, bool poisoned)
+{
+    for (uint64_t at = begin, stop; at < end; at = stop) {
+        stop = least(end, at / 32 * 32 + 32);
+        uint32_t *word = &bounds_table->poison[way][at % ACCESS_PAGE_BYTES / 32], before = *word;
+        uint32_t bits = (uint32_t)((UINT64_C(1) << (stop - at)) - 1) << at % 32;
+        *word = poisoned ? before | bits : before & ~bits;
+        poisoned_bytes[way] += __builtin_popcount(*word) - __builtin_popcount(before);
+        mark(word);
+    }
+}
+
+void bounds_poison(uint64_t address, uint64_t size, bool poisoned)
+{
+    if (!bounds_table)
+        return;
+    pthread_mutex_lock(&lock);
+    for (uint64_t at = address, stop; at < address + size; at = stop) {
+        uint64_t page = at / ACCESS_PAGE_BYTES;
+        stop = least(address + size, (page + 1) * ACCESS_PAGE_BYTES);
+        int way = way_of(page, poisoned);
+        if (way >= 0)
+            paint(way, at, stop, poisoned);
+        if (poisoned)
+            draw_attention(at);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void bounds_occupy(const struct block *block, const struct slot *slot)
+{
+    const struct layout *layout = &block->layout;
+    uint64_t begin = slot->base + layout->offset;
+    uint64_t slack = block->kind == BLOCK_DECLARED ? 0 : settings.slack;
+    if (block->kind == BLOCK_GUARDED) {
+        bounds_allow(slot, begin, begin + layout->size + slack);
+        return;
+    }
+    bounds_vacate(block, slot);
+    bounds_poison(begin - layout->front, layout->front, true);
+    bounds_poison(begin + layout->size + slack, layout->back - least(layout->back, slack), true);
+}
+
+/* A cell can have had any layout before. The other kinds have only ever had this one. */
+void bounds_vacate(const struct block *block, const struct slot *slot)
+{
+    const struct layout *layout = &block->layout;
+    if (block->kind == BLOCK_DECLARED)
+        bounds_poison(slot->base + layout->size, layout->back, false);
+    else if (block->kind != BLOCK_GUARDED)
+        bounds_poison(slot->base, slot->bytes, false);
+}

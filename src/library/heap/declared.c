@@ -1,0 +1,114 @@
+/* The sub-allocations that a program declares through gpuguard.h. */
+#include "heap/declared.h"
+
+#include "heap/bounds.h"
+#include "heap/canaries.h"
+#include "record/slab.h"
+
+static const char *problem_with(const struct allocation *outer, uint64_t address, uint64_t span)
+{
+    if (!outer || !allocation_live(outer) || !allocation_holds(outer, address))
+        return "it is not inside a live CUDA allocation";
+    /* A program's own mappings lie side by side, and one buffer may run across several. */
+    const struct allocation *last = outer;
+    if (outer->facts.kind == ALLOCATION_MAPPING)
+        last = shadow_find(address + span - 1);
+    if (address + span < address || !last || !allocation_holds(last, address + span - 1))
+        return "with its red zone it runs past the end of its CUDA allocation";
+    if (shadow_overlapping(SHADOW_DECLARED, address, span))
+        return "with its red zone it overlaps another declared buffer";
+    return NULL;
+}
+
+static void add(const struct allocation *outer, struct layout layout, uint64_t address,
+                struct stream *stream, uint32_t stack)
+{
+    struct slot *slot = slab_take(sizeof *slot);
+    *slot = (struct slot){address, layout.bytes, address, layout.bytes, .mapped = true};
+    shadow_insert(SHADOW_DECLARED, slot);
+    struct block *block = block_new(BLOCK_DECLARED, outer->device);
+    block->inner = address;
+    block->freed = fence_next(stream);
+    block_set_layout(block, layout);
+    heap_occupy(block, slot,
+                (struct record_allocation){
+                    .kind = ALLOCATION_DECLARED,
+                    .protection = layout.back ? PROTECTION_CANARY : PROTECTION_NONE,
+                    .peers = outer->facts.peers,
+                    .stack = stack,
+                });
+}
+
+/* The red zone is written at once: later, the pool may have given those bytes to someone else. */
+const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, struct stream *stream,
+                         uint32_t stack)
+{
+    if (size + red_zone < size)
+        return "its size is impossible";
+    pthread_mutex_lock(&stream->order);
+    bool usable = stream_usable(stream);
+    state_lock();
+    const struct allocation *outer = shadow_find(address);
+    const char *problem = problem_with(outer, address, size + red_zone);
+    if (!problem) {
+        struct layout layout = {.bytes = size + red_zone, .size = size};
+        if (usable && outer->device == stream->context->device)
+            layout.back = (uint16_t)least(red_zone, CANARY_WIDTH);
+        add(outer, layout, address, stream, stack);
+        /* A kernel that was not waited for may still have a right to those bytes. */
+        if (bounds_table && streams_wait_for_host())
+            bounds_poison(address + size, layout.back, false);
+    }
+    state_unlock();
+    if (usable && !problem)
+        canaries_arm(stream);
+    pthread_mutex_unlock(&stream->order);
+    return problem;
+}
+
+static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
+{
+    struct allocation *allocation = slot->allocation;
+    /* A check in another stream may run after the pool has reused the red zone. */
+    allocation->muted = !fence_set_precedes(&allocation->block->checks, stream);
+    shadow_mark_freed(allocation, ALLOCATION_FREED, stack);
+    bounds_vacate(allocation->block, slot);
+    block_destroy(allocation->block);
+    shadow_remove(SHADOW_DECLARED, slot);
+    shadow_vacate(slot);
+    slab_give(slot, sizeof *slot);
+}
+
+static struct slot *starting_at(uint64_t address)
+{
+    struct slot *slot = shadow_overlapping(SHADOW_DECLARED, address, 1);
+    return slot && slot->start == address ? slot : NULL;
+}
+
+bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
+{
+    pthread_mutex_lock(&stream->order);
+    state_lock();
+    struct slot *slot = starting_at(address);
+    bool check = slot && slot->allocation->block->clean != state.clock;
+    if (check)
+        canaries_request(stream, slot->allocation);
+    state_unlock();
+    if (check)
+        canaries_flush(stream, 0);
+    state_lock();
+    slot = starting_at(address);
+    bool found = slot != NULL;
+    if (found)
+        forget(slot, stream, stack);
+    state_unlock();
+    pthread_mutex_unlock(&stream->order);
+    return found;
+}
+
+void declared_release_within(const struct allocation *outer, uint32_t stack)
+{
+    struct slot *slot;
+    while ((slot = shadow_overlapping(SHADOW_DECLARED, outer->facts.address, outer->facts.size)))
+        forget(slot, NULL, stack);
+}

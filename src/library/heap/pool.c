@@ -1,0 +1,154 @@
+/* The program's stream-ordered memory pools: their statistics, limits and access lists. */
+#include "heap/pool.h"
+
+#include "base/platform.h"
+#include "record/journal.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+/* A program has a handful. */
+static struct pool *pools;
+
+static struct pool *add(CUmemoryPool handle, struct device *device)
+{
+    struct pool *pool = journal_calloc(1, sizeof *pool);
+    pool->handle = handle;
+    pool->device = device;
+    LL_PREPEND(pools, pool);
+    return pool;
+}
+
+/* A pool that we did not see made is a device's default one, or else imported or not on a device.
+ * Only devices in use are asked, as asking can start a device up. */
+static struct device *device_with_default(CUmemoryPool handle)
+{
+    for (struct context *context = contexts; context; context = context->next) {
+        CUmemoryPool standard = NULL;
+        driver.cuDeviceGetDefaultMemPool(&standard, context->device->ordinal);
+        if (standard == handle)
+            return context->device;
+    }
+    return NULL;
+}
+
+struct pool *pool_get(CUmemoryPool handle)
+{
+    struct pool *pool;
+    state_lock();
+    LL_SEARCH_SCALAR(pools, pool, handle, handle);
+    if (!pool)
+        pool = add(handle, NULL);
+    if (!pool->device && !pool->left_to_driver)
+        pool->device = device_with_default(handle);
+    state_unlock();
+    return pool;
+}
+
+struct pool *pool_current(struct device *device)
+{
+    CUmemoryPool handle;
+    if (!device->pool && driver.cuDeviceGetMemPool(&handle, device->ordinal) == CUDA_SUCCESS)
+        device->pool = pool_get(handle);
+    return device->pool;
+}
+
+void pool_forget_current(void)
+{
+    for (struct context *context = contexts; context; context = context->next)
+        context->device->pool = NULL;
+}
+
+/* The buffers of a pool that can be exported have to be the driver's own. */
+void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties)
+{
+    bool ours = properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
+                properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
+                properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE && properties->usage == 0;
+    struct device *device = ours ? device_get(properties->location.id) : NULL;
+    state_lock();
+    struct pool *pool = add(handle, device);
+    pool->limit = properties->maxSize;
+    pool->left_to_driver = !ours;
+    state_unlock();
+}
+
+void pool_destroyed(CUmemoryPool handle)
+{
+    struct pool *pool;
+    pool_forget_current();
+    state_lock();
+    LL_SEARCH_SCALAR(pools, pool, handle, handle);
+    if (pool && pool->used) {
+        pool->handle = NULL;
+    } else if (pool) {
+        LL_DELETE(pools, pool);
+        free(pool);
+    }
+    state_unlock();
+}
+
+/* The device's cache stands in for the memory that a pool holds on to. */
+static uint64_t reserved(const struct pool *pool)
+{
+    return pool->backing + (pool->device && pool->reserved_high ? pool->device->cached_bytes : 0);
+}
+
+uint64_t pool_statistic(CUmemoryPool handle, CUmemPool_attribute attribute)
+{
+    const struct pool *pool = pool_get(handle);
+    state_lock();
+    uint64_t value = attribute == CU_MEMPOOL_ATTR_USED_MEM_CURRENT       ? pool->used
+                     : attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH        ? pool->used_high
+                     : attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT ? reserved(pool)
+                     : attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH
+                         ? most(pool->reserved_high, reserved(pool))
+                         : 0;
+    state_unlock();
+    return value;
+}
+
+void pool_reset_statistic(CUmemoryPool handle, CUmemPool_attribute attribute)
+{
+    struct pool *pool = pool_get(handle);
+    state_lock();
+    if (attribute == CU_MEMPOOL_ATTR_USED_MEM_HIGH)
+        pool->used_high = pool->used;
+    else if (attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_HIGH)
+        pool->reserved_high = reserved(pool);
+    state_unlock();
+}
+
+/* The driver rounds a limit up to the size of its own chunks. */
+bool pool_is_full(const struct pool *pool, uint64_t size)
+{
+    if (!pool || !pool->limit || !pool->device)
+        return false;
+    state_lock();
+    uint64_t limit = round_up(pool->limit, 32 * MIB);
+    bool full = size > limit || pool->used > limit - size;
+    state_unlock();
+    return full;
+}
+
+void pool_account(struct pool *pool, uint64_t used, uint64_t backing)
+{
+    pool->used += used;
+    pool->backing += backing;
+    pool->used_high = most(pool->used_high, pool->used);
+    pool->reserved_high = most(pool->reserved_high, reserved(pool));
+}
+
+uint64_t pool_apply_grants(uint64_t peers, const struct device *owner,
+                           const CUmemAccessDesc *grants, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        int device = grants[i].location.id;
+        if (grants[i].location.type != CU_MEM_LOCATION_TYPE_DEVICE || device == owner->ordinal ||
+            device < 0 || device >= DEVICE_LIMIT)
+            continue;
+        peers &= ~(UINT64_C(1) << device);
+        peers |= (uint64_t)(grants[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) << device;
+    }
+    return peers;
+}

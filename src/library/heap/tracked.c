@@ -1,0 +1,70 @@
+/* Buffers that the driver itself placed. */
+#include "heap/tracked.h"
+
+#include "heap/bounds.h"
+#include "heap/heap.h"
+#include "record/journal.h"
+#include "record/slab.h"
+
+#include <string.h>
+
+/* Whatever the table still shows there was freed by a call that gpuguard did not see. */
+static struct allocation *add(struct record_allocation facts, bool padded, struct device *device)
+{
+    uint64_t span = facts.size;
+    if (padded && facts.address % TRACKED_ALIGNMENT == 0)
+        span = round_up(span, TRACKED_ALIGNMENT);
+    struct slot *slot = slab_take(sizeof *slot);
+    *slot = (struct slot){facts.address, span, facts.address, facts.size, .mapped = true};
+    tracked_remove(facts.address, span, 0);
+    if (!shadow_insert(SHADOW_BUFFERS, slot)) {
+        slab_give(slot, sizeof *slot);
+        return NULL;
+    }
+    bounds_poison(slot->base + slot->bytes, span - slot->bytes, settings.slack == 0);
+    /* The driver decides who may use it, so no use is another device's mistake. */
+    facts.peers = ~(UINT64_C(1) << device->ordinal);
+    return shadow_create(slot, device, facts);
+}
+
+void tracked_add(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
+                 struct device *device, struct context *context, uint32_t stack)
+{
+    struct record_allocation facts = {
+        .address = address, .size = size, .kind = (uint8_t)kind, .stack = stack};
+    state_lock();
+    struct allocation *allocation = add(facts, kind == ALLOCATION_MANAGED, device);
+    if (allocation)
+        allocation->context = context;
+    state_unlock();
+}
+
+void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const char *name,
+                          struct context *context)
+{
+    struct record_allocation facts = {
+        .address = address, .size = size, .kind = ALLOCATION_VARIABLE};
+    state_lock();
+    struct allocation *allocation = add(facts, padded, context->device);
+    if (allocation) {
+        allocation->context = context;
+        allocation->name = strdup(name);
+    }
+    state_unlock();
+}
+
+void tracked_remove(uint64_t start, uint64_t size, uint32_t stack)
+{
+    struct slot *slot;
+    while ((slot = shadow_overlapping(SHADOW_BUFFERS, start, size)) && slot->allocation &&
+           slot->allocation->facts.protection == PROTECTION_NONE)
+        heap_free(slot->allocation, (struct fence){0}, ALLOCATION_FREED, stack);
+}
+
+void tracked_release(struct slot *slot)
+{
+    bounds_poison(slot->base + slot->bytes, slot->span - slot->bytes, false);
+    shadow_remove(SHADOW_BUFFERS, slot);
+    shadow_vacate(slot);
+    slab_give(slot, sizeof *slot);
+}

@@ -1,0 +1,133 @@
+/* The calls that find and launch kernels, or queue work that may wait for the host. */
+#include "checks/sync.h"
+#include "checks/watcher.h"
+#include "evidence/fault.h"
+#include "hooks/hook.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#define SHAPE                                                                                      \
+    unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by, unsigned bz, unsigned shared
+#define SHAPE_VALUES gx, gy, gz, bx, by, bz, shared
+
+HOOK_PAIR(cuLaunchKernel, _ptsz,
+          (CUfunction f, SHAPE, CUstream stream, void **parameters, void **extra),
+          (f, SHAPE_VALUES, stream, parameters, extra))
+{
+    watcher_enter(&LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, extra),
+                  stream, call.per_thread);
+    return watcher_leave(real(f, SHAPE_VALUES, stream, parameters, extra));
+}
+
+HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz,
+          (CUfunction f, SHAPE, CUstream stream, void **parameters),
+          (f, SHAPE_VALUES, stream, parameters))
+{
+    watcher_enter(&LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, NULL),
+                  stream, call.per_thread);
+    return watcher_leave(real(f, SHAPE_VALUES, stream, parameters));
+}
+
+HOOK_PAIR(cuLaunchKernelEx, _ptsz,
+          (const CUlaunchConfig *config, CUfunction f, void **parameters, void **extra),
+          (config, f, parameters, extra))
+{
+    if (!config)
+        return real(config, f, parameters, extra);
+    watcher_enter(&LAUNCH_CALL_OF(call.api, f, config, parameters, extra), config->hStream,
+                  call.per_thread);
+    return watcher_leave(real(config, f, parameters, extra));
+}
+
+/* These three take their block shape and arguments from earlier calls, which are not followed. */
+static void enter_legacy(struct call call, CUfunction f, int width, int height, CUstream stream)
+{
+    watcher_enter(
+        &LAUNCH_CALL(call.api, f, (uint32_t)width, (uint32_t)height, 1, 0, 0, 0, 0, NULL, NULL),
+        stream, false);
+}
+
+HOOK(cuLaunch, (CUfunction f), (f))
+{
+    enter_legacy(call, f, 1, 1, NULL);
+    return watcher_leave(real(f));
+}
+
+HOOK(cuLaunchGrid, (CUfunction f, int width, int height), (f, width, height))
+{
+    enter_legacy(call, f, width, height, NULL);
+    return watcher_leave(real(f, width, height));
+}
+
+HOOK(cuLaunchGridAsync, (CUfunction f, int width, int height, CUstream stream),
+     (f, width, height, stream))
+{
+    enter_legacy(call, f, width, height, stream);
+    return watcher_leave(real(f, width, height, stream));
+}
+
+/* One call starts a kernel on each device, so each is recorded once all are queued. */
+HOOK(cuLaunchCooperativeKernelMultiDevice,
+     (CUDA_LAUNCH_PARAMS * launches, unsigned count, unsigned flags), (launches, count, flags))
+{
+    CUresult result = real(launches, count, flags);
+    for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        const CUDA_LAUNCH_PARAMS *one = &launches[i];
+        struct launch_watch watch;
+        launch_begin(&watch, &LAUNCH_CALL_OF(call.api, one->function, one, one->kernelParams, NULL),
+                     one->hStream, false);
+        result = launch_end(&watch, result);
+    }
+    return fault_filter(result);
+}
+
+#define FINDS_KERNEL(name, parameters, arguments, note)                                            \
+    HOOK(name, parameters, arguments)                                                              \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            note;                                                                                  \
+        return result;                                                                             \
+    }
+
+FINDS_KERNEL(cuModuleGetFunction, (CUfunction * f, CUmodule module, const char *name),
+             (f, module, name), kernel_note_name(*f, name))
+FINDS_KERNEL(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
+             (kernel, library, name), kernel_note_name((CUfunction)*kernel, name))
+FINDS_KERNEL(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
+             kernel_note_function(*f, kernel))
+
+#define MAY_BLOCK(name, parameters, arguments)                                                     \
+    HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            sync_add_host_wait(stream, call.per_thread);                                           \
+        return fault_filter(result);                                                               \
+    }
+
+#define WAIT_VALUE(name, type)                                                                     \
+    MAY_BLOCK(name, (CUstream stream, CUdeviceptr address, type value, unsigned flags),            \
+              (stream, address, value, flags))
+#define BATCH(name)                                                                                \
+    MAY_BLOCK(name,                                                                                \
+              (CUstream stream, unsigned count, CUstreamBatchMemOpParams *list, unsigned flags),   \
+              (stream, count, list, flags))
+
+WAIT_VALUE(cuStreamWaitValue32, cuuint32_t)
+WAIT_VALUE(cuStreamWaitValue32_v2, cuuint32_t)
+WAIT_VALUE(cuStreamWaitValue64, cuuint64_t)
+WAIT_VALUE(cuStreamWaitValue64_v2, cuuint64_t)
+BATCH(cuStreamBatchMemOp)
+BATCH(cuStreamBatchMemOp_v2)
+MAY_BLOCK(cuLaunchHostFunc, (CUstream stream, CUhostFn function, void *data),
+          (stream, function, data))
+MAY_BLOCK(cuLaunchHostFunc_v2, (CUstream stream, CUhostFn function, void *data, unsigned mode),
+          (stream, function, data, mode))
+MAY_BLOCK(cuStreamAddCallback,
+          (CUstream stream, CUstreamCallback function, void *data, unsigned flags),
+          (stream, function, data, flags))
+MAY_BLOCK(cuWaitExternalSemaphoresAsync,
+          (const CUexternalSemaphore *semaphores, const CUDA_EXTERNAL_SEMAPHORE_WAIT_PARAMS *list,
+           unsigned count, CUstream stream),
+          (semaphores, list, count, stream))

@@ -1,0 +1,255 @@
+/* The calls that allocate, map and free memory. */
+#include "base/platform.h"
+#include "checks/capture.h"
+#include "checks/memory.h"
+#include "evidence/accesses.h"
+#include "evidence/fault.h"
+#include "heap/graph_owner.h"
+#include "heap/pinned.h"
+#include "heap/pool.h"
+#include "heap/tracked.h"
+#include "hooks/hook.h"
+#include "hooks/lookup.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+/* What the driver gives pitched memory, and what textures need. */
+enum { PITCH_ALIGNMENT = 512 };
+
+/* If some library bypasses the shim, it may free any pointer, and the driver has to know them all.
+ */
+static bool may_serve(const struct context *context, const void *out, size_t size)
+{
+    return context && !context->error && out && size && !deepbind_bypasses();
+}
+
+/* The driver itself was asked, as the last resort or for memory that cannot be guarded. */
+static CUresult track(CUresult result, const CUdeviceptr *address,
+                      const struct heap_request *request)
+{
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        fault_remember_failed_allocation(request->size, request->stack);
+    if (result == CUDA_SUCCESS && request->context && request->size) {
+        if (request->kind != ALLOCATION_MANAGED)
+            journal_note("Some buffers are the driver's own, with no guards: gpuguard could not "
+                         "make them, or their pool can be shared or is not on a device.");
+        bool in_order = request->kind == ALLOCATION_STREAM_ORDERED;
+        tracked_add(*address, request->size, request->kind, request->context->device,
+                    in_order ? NULL : request->context, request->stack);
+    }
+    return fault_filter(result);
+}
+
+static struct heap_request request_here(size_t size, enum allocation_kind kind)
+{
+    struct context *context = context_current();
+    return (struct heap_request){.size = size,
+                                 .kind = kind,
+                                 .context = context,
+                                 .device = context ? context->device : NULL,
+                                 .stack = stacks_capture(STACK_HEAP)};
+}
+
+static bool serve(const struct heap_request *request, CUdeviceptr *address)
+{
+    CUdeviceptr served =
+        may_serve(request->context, address, request->size) ? memory_allocate(request) : 0;
+    if (served)
+        *address = served;
+    return served != 0;
+}
+
+HOOK(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
+{
+    struct heap_request request = request_here(size, ALLOCATION_DEVICE);
+    memory_note_pool(request.stack);
+    return serve(&request, address) ? CUDA_SUCCESS : track(real(address, size), address, &request);
+}
+
+HOOK(cuMemAllocPitch_v2,
+     (CUdeviceptr * address, size_t *pitch, size_t width, size_t height, unsigned element),
+     (address, pitch, width, height, element))
+{
+    struct heap_request request = request_here(0, ALLOCATION_DEVICE);
+    request.align = PITCH_ALIGNMENT;
+    size_t padded = round_up(width, PITCH_ALIGNMENT);
+    bool valid = pitch && (element == 4 || element == 8 || element == 16) && width <= INT32_MAX &&
+                 !__builtin_mul_overflow(padded, height, &request.size);
+    if (valid && serve(&request, address)) {
+        *pitch = padded;
+        return CUDA_SUCCESS;
+    }
+    CUresult result = real(address, pitch, width, height, element);
+    if (result == CUDA_SUCCESS && pitch)
+        request.size = *pitch * height;
+    return track(result, address, &request);
+}
+
+/* NULL `handle` means the device's current pool. Returns whether gpuguard served the request. */
+static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, size_t size,
+                           CUmemoryPool handle, struct stream *stream)
+{
+    *request =
+        (struct heap_request){.size = size, .kind = ALLOCATION_STREAM_ORDERED, .stream = stream};
+    if (!stream)
+        return false;
+    request->context = stream->context;
+    request->stack = stacks_capture(STACK_POOL);
+    request->pool = handle ? pool_get(handle) : pool_current(stream->context->device);
+    if (!request->pool)
+        return false;
+    request->device = request->pool->device;
+    if (state.captures && !stream_usable(stream)) {
+        CUgraph graph = capture_graph(stream);
+        request->kind = ALLOCATION_GRAPH;
+        request->owner = graph ? graph_owner_of(graph) : NULL;
+        if (!request->owner)
+            return false;
+    }
+    return request->device && !pool_is_full(request->pool, size) && serve(request, address);
+}
+
+HOOK_PAIR(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream cu_stream),
+          (address, size, cu_stream))
+{
+    struct heap_request request;
+    if (serve_in_order(&request, address, size, NULL, stream_get(cu_stream, call.per_thread)))
+        return CUDA_SUCCESS;
+    return track(pool_is_full(request.pool, size) ? CUDA_ERROR_OUT_OF_MEMORY
+                                                  : real(address, size, cu_stream),
+                 address, &request);
+}
+
+HOOK_PAIR(cuMemAllocFromPoolAsync, _ptsz,
+          (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream cu_stream),
+          (address, size, pool, cu_stream))
+{
+    struct heap_request request;
+    if (serve_in_order(&request, address, size, pool,
+                       pool ? stream_get(cu_stream, call.per_thread) : NULL))
+        return CUDA_SUCCESS;
+    return track(pool_is_full(request.pool, size) ? CUDA_ERROR_OUT_OF_MEMORY
+                                                  : real(address, size, pool, cu_stream),
+                 address, &request);
+}
+
+HOOK(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
+     (address, size, flags))
+{
+    struct heap_request request = request_here(size, ALLOCATION_MANAGED);
+    return track(real(address, size, flags), address, &request);
+}
+
+static bool serve_pinned(const struct heap_request *request, void **address, unsigned flags)
+{
+    unsigned known =
+        CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP | CU_MEMHOSTALLOC_WRITECOMBINED;
+    if (!may_serve(request->context, address, request->size) || flags & ~known)
+        return false;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    void *served = pinned_allocate(request->context, request->size, flags, request->stack);
+    driver_restore_capture_mode(mode);
+    if (served)
+        *address = served;
+    return served != NULL;
+}
+
+HOOK(cuMemHostAlloc, (void **address, size_t size, unsigned flags), (address, size, flags))
+{
+    struct heap_request request = request_here(size, ALLOCATION_PINNED);
+    if (serve_pinned(&request, address, flags))
+        return CUDA_SUCCESS;
+    return track(real(address, size, flags), (const CUdeviceptr *)address, &request);
+}
+
+HOOK(cuMemAllocHost_v2, (void **address, size_t size), (address, size))
+{
+    struct heap_request request = request_here(size, ALLOCATION_PINNED);
+    if (serve_pinned(&request, address, 0))
+        return CUDA_SUCCESS;
+    return track(real(address, size), (const CUdeviceptr *)address, &request);
+}
+
+HOOK(cuMemHostRegister_v2, (void *address, size_t size, unsigned flags), (address, size, flags))
+{
+    accesses_note_host_registration();
+    return real(address, size, flags);
+}
+
+static struct free_request free_request(struct call call, enum free_call kind, CUdeviceptr address,
+                                        enum stack_use use)
+{
+    return (struct free_request){.api = call.api,
+                                 .call = kind,
+                                 .address = address,
+                                 .stack = address ? stacks_capture(use) : 0};
+}
+
+HOOK(cuMemFree_v2, (CUdeviceptr address), (address))
+{
+    struct free_request request = free_request(call, FREE_DEVICE, address, STACK_HEAP);
+    CUresult result;
+    return memory_free(&request, &result) ? result
+                                          : memory_freed_by_driver(&request, real(address));
+}
+
+HOOK(cuMemFreeHost, (void *address), (address))
+{
+    struct free_request request = free_request(call, FREE_HOST, (uintptr_t)address, STACK_HEAP);
+    CUresult result;
+    return memory_free(&request, &result) ? result
+                                          : memory_freed_by_driver(&request, real(address));
+}
+
+HOOK_PAIR(cuMemFreeAsync, _ptsz, (CUdeviceptr address, CUstream cu_stream), (address, cu_stream))
+{
+    struct free_request request = free_request(call, FREE_DEVICE, address, STACK_POOL);
+    request.stream = stream_get(cu_stream, call.per_thread);
+    CUresult result;
+    return memory_free(&request, &result)
+               ? result
+               : memory_freed_by_driver(&request, real(address, cu_stream));
+}
+
+HOOK(cuMemMap,
+     (CUdeviceptr address, size_t size, size_t offset, CUmemGenericAllocationHandle memory,
+      unsigned long long flags),
+     (address, size, offset, memory, flags))
+{
+    CUresult result = real(address, size, offset, memory, flags);
+    struct heap_request request = request_here(size, ALLOCATION_MAPPING);
+    memory_note_pool(request.stack);
+    if (result == CUDA_SUCCESS && request.device)
+        tracked_add(address, size, ALLOCATION_MAPPING, request.device, NULL, request.stack);
+    return result;
+}
+
+HOOK(cuMemUnmap, (CUdeviceptr address, size_t size), (address, size))
+{
+    memory_untrack(address, size, stacks_capture(STACK_HEAP));
+    return real(address, size);
+}
+
+/* `size` is 0 where only the driver knows it. */
+#define NEEDS_MEMORY(name, parameters, arguments, size)                                            \
+    HOOK(name, parameters, arguments)                                                              \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_ERROR_OUT_OF_MEMORY && memory_relieve())                                \
+            result = real arguments;                                                               \
+        if (result == CUDA_ERROR_OUT_OF_MEMORY && (size))                                          \
+            fault_remember_failed_allocation(size, stacks_capture(STACK_HEAP));                    \
+        return result;                                                                             \
+    }
+
+NEEDS_MEMORY(cuArrayCreate_v2, (CUarray * array, const CUDA_ARRAY_DESCRIPTOR *shape),
+             (array, shape), 0)
+NEEDS_MEMORY(cuArray3DCreate_v2, (CUarray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape),
+             (array, shape), 0)
+NEEDS_MEMORY(cuMipmappedArrayCreate,
+             (CUmipmappedArray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels),
+             (array, shape, levels), 0)
+NEEDS_MEMORY(cuMemCreate,
+             (CUmemGenericAllocationHandle * memory, size_t size,
+              const CUmemAllocationProp *properties, unsigned long long flags),
+             (memory, size, properties, flags), size)

@@ -1,0 +1,74 @@
+/* The calls that manage stream-ordered memory pools. */
+#include "checks/memory.h"
+#include "heap/pool.h"
+#include "hooks/hook.h"
+
+HOOK(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties), (pool, properties))
+{
+    CUresult result = real(pool, properties);
+    if (result == CUDA_SUCCESS)
+        pool_created(*pool, properties);
+    return result;
+}
+
+HOOK(cuMemPoolDestroy, (CUmemoryPool pool), (pool))
+{
+    CUresult result = real(pool);
+    if (result == CUDA_SUCCESS)
+        pool_destroyed(pool);
+    return result;
+}
+
+HOOK(cuDeviceSetMemPool, (CUdevice device, CUmemoryPool pool), (device, pool))
+{
+    CUresult result = real(device, pool);
+    pool_forget_current();
+    return result;
+}
+
+HOOK(cuMemSetMemPool, (CUmemLocation * location, CUmemAllocationType type, CUmemoryPool pool),
+     (location, type, pool))
+{
+    CUresult result = real(location, type, pool);
+    pool_forget_current();
+    return result;
+}
+
+HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep))
+{
+    memory_trim();
+    return real(pool, keep);
+}
+
+HOOK(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),
+     (pool, attribute, value))
+{
+    CUresult result = real(pool, attribute, value);
+    uint64_t ours = result == CUDA_SUCCESS ? pool_statistic(pool, attribute) : 0;
+    if (ours)
+        *(cuuint64_t *)value += ours;
+    return result;
+}
+
+HOOK(cuMemPoolSetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),
+     (pool, attribute, value))
+{
+    CUresult result = real(pool, attribute, value);
+    if (result == CUDA_SUCCESS)
+        pool_reset_statistic(pool, attribute);
+    return result;
+}
+
+HOOK(cuMemPoolSetAccess, (CUmemoryPool handle, const CUmemAccessDesc *grants, size_t count),
+     (handle, grants, count))
+{
+    CUresult result = real(handle, grants, count);
+    struct pool *pool = result == CUDA_SUCCESS ? pool_get(handle) : NULL;
+    if (pool && pool->device) {
+        state_lock();
+        pool->peers = pool_apply_grants(pool->peers, pool->device, grants, count);
+        heap_update_peers(pool->device);
+        state_unlock();
+    }
+    return result;
+}

@@ -1,0 +1,225 @@
+/* The calls that ask about memory or share it. Guarded buffers answer as the driver's own would. */
+#include "checks/memory.h"
+#include "checks/sync.h"
+#include "evidence/fault.h"
+#include "heap/ipc.h"
+#include "heap/pool.h"
+#include "hooks/hook.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Keeps our ids apart from the driver's. */
+#define BUFFER_ID_BASE (UINT64_C(1) << 48)
+
+enum place { NOT_OURS, INSIDE, OUTSIDE };
+
+/* OUTSIDE is a gap, a canary or a freed buffer, of which the driver would know nothing. */
+static enum place locate(uint64_t address, struct allocation *copy)
+{
+    state_lock();
+    const struct allocation *allocation = shadow_find(address);
+    enum place place = NOT_OURS;
+    if (allocation && allocation->facts.protection != PROTECTION_NONE) {
+        *copy = *allocation;
+        place =
+            allocation_live(allocation) && allocation_holds(allocation, address) ? INSIDE : OUTSIDE;
+    }
+    state_unlock();
+    return place;
+}
+
+static bool is_stream_ordered(const struct allocation *buffer)
+{
+    return buffer->facts.kind == ALLOCATION_STREAM_ORDERED ||
+           buffer->facts.kind == ALLOCATION_GRAPH;
+}
+
+/* False for the attributes that the driver gets right by itself. */
+static bool answer(CUpointer_attribute attribute, const struct allocation *buffer, void *value)
+{
+    switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(CUcontext *)value = is_stream_ordered(buffer) ? NULL : buffer->context->handle;
+        return true;
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(CUdeviceptr *)value = buffer->facts.address;
+        return true;
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *)value = buffer->facts.size;
+        return true;
+    case CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *(unsigned long long *)value = BUFFER_ID_BASE + buffer->facts.id;
+        return true;
+    /* The driver writes these two as one byte or as four, by version; callers clear them first. */
+    case CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(bool *)value = buffer->sync_memops;
+        return true;
+    case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
+        *(bool *)value = buffer->facts.kind == ALLOCATION_DEVICE;
+        return true;
+    case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
+        *(int *)value = CU_MEM_HANDLE_TYPE_NONE;
+        return true;
+    case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
+        *(CUmemoryPool *)value = buffer->pool ? buffer->pool->handle : NULL;
+        return true;
+    default:
+        return false;
+    }
+}
+
+HOOK(cuPointerGetAttribute, (void *value, CUpointer_attribute attribute, CUdeviceptr address),
+     (value, attribute, address))
+{
+    struct allocation buffer;
+    enum place place = value ? locate(address, &buffer) : NOT_OURS;
+    if (place == OUTSIDE)
+        return CUDA_ERROR_INVALID_VALUE;
+    CUresult result = real(value, attribute, address);
+    bool ours =
+        place == INSIDE && !driver_error_is_fatal(result) && answer(attribute, &buffer, value);
+    return ours ? CUDA_SUCCESS : result;
+}
+
+/* For an address that it does not know, this call succeeds and gives default values. */
+HOOK(cuPointerGetAttributes,
+     (unsigned count, CUpointer_attribute *attributes, void **values, CUdeviceptr address),
+     (count, attributes, values, address))
+{
+    static const char unknown_to_the_driver;
+    struct allocation buffer;
+    enum place place = locate(address, &buffer);
+    CUresult result = real(count, attributes, values,
+                           place == OUTSIDE ? (uintptr_t)&unknown_to_the_driver : address);
+    for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
+        if (place == INSIDE)
+            answer(attributes[i], &buffer, values[i]);
+        else if (place == OUTSIDE &&
+                 (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
+                  attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) &&
+                 *(const void **)values[i] == &unknown_to_the_driver)
+            *(CUdeviceptr *)values[i] = address;
+    }
+    return result;
+}
+
+HOOK(cuPointerSetAttribute, (const void *value, CUpointer_attribute attribute, CUdeviceptr address),
+     (value, attribute, address))
+{
+    struct allocation buffer;
+    CUresult result = real(value, attribute, address);
+    if (!value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ||
+        locate(address, &buffer) != INSIDE)
+        return result;
+    state_lock();
+    struct allocation *allocation = shadow_find(address);
+    if (allocation)
+        allocation->sync_memops = *(const char *)value != 0;
+    state_unlock();
+    return CUDA_SUCCESS;
+}
+
+HOOK(cuMemGetAddressRange_v2, (CUdeviceptr * base, size_t *size, CUdeviceptr address),
+     (base, size, address))
+{
+    struct allocation buffer;
+    enum place place = locate(address, &buffer);
+    if (place != INSIDE)
+        return place == OUTSIDE ? CUDA_ERROR_NOT_FOUND : real(base, size, address);
+    if (base)
+        *base = buffer.facts.address;
+    if (size)
+        *size = buffer.facts.size;
+    return CUDA_SUCCESS;
+}
+
+/* NCCL takes success to mean that the program mapped the memory itself, and then exports it. */
+HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle * memory, void *address),
+     (memory, address))
+{
+    struct allocation buffer;
+    return locate((uintptr_t)address, &buffer) == NOT_OURS ? real(memory, address)
+                                                           : CUDA_ERROR_INVALID_VALUE;
+}
+
+HOOK(cuMemHostGetFlags, (unsigned *flags, void *address), (flags, address))
+{
+    struct allocation buffer;
+    if (!flags || locate((uintptr_t)address, &buffer) != INSIDE ||
+        buffer.facts.kind != ALLOCATION_PINNED)
+        return real(flags, address);
+    *flags = buffer.flags | CU_MEMHOSTALLOC_DEVICEMAP;
+    return CUDA_SUCCESS;
+}
+
+HOOK(cuMemHostUnregister, (void *address), (address))
+{
+    struct allocation buffer;
+    return locate((uintptr_t)address, &buffer) == NOT_OURS ? real(address)
+                                                           : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* Memory that a free has given back must look free. */
+HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, total))
+{
+    struct context *context = context_current();
+    state_lock();
+    block_collect();
+    CUresult result = real(available, total);
+    if (result == CUDA_SUCCESS && context && available)
+        *available += context->device->cached_bytes;
+    state_unlock();
+    return fault_filter(result);
+}
+
+HOOK(cuTexObjectCreate,
+     (CUtexObject * texture, const CUDA_RESOURCE_DESC *resource, const CUDA_TEXTURE_DESC *sampling,
+      const CUDA_RESOURCE_VIEW_DESC *view),
+     (texture, resource, sampling, view))
+{
+    struct allocation buffer;
+    CUresult result = real(texture, resource, sampling, view);
+    if (result == CUDA_ERROR_INVALID_VALUE && resource &&
+        resource->resType >= CU_RESOURCE_TYPE_LINEAR &&
+        locate(resource->res.linear.devPtr, &buffer) == INSIDE && buffer.facts.address % 512 &&
+        journal_note(
+            "A texture was refused on a buffer that is not aligned to 512 bytes. Use --align=512."))
+        dprintf(STDERR_FILENO, "gpuguard: this program's textures need --align=512\n");
+    return result;
+}
+
+HOOK(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address), (handle, address))
+{
+    struct allocation buffer;
+    enum place place = handle ? locate(address, &buffer) : NOT_OURS;
+    if (place == NOT_OURS)
+        return real(handle, address);
+    return place == INSIDE && buffer.facts.kind == ALLOCATION_DEVICE ? ipc_export(handle, address)
+                                                                     : CUDA_ERROR_INVALID_VALUE;
+}
+
+#define OPENS_HANDLE(name)                                                                         \
+    HOOK(name, (CUdeviceptr * address, CUipcMemHandle handle, unsigned flags),                     \
+         (address, handle, flags))                                                                 \
+    {                                                                                              \
+        struct context *context = address && ipc_recognizes(&handle) ? context_current() : NULL;   \
+        return context ? ipc_open(address, &handle, context, stacks_capture(STACK_HEAP))           \
+                       : real(address, handle, flags);                                             \
+    }
+
+OPENS_HANDLE(cuIpcOpenMemHandle)
+OPENS_HANDLE(cuIpcOpenMemHandle_v2)
+
+HOOK(cuIpcCloseMemHandle, (CUdeviceptr address), (address))
+{
+    struct allocation buffer;
+    CUresult result = CUDA_SUCCESS;
+    if (locate(address, &buffer) == INSIDE && buffer.facts.kind == ALLOCATION_IMPORTED &&
+        !state.captures)
+        result = sync_context(buffer.context, sync_call_driver);
+    return ipc_close(address, stacks_capture(STACK_HEAP)) ? result : real(address);
+}

@@ -1,0 +1,261 @@
+/* The library's start and end in a process. Until cuInit succeeds it only reads its options and
+ * prepares Python and Julia. */
+#include "hooks/lifecycle.h"
+
+#include "checks/background.h"
+#include "checks/sync.h"
+#include "checks/thorough.h"
+#include "checks/watcher.h"
+#include "common/pools.h"
+#include "common/versions.h"
+#include "evidence/dump.h"
+#include "evidence/fault.h"
+#include "evidence/incident.h"
+#include "evidence/queue.h"
+#include "hooks/deputy.h"
+#include "hooks/exec.h"
+#include "hooks/hook.h"
+#include "hooks/lookup.h"
+#include "hooks/python_startup.h"
+#include "model/kernels.h"
+#include "record/environment.h"
+#include "record/journal.h"
+#include "record/reporter.h"
+#include "stacks/python_frames.h"
+#include "stacks/stacks.h"
+
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static const char *bad_setting;
+static pid_t owner; /* the process in which CUDA started */
+static bool forked, fast_overruled;
+static _Atomic int quick_exit_status;
+/* Looked up at the start, since the loader's lock is not to be had in a signal handler. */
+static void (*real_exit)(int status), (*real_quick_exit)(int status);
+
+bool lifecycle_is_forked_child(void)
+{
+    return forked;
+}
+
+/* After a vfork no fork handler has run. */
+static bool is_owner(void)
+{
+    return hooks_active && getpid() == owner;
+}
+
+/* Registered after the driver's and the runtime's own handlers, so it runs while they still work.
+ */
+static void check_at_exit(void)
+{
+    static atomic_flag done = ATOMIC_FLAG_INIT;
+    if (!is_owner() || atomic_flag_test_and_set(&done))
+        return;
+    for (struct context *context = contexts; context; context = context->next) {
+        if (context_alive(context) && context->canary_kernel && !sync_briefly(context))
+            sync_check(context, NULL);
+    }
+    kernels_note_selection();
+    background_stop();
+    watcher_prepare_exit();
+    journal_header->finished = 1;
+}
+
+static void run_last_checks(void)
+{
+    check_at_exit();
+    misuse_report_leaks(NULL);
+}
+
+/* Registered before anything else, so it runs after every destructor. */
+static void conclude_at_exit(int status, __attribute__((unused)) void *unused)
+{
+    if (!is_owner())
+        return;
+    run_last_checks();
+    incidents_flush_output();
+    int verdict = incidents_conclude(status);
+    if ((verdict & 0xff) != (status & 0xff)) {
+        fcloseall();
+        journal_exit(verdict);
+    }
+}
+
+/* A handler runs with its signal blocked, but programs block signals for other reasons too. */
+static bool may_be_in_signal_handler(void)
+{
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    return !sigisemptyset(&blocked);
+}
+
+/* For the ways out that skip exit's handlers. A signal handler may take any of them. */
+static int conclude_abruptly(int status)
+{
+    if (!is_owner())
+        return status;
+    if (may_be_in_signal_handler())
+        deputy_work();
+    else
+        run_last_checks();
+    return incidents_conclude(status);
+}
+
+/* Python's worker processes end this way. */
+EXPORT void _exit(int status)
+{
+    status = conclude_abruptly(status);
+    if (real_exit)
+        real_exit(status);
+    journal_exit(status);
+}
+
+EXPORT void _Exit(int status)
+{
+    _exit(status);
+}
+
+/* Registered before the program's own, so it runs after them. */
+static void conclude_at_quick_exit(void)
+{
+    int status = quick_exit_status, verdict = conclude_abruptly(status);
+    if ((verdict & 0xff) != (status & 0xff))
+        journal_exit(verdict);
+}
+
+/* Its handlers are not told the status. */
+EXPORT void quick_exit(int status)
+{
+    lifecycle_prepare();
+    quick_exit_status = status;
+    real_quick_exit(status);
+    journal_exit(status);
+}
+
+static void skip_inherited_handlers(int status, __attribute__((unused)) void *unused)
+{
+    fcloseall();
+    journal_exit(status);
+}
+
+/* The Sanitizer API's exit handlers would take the patches away from under the parent. */
+static void after_fork_in_child(void)
+{
+    if (settings.thorough && !forked)
+        on_exit(skip_inherited_handlers, NULL);
+    hooks_active = false;
+    forked = true;
+}
+
+static void on_new_context(void)
+{
+    static bool started;
+    fault_remember_limits();
+    if (started)
+        return;
+    started = true;
+    if (!queue_open(journal_header->driver_version))
+        journal_note("The driver's fault queue is not available, so reports of faults have no "
+                     "address.");
+    background_start();
+    atexit(check_at_exit);
+}
+
+static void prepare(void)
+{
+    bad_setting = journal_read_settings();
+    fast_overruled = settings.thorough && settings.mode == MODE_FAST;
+    if (settings.thorough)
+        settings.mode = MODE_SYNC;
+    reporter_locate();
+    environment_remember();
+    exec_prepare();
+    real_exit = driver_libc_function("_exit");
+    real_quick_exit = driver_next_function("quick_exit", "GLIBC_2.24");
+    on_exit(conclude_at_exit, NULL);
+    at_quick_exit(conclude_at_quick_exit);
+}
+
+void lifecycle_prepare(void)
+{
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
+}
+
+/* The Sanitizer API has to be there before the driver starts, and may call cuInit itself. */
+static void attach_thorough(void)
+{
+    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    static bool attached;
+    pthread_mutex_lock(&lock);
+    bool first = !attached;
+    attached = true;
+    const char *problem = first ? thorough_attach() : NULL;
+    if (problem)
+        journal_die("--thorough cannot run: %s", problem);
+    pthread_mutex_unlock(&lock);
+}
+
+static void start(void)
+{
+    if (bad_setting)
+        journal_die("%s", bad_setting);
+    int version = 0;
+    driver.cuDriverGetVersion(&version);
+    journal_open(version);
+    if (!journal_path() && !journal_has_runner() && settings.run_dir)
+        journal_exit(EXIT_GPUGUARD_FAILED);
+    if (version > DRIVER_NEWEST_KNOWN)
+        journal_note(
+            "This driver is for CUDA %d.%d, and gpuguard knows the calls up to %d.%d. Work "
+            "that a newer call starts is not watched.",
+            version / 1000, version % 1000 / 10, DRIVER_NEWEST_KNOWN / 1000,
+            DRIVER_NEWEST_KNOWN % 1000 / 10);
+    if (fast_overruled)
+        journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
+    if (settings.thorough_launches && !settings.thorough)
+        journal_note("--thorough-launches has no effect without --thorough.");
+    stacks_start();
+    watcher_choose(deepbind_bypasses());
+    context_on_new = on_new_context;
+    deputy_start(run_last_checks);
+    owner = getpid();
+    pthread_atfork(NULL, NULL, after_fork_in_child);
+    hooks_active = true;
+}
+
+HOOK_EARLY(cuInit, (unsigned flags), (flags))
+{
+    static pthread_once_t started = PTHREAD_ONCE_INIT;
+    lifecycle_prepare();
+    if (settings.thorough && !forked)
+        attach_thorough();
+    CUresult result = real(flags);
+    if (result == CUDA_SUCCESS && !forked)
+        pthread_once(&started, start);
+    return result;
+}
+
+HOOK(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, size_t *size),
+     (attribute, value, size))
+{
+    dump_yield_to_program();
+    return real(attribute, value, size);
+}
+
+__attribute__((constructor)) static void load(void)
+{
+    lifecycle_prepare();
+    int python = python_frames_version();
+    state.pools_split =
+        settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options"));
+    if (state.pools_split)
+        pools_set_switches();
+    if (python)
+        python_startup_install(python);
+    dlerror();
+}

@@ -1,0 +1,60 @@
+/* What include/gpuguard.h calls. Misuse is noted in the summary, and the call is ignored. */
+#include "base/platform.h"
+#include "checks/sync.h"
+#include "evidence/incident.h"
+#include "heap/declared.h"
+#include "hooks/hook.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { NAME_LIMIT = 255 };
+
+EXPORT void gpuguard_v1_name(const void *buffer, const char *name)
+{
+    if (!hooks_active)
+        return;
+    state_lock();
+    struct allocation *allocation = shadow_find_innermost((uintptr_t)buffer);
+    bool found = allocation && allocation_live(allocation);
+    if (found) {
+        free(allocation->name);
+        allocation->name = name ? strndup(name, NAME_LIMIT) : NULL;
+    }
+    state_unlock();
+    if (!found)
+        journal_note("A gpuguard_name call was ignored: its pointer is not in a live buffer.");
+}
+
+EXPORT void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone, void *cu_stream)
+{
+    if (!hooks_active || size == 0)
+        return;
+    struct stream *stream = stream_get(cu_stream, false);
+    const char *problem = "its stream has no usable context";
+    if (stream)
+        problem =
+            declared_add((uintptr_t)buffer, size, red_zone, stream, stacks_capture(STACK_HEAP));
+    if (problem)
+        journal_note("A gpuguard_declare call was ignored: %s.", problem);
+}
+
+EXPORT void gpuguard_v1_release(const void *buffer, void *cu_stream)
+{
+    struct stream *stream = hooks_active && buffer ? stream_get(cu_stream, false) : NULL;
+    if (stream && !declared_release((uintptr_t)buffer, stream, stacks_capture(STACK_HEAP)))
+        journal_note("A gpuguard_release call was ignored: no declared buffer starts there.");
+}
+
+EXPORT int gpuguard_v1_check(void)
+{
+    struct context *context = hooks_active ? context_current() : NULL;
+    if (context && state.captures)
+        journal_note("A gpuguard_check call did not wait, as a stream was being captured.");
+    else if (context && sync_context(context, sync_call_driver) == CUDA_SUCCESS)
+        sync_check(context, NULL);
+    return (int)least(incidents_seen(), INT_MAX);
+}

@@ -1,0 +1,96 @@
+/* Runs src/adapters/startup.py in the process's CPython, and serves its calls.
+ *
+ * It gets in through an audit hook, so it needs no file, leaves PYTHONPATH and sitecustomize to the
+ * user, and works under -I and -S. Only the stable part of the C API is used. */
+#include "hooks/python_startup.h"
+
+#include "common/pools.h"
+#include "hooks/hook.h"
+#include "hooks/lifecycle.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <dlfcn.h>
+#include <string.h>
+
+enum { FIRST_WITH_AUDIT_HOOKS = 8, FILE_INPUT = 257 };
+
+extern const char embedded_startup_py[];
+
+#define PYTHON(result, name, ...) ((result(*)(__VA_ARGS__))driver_dlsym(RTLD_DEFAULT, #name))
+
+static void run_startup(void)
+{
+    void (*release)(void *) = PYTHON(void, Py_DecRef, void *);
+    int (*set)(void *, const char *, void *) =
+        PYTHON(int, PyDict_SetItemString, void *, const char *, void *);
+    void *globals = PYTHON(void *, PyDict_New, void)();
+    void *split = PYTHON(void *, PyBool_FromLong, long)(settings.pools == POOLS_SPLIT);
+    void *name = PYTHON(void *, PyUnicode_FromString, const char *)("gpuguard_startup");
+    void *code = PYTHON(void *, Py_CompileString, const char *, const char *,
+                        int)(embedded_startup_py, "<gpuguard>", FILE_INPUT);
+    void *outcome = NULL;
+    if (globals && name && code && set(globals, "SPLIT", split) == 0 &&
+        set(globals, "__name__", name) == 0 &&
+        set(globals, "__builtins__", PYTHON(void *, PyEval_GetBuiltins, void)()) == 0)
+        outcome = PYTHON(void *, PyEval_EvalCode, void *, void *, void *)(code, globals, globals);
+    if (!outcome) {
+        PYTHON(void, PyErr_Clear, void)();
+        journal_note(
+            "gpuguard's start-up code failed in this Python, so pools may have stayed whole.");
+    }
+    release(outcome);
+    release(code);
+    release(name);
+    release(split);
+    release(globals);
+}
+
+/* The interpreter counts as initialized from just before it imports `site`. */
+static int on_audit_event(const char *event, __attribute__((unused)) void *arguments,
+                          __attribute__((unused)) void *data)
+{
+    static bool done;
+    if (done || (strcmp(event, "import") != 0 && strncmp(event, "cpython.run_", 12) != 0))
+        return 0;
+    done = PYTHON(int, Py_IsInitialized, void)();
+    if (done)
+        run_startup();
+    return 0;
+}
+
+void python_startup_install(int minor_version)
+{
+    int (*add_hook)(__typeof__(on_audit_event) *, void *) =
+        driver_dlsym(RTLD_DEFAULT, "PySys_AddAuditHook");
+    if (minor_version >= FIRST_WITH_AUDIT_HOOKS && add_hook &&
+        !PYTHON(int, Py_IsInitialized, void)())
+        add_hook(on_audit_event, NULL);
+}
+
+EXPORT void gpuguard_v1_set_switches(void)
+{
+    pools_set_switches();
+}
+
+EXPORT void gpuguard_v1_note(const char *sentence)
+{
+    if (!lifecycle_is_forked_child())
+        journal_note("%s", sentence);
+}
+
+EXPORT void gpuguard_v1_pool_whole(const char *sentence)
+{
+    if (!lifecycle_is_forked_child() && journal_note("%s", sentence))
+        journal_header->whole_pools++;
+}
+
+EXPORT void gpuguard_v1_lend_stack(int on)
+{
+    /* CUDA can start between the two calls of a pair. */
+    static _Thread_local unsigned lent;
+    if (on ? hooks_active : lent && hooks_active) {
+        lent += on ? 1 : -1U;
+        stacks_lend(on);
+    }
+}

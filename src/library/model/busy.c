@@ -1,0 +1,85 @@
+/* Knows which streams have unfinished work, so that a free can wait for all of them. */
+#include "model/busy.h"
+
+static uint64_t frees;
+
+struct fence busy_add_work(struct stream *stream)
+{
+    struct fence fence = fence_next(stream);
+    struct stream_progress *progress = &stream->progress;
+    if (!progress->last_work) {
+        struct device *device = stream->context->device;
+        *progress = (struct stream_progress){.frees_passed = frees, .next_busy = device->busy};
+        device->busy = stream;
+    }
+    progress->last_work = fence.marker;
+    return fence;
+}
+
+uint64_t busy_count_free(void)
+{
+    return ++frees;
+}
+
+static void drop_idle(struct device *device)
+{
+    for (struct stream **link = &device->busy, *stream; (stream = *link);) {
+        if (fence_passed((struct fence){stream, stream->progress.last_work})) {
+            stream->progress.last_work = 0;
+            *link = stream->progress.next_busy;
+        } else {
+            link = &stream->progress.next_busy;
+        }
+    }
+}
+
+/* A stream that is never idle is followed one sample at a time. */
+static bool has_passed(struct stream *stream, uint64_t serial)
+{
+    struct stream_progress *progress = &stream->progress;
+    if (progress->frees_passed < serial &&
+        fence_passed((struct fence){stream, progress->next_marker})) {
+        if (progress->next_marker)
+            progress->frees_passed = progress->next_frees;
+        progress->next_marker = progress->last_work;
+        progress->next_frees = frees;
+    }
+    progress->holds_up_frees |= progress->frees_passed < serial;
+    return progress->frees_passed >= serial;
+}
+
+bool busy_free_passed(struct fence freed, uint64_t serial)
+{
+    if (!fence_passed(freed))
+        return false;
+    if (!serial)
+        return true;
+    struct device *device = freed.stream->context->device;
+    drop_idle(device);
+    bool passed = true;
+    for (struct stream *stream = device->busy; stream; stream = stream->progress.next_busy)
+        passed &= stream == freed.stream || has_passed(stream, serial);
+    return passed;
+}
+
+bool busy_any(struct device *device)
+{
+    drop_idle(device);
+    return device->busy != NULL;
+}
+
+struct fence busy_other(const struct stream *stream)
+{
+    drop_idle(stream->context->device);
+    struct stream *other = stream->context->device->busy;
+    if (other == stream)
+        other = other->progress.next_busy;
+    return other ? (struct fence){other, other->progress.last_work} : (struct fence){0};
+}
+
+bool busy_holds_up_frees(struct stream *stream)
+{
+    bool holds_up = stream->progress.holds_up_frees;
+    stream->progress.holds_up_frees = false;
+    return holds_up;
+}

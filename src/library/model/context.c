@@ -1,0 +1,182 @@
+/* What gpuguard keeps for each device and each context. */
+#include "model/context.h"
+
+#include "base/platform.h"
+#include "record/journal.h"
+
+#include <sys/mman.h>
+
+/* Machine code, which loads in microseconds, and PTX for drivers older than the compiler. */
+extern const char embedded_canary_fatbin[], embedded_canary_ptx[];
+
+struct state state = {.lock = PTHREAD_MUTEX_INITIALIZER};
+struct context *_Atomic contexts;
+void (*context_on_new)(void);
+
+static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct device *_Atomic devices[DEVICE_LIMIT];
+
+static bool device_has(int ordinal, CUdevice_attribute attribute)
+{
+    int value = 0;
+    return driver.cuDeviceGetAttribute(&value, attribute, ordinal) == CUDA_SUCCESS && value;
+}
+
+static void describe_device(struct device *device, int ordinal)
+{
+    CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = ordinal},
+    };
+    size_t page = 0;
+    if (device_has(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
+        driver.cuMemGetAllocationGranularity(&page, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+    device->ordinal = ordinal;
+    device->can_map = page != 0 && 2 * MIB % page == 0;
+    device->can_export =
+        device_has(ordinal, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
+    device->can_rdma =
+        device_has(ordinal, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+    if (!device->can_map)
+        journal_note("Device %d has no virtual memory management, so its buffers have canaries and "
+                     "no guard pages.",
+                     ordinal);
+}
+
+struct device *device_get(int ordinal)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    if (ordinal < 0 || ordinal >= DEVICE_LIMIT)
+        return NULL;
+    if (!devices[ordinal]) {
+        pthread_mutex_lock(&lock);
+        if (!devices[ordinal]) {
+            struct device *device = journal_calloc(1, sizeof *device);
+            describe_device(device, ordinal);
+            devices[ordinal] = device;
+        }
+        pthread_mutex_unlock(&lock);
+    }
+    return devices[ordinal];
+}
+
+uint32_t *context_queue_control(void)
+{
+    static uint32_t *page;
+    if (!page) {
+        page = mmap(NULL, processor_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+                    -1, 0);
+        if (page == MAP_FAILED)
+            journal_die("out of host memory");
+    }
+    return page;
+}
+
+/* The mailbox is our own mapping, so that it outlives the context. The kernel is loaded now, since
+ * loading can wait for running kernels and none of the program's has started yet. */
+static CUresult equip(struct context *context)
+{
+    size_t page = processor_page_size(), size = round_up(sizeof *context->mailbox, page);
+    context->mailbox = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (context->mailbox == MAP_FAILED)
+        journal_die("out of host memory");
+    /* An old size of 0 maps shared memory a second time. If it fails, the count just stays 0. */
+    mremap(context_queue_control(), 0, page, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
+    context_dismiss_faults(context);
+    madvise(context->mailbox, size, MADV_DONTFORK);
+
+    CUmodule module;
+    CUresult result =
+        driver.cuMemHostRegister_v2(context->mailbox, size, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result == CUDA_SUCCESS)
+        result =
+            driver.cuMemHostGetDevicePointer_v2(&context->mailbox_address, context->mailbox, 0);
+    if (result == CUDA_SUCCESS && driver.cuModuleLoadData(&module, embedded_canary_fatbin))
+        result = driver.cuModuleLoadData(&module, embedded_canary_ptx);
+    if (result == CUDA_SUCCESS)
+        result = driver.cuModuleGetFunction(&context->canary_kernel, module, CANARY_KERNEL_NAME);
+    return result;
+}
+
+static void set_up(CUcontext handle)
+{
+    if (driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
+        return;
+    CUdevice ordinal = -1;
+    driver.cuCtxGetDevice(&ordinal);
+    struct device *device = device_get(ordinal);
+    if (device) {
+        struct context *context = journal_calloc(1, sizeof *context);
+        context->handle = handle;
+        context->device = device;
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        CUresult result = equip(context);
+        driver_restore_capture_mode(mode);
+        if (result != CUDA_SUCCESS) {
+            context->canary_kernel = NULL;
+            journal_note("A context on device %d was not checked at all: gpuguard's kernel could "
+                         "not be set up there (CUDA error %d).",
+                         ordinal, result);
+        }
+        context->next = contexts;
+        contexts = context;
+    }
+    driver.cuCtxPopCurrent_v2(&handle);
+}
+
+struct context *context_find(CUcontext handle)
+{
+    struct context *context = contexts;
+    while (context && (context->handle != handle || context->ended))
+        context = context->next;
+    return context;
+}
+
+struct context *context_get(CUcontext handle)
+{
+    struct context *context = handle ? context_find(handle) : NULL;
+    if (handle && !context) {
+        pthread_mutex_lock(&setup_lock);
+        if (!context_find(handle))
+            set_up(handle);
+        context = context_find(handle);
+        if (context && context_on_new)
+            context_on_new();
+        pthread_mutex_unlock(&setup_lock);
+    }
+    return context && context->canary_kernel ? context : NULL;
+}
+
+struct context *context_current(void)
+{
+    CUcontext handle = NULL;
+    driver.cuCtxGetCurrent(&handle);
+    return context_get(handle);
+}
+
+bool context_enter(const struct context *context)
+{
+    CUcontext current = NULL;
+    driver.cuCtxGetCurrent(&current);
+    return current != context->handle && !driver.cuCtxPushCurrent_v2(context->handle);
+}
+
+void context_leave(bool entered)
+{
+    CUcontext left;
+    if (entered)
+        driver.cuCtxPopCurrent_v2(&left);
+}
+
+void context_dismiss_faults(struct context *context)
+{
+    struct canary_mailbox *mailbox = context->mailbox;
+    uint32_t count = __atomic_load_n(&mailbox->queue_control[CANARY_FAULT_COUNT], __ATOMIC_ACQUIRE);
+    __atomic_store_n(&mailbox->faults_known, count, __ATOMIC_RELEASE);
+}
+
+void context_forget(struct context *context)
+{
+    context->ended = true;
+    madvise(context->mailbox, sizeof *context->mailbox, MADV_DONTNEED);
+}

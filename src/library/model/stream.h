@@ -1,0 +1,132 @@
+/* Follows the progress of each stream, without asking the driver.
+ *
+ * A `struct stream` is what gpuguard keeps for one CUstream. Markers are rising numbers that the
+ * device writes to the mailbox in stream order. A fence is a point in a stream, passed once its
+ * marker or a later one has been written, or once the program has waited for it. */
+#pragma once
+
+#include "model/context.h"
+
+#include <sys/types.h>
+
+enum { STREAM_WINDOW = 256, FENCE_SET_SIZE = 4 };
+
+struct stream_key {
+    CUstream cu_stream; /* never 0: CU_STREAM_LEGACY, CU_STREAM_PER_THREAD or a handle */
+    CUcontext context;  /* of a default stream */
+    int64_t thread;     /* of a per-thread stream */
+};
+
+struct stream {
+    struct context *context;
+    uint32_t index;
+    _Atomic uint64_t confirmed; /* reached, and not by running on after a core dump */
+
+    /* Held from taking a marker until it is queued, and across a launch and its check. */
+    pthread_mutex_t order;
+    uint64_t table_version; /* of the access table, as last copied in this stream */
+
+    /* Changed under both locks. */
+    struct stream_key key;
+    uint64_t stream_id;
+    bool retired;
+    _Atomic bool feeds_graphics; /* it is being captured for a graphics API */
+    _Atomic bool began_capture;  /* and has not ended it */
+    uint64_t issued;             /* the last marker taken */
+
+    /* Under the state lock. */
+    uint64_t wanted;         /* the highest marker that a fence names */
+    uint64_t program_waited; /* the program has waited for this marker */
+    uint64_t host_wait;      /* work up to this marker may be waiting for the host */
+    struct allocation *window[STREAM_WINDOW]; /* buffers whose canaries are due */
+    uint32_t window_size;
+    uint32_t unchecked;       /* launches since the last check, */
+    uint64_t first_unchecked; /* and the first of them */
+    uint64_t stopped_before;  /* while a fault is being reported */
+    struct stream *next_waiting;
+    struct stream_progress {
+        uint64_t last_work;    /* the marker after the program's latest work; 0 if not busy */
+        uint64_t frees_passed; /* its work from before the free with this serial has finished, */
+        uint64_t next_marker;  /* and once this marker has passed, */
+        uint64_t next_frees;   /* that holds for this serial */
+        bool holds_up_frees;
+        struct stream *next_busy;
+    } progress; /* belongs to busy.c */
+};
+
+/* A zeroed fence has passed. */
+struct fence {
+    struct stream *stream;
+    uint64_t marker;
+};
+
+/* One fence for each of a few streams. */
+struct fence_set {
+    struct fence fences[FENCE_SET_SIZE];
+};
+
+/* Takes no lock on entry. NULL if the stream or its context cannot be followed. `per_thread` says
+ * what stream 0 means. */
+struct stream *stream_get(CUstream cu_stream, bool per_thread);
+
+/* NULL until a created stream has been used. */
+struct stream *stream_find(CUstream cu_stream);
+
+/* A stream of gpuguard's own, for checks after the program's work has finished. May be NULL. */
+struct stream *stream_own(struct context *context);
+
+/* The stream is about to be destroyed, or went with its context. Takes both locks. */
+void stream_retire(struct stream *stream);
+
+/* Whether this thread may queue work there now. The caller holds `order`. */
+bool stream_usable(const struct stream *stream);
+bool stream_capturing(const struct stream *stream);
+
+/* Queue a canary launch, or only a marker. The caller holds `order` and not the state lock. */
+void stream_submit(struct stream *stream, struct canary_launch *launch);
+void stream_mark(struct stream *stream);
+void stream_mark_by_kernel(struct stream *stream);
+
+/* A free may wait for this stream, which no other thread can ask about. */
+static inline bool stream_marks_own_work(const struct stream *stream)
+{
+    return stream->key.thread && state.pools_split;
+}
+
+/* True while this thread is queueing gpuguard's own work. */
+bool stream_submitting(void);
+
+uint64_t stream_marker(const struct stream *stream);
+void stream_confirm(struct stream *stream, uint64_t marker);
+
+/* Work queued so far may not finish until the host does more. The caller holds `order`. */
+void stream_add_host_wait(struct stream *stream);
+
+/* Waits for a marker that has been queued, holding no lock. Returns CUDA_SUCCESS,
+ * CUDA_ERROR_NOT_READY after `patience` nanoseconds, or the stream's error. */
+CUresult fence_await(struct fence fence, uint64_t patience);
+
+/* cuStreamQuery where this thread may ask, else a guess from the markers. Hold no lock. */
+CUresult stream_query(struct stream *stream);
+
+/* cuStreamQuery for a usable stream. The caller holds `order`. */
+CUresult stream_ask_driver(const struct stream *stream);
+
+bool fence_passed(struct fence fence);
+
+/* The rest need the state lock. */
+
+bool streams_wait_for_host(void);
+
+/* The point after everything that is queued in the stream now. */
+struct fence fence_next(struct stream *stream);
+
+/* Whether work queued on `stream` from now on comes after the fence. `stream` may be NULL. */
+static inline bool fence_precedes(struct fence fence, const struct stream *stream)
+{
+    return fence.stream == stream || fence_passed(fence);
+}
+
+/* False if the set is full of other streams' fences that have not passed. */
+bool fence_set_add(struct fence_set *set, struct fence fence);
+bool fence_set_precedes(const struct fence_set *set, const struct stream *stream);

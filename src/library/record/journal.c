@@ -1,0 +1,284 @@
+/* This process's record file: its options, counters, notes and frames. */
+#include "record/journal.h"
+
+#include "base/platform.h"
+#include "common/contact.h"
+#include "common/paths.h"
+#include "record/environment.h"
+#include "record/frame.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum { NOTE_LIMIT = 64 };
+
+struct options settings;
+
+static struct record_header unmapped_header;
+struct record_header *journal_header = &unmapped_header;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char *runner_directory, *directory, *path;
+static uint64_t end = RECORD_HEADER_SIZE;
+static bool opened;
+static _Atomic bool cut_off; /* there is a runner, but it will never hear of this process */
+static char *notes[NOTE_LIMIT];
+static size_t note_count;
+
+const char *journal_read_settings(void)
+{
+    static char error[OPTION_ERROR_SIZE];
+    const char *inherited = getenv(RECORD_DIRECTORY_VARIABLE);
+    runner_directory = inherited && *inherited ? strdup(inherited) : NULL;
+    return options_from_environment(&settings, error) ? NULL : error;
+}
+
+/* Opened for reading too, so that a runner that has gone away causes no SIGPIPE. */
+static bool tell_runner(char news)
+{
+    char fifo[PATH_MAX];
+    if (!runner_directory)
+        return false;
+    snprintf(fifo, sizeof fifo, "%s/" RECORD_FIFO_NAME, runner_directory);
+    int file = open(fifo, O_RDWR | O_NONBLOCK | O_CLOEXEC);
+    if (file < 0)
+        return false;
+    bool told = write(file, &news, 1) == 1;
+    close(file);
+    return told;
+}
+
+void journal_wake(void)
+{
+    tell_runner(RECORD_WAKE_FRAME);
+}
+
+/* A terminal or a CI system must not act on what a path or a name holds. */
+void journal_say(const char *format, ...)
+{
+    char line[2048];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(line, sizeof line, format, values);
+    va_end(values);
+    char *c = line;
+    for (; *c; c++) {
+        if ((unsigned char)*c < ' ' || *c == 0x7f || (c[0] == '#' && c[1] == '#'))
+            *c = '?';
+    }
+    *c++ = '\n';
+    (void)!write(STDERR_FILENO, line, (size_t)(c - line));
+}
+
+/* Every way of saying it is tried, since a loss that the runner does not hear of is a pass. */
+static void report_loss(const char *reason)
+{
+    if (journal_header->lost_frames++ > 0 || tell_runner(RECORD_WAKE_LOST))
+        return;
+    bool told = contact_send(environment_saved(CONTACT_VARIABLE), CONTACT_PROBLEM,
+                             "Process %d (%s) cannot reach the run directory, so its findings are "
+                             "missing: %s. Give it a gpuguard run of its own.",
+                             getpid(), program_invocation_short_name, reason);
+    cut_off = !told && !path;
+}
+
+static void count_loss(const char *where, const char *why)
+{
+    if (!journal_header->lost_frames)
+        journal_say("gpuguard: cannot write records to %s: %s", where, why);
+    report_loss(why);
+}
+
+static int launcher_rank(void)
+{
+    static const char *const variables[] = {"RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                            "SLURM_PROCID"};
+    for (size_t i = 0; i < LENGTH(variables); i++) {
+        const char *rank = getenv(variables[i]);
+        if (rank && *rank >= '0' && *rank <= '9')
+            return (int)strtol(rank, NULL, 10);
+    }
+    return -1;
+}
+
+/* The file gets its name only once its header is whole, so a reader never sees half of one. */
+static bool create_file(void)
+{
+    char draft[PATH_MAX], page[RECORD_HEADER_SIZE] = {0};
+    snprintf(draft, sizeof draft, "%s/%d-XXXXXX", directory, getpid());
+    int file = mkostemp(draft, O_CLOEXEC);
+    if (file < 0)
+        return false;
+    memcpy(page, &unmapped_header, sizeof unmapped_header);
+    void *mapped = MAP_FAILED;
+    errno = ENOSPC;
+    if (write(file, page, sizeof page) == sizeof page)
+        mapped = mmap(NULL, sizeof page, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    char *name = NULL;
+    if (mapped != MAP_FAILED && asprintf(&name, "%s" RECORD_SUFFIX, draft) > 0 &&
+        rename(draft, name) == 0) {
+        path = name;
+        journal_header = mapped;
+    } else {
+        int error = errno;
+        unlink(draft);
+        errno = error;
+    }
+    close(file);
+    return path != NULL;
+}
+
+static void open_directory_and_file(void)
+{
+    const char *problem = NULL;
+    char *parent = NULL;
+    if (runner_directory) {
+        directory = runner_directory;
+    } else if (!settings.run_dir) {
+        directory = paths_make_run_directory(NULL);
+    } else {
+        parent = paths_expand(settings.run_dir, getpid(), &problem);
+        if (!parent)
+            journal_die("bad value '%s' in GPUGUARD_RUN_DIR: %s", settings.run_dir, problem);
+        directory = paths_make_run_directory(parent);
+    }
+    if (!directory || !create_file()) {
+        const char *place = directory ? directory : parent;
+        count_loss(place ? place : "the temporary directory", strerror(errno));
+        directory = NULL;
+    }
+    free(parent);
+}
+
+/* The file is opened for each frame: programs close descriptors that they do not know. */
+static uint64_t append_locked(const void *items, size_t size)
+{
+    struct record_frame frame = {RECORD_FRAME_MAGIC, (uint32_t)size, record_checksum(items, size)};
+    struct iovec parts[] = {{&frame, sizeof frame}, {(void *)items, size}};
+    int file = path ? open(path, O_WRONLY | O_CLOEXEC) : -1;
+    ssize_t written = file < 0 ? -1 : pwritev(file, parts, 2, (off_t)end);
+    int error = written < 0 ? errno : ENOSPC;
+    uint64_t offset = end;
+    if (written == (ssize_t)(sizeof frame + size)) {
+        end += (uint64_t)written;
+        journal_header->length = end;
+    } else {
+        offset = 0;
+        (void)!ftruncate(file, (off_t)end);
+        count_loss(path, strerror(error));
+    }
+    if (file >= 0)
+        close(file);
+    return offset;
+}
+
+static void append_note(const char *note)
+{
+    struct frame frame = {0};
+    frame_add(&frame, RECORD_NOTE, NULL, 0);
+    frame_add_text(&frame, note);
+    append_locked(frame.bytes, frame.size);
+    frame_release(&frame);
+}
+
+void journal_open(int driver_version)
+{
+    pthread_mutex_lock(&lock);
+    struct record_header *header = &unmapped_header;
+    memcpy(header->magic, RECORD_MAGIC, sizeof header->magic);
+    header->version = RECORD_VERSION;
+    header->pid = getpid();
+    header->rank = launcher_rank();
+    header->driver_version = driver_version;
+    header->start_ns = clock_read(CLOCK_REALTIME);
+    header->mode = (uint32_t)settings.mode;
+    header->watcher = WATCH_SHIM;
+    header->thorough = settings.thorough;
+    gethostname(header->host, sizeof header->host - 1);
+    snprintf(header->program, sizeof header->program, "%s", program_invocation_name);
+    open_directory_and_file();
+    opened = true;
+    for (size_t i = 0; i < note_count; i++)
+        append_note(notes[i]);
+    pthread_mutex_unlock(&lock);
+}
+
+const char *journal_path(void)
+{
+    return path;
+}
+
+const char *journal_directory(void)
+{
+    return directory;
+}
+
+bool journal_has_runner(void)
+{
+    return runner_directory && !cut_off;
+}
+
+uint64_t journal_append(const void *items, size_t size)
+{
+    pthread_mutex_lock(&lock);
+    uint64_t offset = append_locked(items, size);
+    pthread_mutex_unlock(&lock);
+    return offset;
+}
+
+bool journal_note(const char *format, ...)
+{
+    char note[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(note, sizeof note, format, values);
+    va_end(values);
+
+    pthread_mutex_lock(&lock);
+    bool fresh = note_count < NOTE_LIMIT;
+    for (size_t i = 0; fresh && i < note_count; i++)
+        fresh = strcmp(notes[i], note) != 0;
+    if (fresh) {
+        notes[note_count] = journal_calloc(1, strlen(note) + 1);
+        memcpy(notes[note_count++], note, strlen(note) + 1);
+        if (opened)
+            append_note(note);
+    }
+    pthread_mutex_unlock(&lock);
+    return fresh;
+}
+
+void journal_die(const char *format, ...)
+{
+    char reason[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(reason, sizeof reason, format, values);
+    va_end(values);
+    journal_say("gpuguard: %s", reason);
+    report_loss(reason);
+    journal_exit(EXIT_GPUGUARD_FAILED);
+}
+
+void *journal_calloc(size_t count, size_t size)
+{
+    void *memory = calloc(count ? count : 1, size ? size : 1);
+    if (!memory)
+        journal_die("out of host memory");
+    return memory;
+}
+
+void journal_exit(int status)
+{
+    for (;;)
+        syscall(SYS_exit_group, status);
+}

@@ -1,0 +1,112 @@
+/* Asks the gpuguard program, which lies beside this library, to do what the library cannot. */
+#include "record/reporter.h"
+
+#include "common/toolkit.h"
+#include "record/environment.h"
+#include "record/journal.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { ANSWER_DESCRIPTOR = 3 };
+
+static char program[PATH_MAX + sizeof "/../bin/gpuguard"];
+
+/* Relative paths in the options mean the directory that the process started in. */
+static char first_directory[PATH_MAX];
+
+void reporter_locate(void)
+{
+    Dl_info self;
+    char library[PATH_MAX];
+    if (dladdr((void *)reporter_locate, &self) && realpath(self.dli_fname, library)) {
+        *strrchr(library, '/') = '\0';
+        snprintf(program, sizeof program, "%s/../bin/gpuguard", library);
+        toolkit_locate(library);
+    }
+    if (!getcwd(first_directory, sizeof first_directory))
+        first_directory[0] = '\0';
+}
+
+static int read_answer(int file)
+{
+    char text[16] = {0};
+    size_t size = 0;
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(file, text + size, sizeof text - 1 - size))) > 0)
+        size += (size_t)got;
+    char *rest;
+    long answer = strtol(text, &rest, 10);
+    return rest == text ? -1 : (int)answer;
+}
+
+struct question {
+    const char *const *arguments;
+    int answer_file;
+};
+
+/* It calls the kernel directly, since our hook of execve would put the library back. */
+static _Noreturn void become_reporter(const struct question *question, char *const *variables)
+{
+    (void)!chdir(first_directory);
+    if (dup2(question->answer_file, ANSWER_DESCRIPTOR) >= 0 &&
+        fcntl(ANSWER_DESCRIPTOR, F_SETFD, 0) == 0)
+        syscall(SYS_execve, program, question->arguments, variables);
+    journal_exit(EXIT_GPUGUARD_FAILED);
+}
+
+/* Returns the child's pid, or -1. Setting up posix_spawn's file actions would allocate. */
+static int start_reporter(char *const *variables, void *question)
+{
+    size_t count = 0, used = 0;
+    while (variables && variables[count])
+        count++;
+    char *without_preload[count + 1];
+    for (size_t i = 0; i < count; i++) {
+        if (strncmp(variables[i], "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+            without_preload[used++] = variables[i];
+    }
+    without_preload[used] = NULL;
+
+    /* The program's handlers must not run in the child. The reporter unblocks the signals. */
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+    if (child == 0)
+        become_reporter(question, without_preload); // NOLINT(clang-analyzer-unix.Vfork)
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return child;
+}
+
+/* The answer comes by pipe, as the program's own SIGCHLD handling may take the exit status. */
+int reporter_ask(const char *command, const char *file, int64_t number)
+{
+    int ends[2];
+    if (!file || pipe2(ends, O_CLOEXEC) != 0)
+        return -1;
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, number);
+    const char *arguments[] = {program, "internal", command, file, number < 0 ? NULL : digits,
+                               NULL};
+
+    pid_t child =
+        environment_carry(environ, start_reporter, &(struct question){arguments, ends[1]});
+    close(ends[1]);
+
+    int answer = child < 0 ? -1 : read_answer(ends[0]);
+    close(ends[0]);
+    if (child > 0)
+        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    return answer;
+}

@@ -1,0 +1,279 @@
+/* Native and Python stacks, each stored once and named by a number. */
+#include "stacks/stacks.h"
+
+#include "base/platform.h"
+#include "driver/driver.h"
+#include "record/journal.h"
+#include "record/slab.h"
+#include "stacks/python_frames.h"
+#include "stacks/stack_shape.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+enum {
+    STACK_LIMIT = 1 << 18,
+    TABLE_SIZE = 2 * STACK_LIMIT,
+    NATIVE_DEPTH = 64,
+    /* Unwinding is the largest cost of a framework's launch, and its own frames are folded. */
+    NATIVE_DEPTH_UNDER_PYTHON = 20,
+    NATIVE_DEPTH_OF_PYTHON_HEAP_CALL = 10,
+    PYTHON_DEPTH = 64,
+    BELOW_BASE = 2, /* the address in capture(), and the one that it returns to */
+    SHORTCUTS = 1 << 15,
+    ID_MASK = 2 * STACK_LIMIT - 1,
+};
+
+struct stack {
+    uint64_t hash;
+    uint32_t lender; /* the stack whose Python frames continue this one */
+    uint32_t native_count;
+    uint32_t python_count;
+    struct python_line *python;
+    void *native[]; /* and after these, their stack shape */
+};
+_Static_assert(sizeof(struct stack) + NATIVE_DEPTH * (sizeof(void *) + sizeof(uint32_t)) <=
+                   SLAB_LARGEST,
+               "a stack fits a slab");
+
+static int (*unwind)(void **addresses, int limit);
+
+/* Readers take no lock: an entry of `table` is set once, after its stack is complete. */
+static pthread_mutex_t store_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic uint32_t table[TABLE_SIZE];
+static struct stack *stacks[STACK_LIMIT + 1];
+static _Atomic uint32_t stack_count;
+
+/* What stack a call of one kind last had: the upper bits of a key, and in ID_MASK the stack. */
+static _Atomic uint64_t shortcuts[SHORTCUTS];
+
+static _Atomic uint32_t lent_stack;
+static _Atomic int lenders;
+
+void stacks_start(void)
+{
+    /* Opened locally: in the global scope libunwind would take over the program's C++ exceptions.
+     */
+    void *library = dlopen(PROCESSOR_UNWINDER, RTLD_NOW | RTLD_LOCAL);
+    unwind = library ? driver_dlsym(library, PROCESSOR_BACKTRACE) : NULL;
+    /* glibc's loads libgcc_s at its first call, and finds nothing without it. */
+    void *innermost;
+    if (!unwind || unwind(&innermost, 1) < 1)
+        journal_note("Native stacks are missing: " PROCESSOR_UNWINDER_NEEDS
+                     " could not be loaded.");
+    python_frames_start();
+}
+
+/* The entry that holds the hash, or the empty one where it would go. */
+static _Atomic uint32_t *entry_for(uint64_t hash, uint32_t *id)
+{
+    for (size_t i = hash % TABLE_SIZE;; i = (i + 1) % TABLE_SIZE) {
+        *id = atomic_load_explicit(&table[i], memory_order_acquire);
+        if (*id == 0 || stacks[*id]->hash == hash)
+            return &table[i];
+    }
+}
+
+static uint32_t *stack_shape_of(struct stack *stack)
+{
+    return (uint32_t *)(stack->native + stack->native_count);
+}
+
+/* The first addresses lie below `base`, so they have no place in the stack shape. */
+static uint32_t callers_of(const struct stack *stack)
+{
+    return stack->native_count - (uint32_t)least(stack->native_count, BELOW_BASE);
+}
+
+static uint32_t store(const struct stack *head, void *const *native,
+                      const struct python_frame *python, void *const *base)
+{
+    pthread_mutex_lock(&store_lock);
+    uint32_t id;
+    _Atomic uint32_t *entry = entry_for(head->hash, &id);
+    if (id == 0 && stack_count < STACK_LIMIT) {
+        struct stack *stack =
+            slab_take(sizeof *stack + head->native_count * (sizeof *native + sizeof(uint32_t)));
+        *stack = *head;
+        memcpy(stack->native, native, head->native_count * sizeof *native);
+        stack_shape_take(stack_shape_of(stack), stack->native + BELOW_BASE, callers_of(stack),
+                         base);
+        stack->python = journal_calloc(head->python_count, sizeof *stack->python);
+        for (uint32_t i = 0; i < head->python_count; i++)
+            stack->python[i] = python_frames_describe(&python[i]);
+        id = stack_count + 1;
+        stacks[id] = stack;
+        stack_count = id;
+        atomic_store_explicit(entry, id, memory_order_release);
+        if (id == STACK_LIMIT)
+            journal_note("Some stacks are missing: more than %d different ones.", STACK_LIMIT);
+    }
+    pthread_mutex_unlock(&store_lock);
+    return id;
+}
+
+/* With several threads in backward() at once, there is no telling whose work this is. */
+static uint32_t stack_to_borrow(void)
+{
+    static THREAD_LOCAL enum { UNKNOWN, AUTOGRAD, OTHER } role;
+    if (lenders != 1)
+        return 0;
+    if (role == UNKNOWN) {
+        char name[16] = {0};
+        prctl(PR_GET_NAME, name);
+        role = strncmp(name, "pt_autograd", strlen("pt_autograd")) == 0 ? AUTOGRAD : OTHER;
+    }
+    return role == AUTOGRAD ? lent_stack : 0;
+}
+
+static bool is_current(uint32_t id, void *const *base)
+{
+    struct stack *stack = stacks[id];
+    return stack_shape_fits(stack_shape_of(stack), stack->native + BELOW_BASE, callers_of(stack),
+                            base);
+}
+
+/* `hint` keeps calls from the same Python line and stack depth apart. */
+static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void *hint)
+{
+    struct python_frame python[PYTHON_DEPTH];
+    void *native[NATIVE_DEPTH];
+    struct stack head = {.lender = stack_to_borrow()};
+    head.hash = head.lender;
+    head.python_count = python_frames_capture(python, PYTHON_DEPTH, &head.hash);
+
+    int depth = NATIVE_DEPTH;
+    if (head.python_count || head.lender)
+        depth = use == STACK_CALL                          ? NATIVE_DEPTH_UNDER_PYTHON
+                : use == STACK_HEAP || settings.leak_check ? NATIVE_DEPTH_OF_PYTHON_HEAP_CALL
+                                                           : 0;
+
+    /* The top of this frame. On aarch64 the frame pointer is at its bottom, so a stack shape taken
+     * from there would find the copies in `native`. */
+    void *const *base = __builtin_dwarf_cfa();
+    uint64_t caller = hash_mix((uintptr_t)base, 0) + (uintptr_t)__builtin_return_address(0);
+    uint64_t key =
+        hash_mix(hash_mix(head.hash, (uintptr_t)hint + (uint64_t)depth), depth ? caller : 0);
+    _Atomic uint64_t *shortcut = &shortcuts[key % SHORTCUTS];
+    uint64_t last = atomic_load_explicit(shortcut, memory_order_acquire);
+    uint32_t id = last & ID_MASK;
+    if (id && (last ^ key) <= ID_MASK && (!depth || is_current(id, base)))
+        return id;
+
+    int unwound = unwind && depth ? unwind(native, depth) : 0;
+    for (int i = 0; i < unwound; i++)
+        head.hash = hash_mix(head.hash, (uintptr_t)(native[head.native_count++]));
+
+    entry_for(head.hash, &id);
+    if (!id)
+        id = store(&head, native, python, base);
+    atomic_store_explicit(shortcut, (key & ~(uint64_t)ID_MASK) | id, memory_order_release);
+    return id;
+}
+
+uint32_t stacks_capture(enum stack_use use)
+{
+    return capture(use, NULL);
+}
+
+uint32_t stacks_capture_launch(const void *kernel)
+{
+    return capture(STACK_CALL, kernel);
+}
+
+void stacks_lend(bool on)
+{
+    if (!on) {
+        if (--lenders == 0)
+            lent_stack = 0;
+        return;
+    }
+    uint32_t stack = stacks_capture(STACK_HEAP);
+    lent_stack = ++lenders == 1 ? stack : 0;
+}
+
+static bool holds_any(const char *name, const char *const *parts, size_t count)
+{
+    bool found = false;
+    for (size_t i = 0; i < count; i++)
+        found |= strstr(name, parts[i]) != NULL;
+    return found;
+}
+
+bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count)
+{
+    static const char *const layers[] = {"libgpuguard.so", "libcuda.so", "libcudart", "libcupti"};
+    for (uint32_t i = 0; stack && i < stacks[stack]->native_count; i++) {
+        Dl_info place;
+        if (dladdr(stacks[stack]->native[i], &place) &&
+            !holds_any(basename(place.dli_fname), layers, LENGTH(layers)))
+            return holds_any(basename(place.dli_fname), parts, count);
+    }
+    return false;
+}
+
+struct module_search {
+    struct frame *frame;
+    const struct stack *stack;
+};
+
+static int write_module_if_used(struct dl_phdr_info *info, __attribute__((unused)) size_t size,
+                                void *data)
+{
+    const struct module_search *search = data;
+    struct record_module module = {.start = UINT64_MAX, .bias = info->dlpi_addr};
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD) {
+            module.start = least(module.start, module.bias + segment->p_vaddr);
+            module.end = most(module.end, module.bias + segment->p_vaddr + segment->p_memsz);
+        }
+    }
+    bool used = false;
+    for (uint32_t i = 0; i < search->stack->native_count; i++) {
+        uintptr_t address = (uintptr_t)search->stack->native[i];
+        used |= address >= module.start && address < module.end;
+    }
+    if (used && frame_first_mention(search->frame, RECORD_MODULE, module.start)) {
+        char path[PATH_MAX];
+        const char *name = *info->dlpi_name ? info->dlpi_name : "/proc/self/exe";
+        frame_add(search->frame, RECORD_MODULE, &module, sizeof module);
+        frame_add_text(search->frame, realpath(name, path) ? path : name);
+    }
+    return 0;
+}
+
+static void write_python(struct frame *frame, const struct stack *stack, bool borrowed)
+{
+    for (uint32_t i = 0; i < stack->python_count; i++) {
+        /* A frame with no line is a stub of the interpreter's own. */
+        if (stack->python[i].line == 0)
+            continue;
+        struct record_python_frame item = {stack->python[i].line, borrowed};
+        frame_add(frame, RECORD_PYTHON_FRAME, &item, sizeof item);
+        frame_add_text(frame, stack->python[i].function);
+        frame_add_text(frame, stack->python[i].file);
+    }
+}
+
+void stacks_write(struct frame *frame, uint32_t id)
+{
+    if (id == 0 || !frame_first_mention(frame, RECORD_STACK, id))
+        return;
+    const struct stack *stack = stacks[id];
+    dl_iterate_phdr(write_module_if_used, &(struct module_search){frame, stack});
+    frame_add(frame, RECORD_STACK, &(struct record_stack){id}, sizeof(struct record_stack));
+    for (uint32_t i = 0; i < stack->native_count; i++) {
+        struct record_native_frame item = {(uintptr_t)stack->native[i]};
+        frame_add(frame, RECORD_NATIVE_FRAME, &item, sizeof item);
+    }
+    write_python(frame, stack, false);
+    if (stack->lender)
+        write_python(frame, stacks[stack->lender], true);
+}

@@ -1,0 +1,32 @@
+/* Native and Python stacks, each stored once and named by a number. Safe from any thread. */
+#pragma once
+
+#include "record/frame.h"
+
+#include <stdbool.h>
+#include <stdint.h>
+
+void stacks_start(void);
+
+enum stack_use {
+    STACK_CALL, /* a launch, or a call that is at fault */
+    STACK_HEAP, /* an allocation or a free */
+    STACK_POOL, /* a stream-ordered one: in Python code its Python frames say enough */
+};
+
+/* The calling thread's stack; 0 once too many different ones have been stored. */
+uint32_t stacks_capture(enum stack_use use);
+
+/* The same as STACK_CALL, and quicker where many kernels are launched from one depth of the stack.
+ */
+uint32_t stacks_capture_launch(const void *kernel);
+
+/* While on, PyTorch's autograd threads continue their stacks with this thread's Python frames. */
+void stacks_lend(bool on);
+
+/* Whether the innermost frame outside gpuguard and CUDA's own layers is in a file whose name holds
+ * one of the `parts`. Slow. */
+bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count);
+
+/* Adds the stack and its modules to the frame, unless it is there already. */
+void stacks_write(struct frame *frame, uint32_t stack);

@@ -1,5 +1,0 @@
-/* Runs src/python/startup.py in the process's CPython. */
-#pragma once
-
-/* Call it before the interpreter starts. */
-void python_startup_install(int minor_version);
