@@ -162,7 +162,7 @@ def main():
             parser.error(f"the benchmark needs an NVIDIA GPU: {error}")
         benchmark.run()
     results = bench_report.Results([benchmark.data])
-    print("", results.times(), results.memory(), results.targets(), sep="\n\n")
+    print("", results.times(), results.memory(), results.targets(), results.remarks(), sep="\n\n")
     failed = [(group, config, run) for group, config, run in results.runs() if run["problems"]]
     for group, config, run in failed[:3]:
         print(f"\n{group} under {config}: {run['problems']}\n{run['log'][-1000:]}", file=sys.stderr)
