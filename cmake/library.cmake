@@ -92,6 +92,11 @@ add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/library
 target_include_directories(gpuguard_core PUBLIC kernels src/library)
 target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
 
+# A child of vfork runs these on its parent's stack and never returns from them, which would leave
+# AddressSanitizer's marks there.
+set_source_files_properties(src/library/hooks/exec.c src/library/record/environment.c PROPERTIES
+  COMPILE_OPTIONS -fno-sanitize=address)
+
 file(GLOB hook_sources CONFIGURE_DEPENDS src/library/hooks/*.c)
 add_library(gpuguard_library SHARED ${hook_sources} src/library/hooks/detour.S)
 target_link_libraries(gpuguard_library PRIVATE gpuguard_core)

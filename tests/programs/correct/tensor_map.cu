@@ -5,6 +5,8 @@
 // variant hopper:
 #include "program.h"
 
+#include <dlfcn.h>
+
 constexpr uint64_t WIDE_WINDOW = 1 << 21;
 
 __global__ void copy_tile(char *result, const char *base, bool wide)
@@ -26,6 +28,8 @@ static void run(bool)
                                  CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE));
     bool bit = map.opaque[1] & WIDE_WINDOW;
     EXPECT(bit || !variant("hopper"));
-    LAUNCH(copy_tile, 1, 1, 0, result, tensor, bit && !variant("hopper"));
+    /* Without gpuguard the driver's page has room for the reach, but the simulated one has not. */
+    bool reaches = bit && !variant("hopper") && dlsym(RTLD_DEFAULT, "gpuguard_v1_check");
+    LAUNCH(copy_tile, 1, 1, 0, result, tensor, reaches);
     CHECK(cudaDeviceSynchronize());
 }
