@@ -85,11 +85,14 @@ set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
     "${embedded}/canary.fatbin;${embedded}/canary.ptx;${CMAKE_SOURCE_DIR}/src/adapters/startup.py")
 
 # Everything below the hooks, which the heap's own tests link as well.
-set(core_folders driver record stacks model heap evidence checks)
+set(core_folders base driver record stacks model heap evidence checks)
 list(TRANSFORM core_folders REPLACE ".+" "src/library/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/library/hooks/embedded.S)
 target_include_directories(gpuguard_core PUBLIC kernels src/library)
+if(GPUGUARD_SANITIZE)
+  target_compile_definitions(gpuguard_core PUBLIC GPUGUARD_CHECK_LOCKS)
+endif()
 target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
 
 # A child of vfork runs these on its parent's stack and never returns from them, which would leave

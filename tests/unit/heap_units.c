@@ -1,6 +1,7 @@
 /* The parts of the library that need no driver: layouts, canaries, spans, fences, poison, globs. */
 #include "heap_testing.h"
 
+#include "base/fatal.h"
 #include "evidence/misuse.h"
 #include "heap/bounds.h"
 #include "heap/packed.h"
@@ -107,7 +108,7 @@ static struct stream *streams;
 static int clear_streams(__attribute__((unused)) void **unused)
 {
     context.ended = false;
-    streams = streams ? streams : journal_calloc(FENCE_SET_SIZE + 1, sizeof *streams);
+    streams = streams ? streams : calloc_or_die(FENCE_SET_SIZE + 1, sizeof *streams);
     for (uint32_t i = 0; i <= FENCE_SET_SIZE; i++) {
         streams[i] = (struct stream){.context = &context, .index = i};
         mailbox.markers[i] = 0;

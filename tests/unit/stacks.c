@@ -2,7 +2,7 @@
 #include "heap_testing.h"
 
 #include "base/platform.h"
-#include "record/slab.h"
+#include "base/slab.h"
 #include "stacks/stack_shape.h"
 #include "stacks/stacks.h"
 

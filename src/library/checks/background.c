@@ -1,12 +1,13 @@
 /* gpuguard's two threads: the janitor and the watchdog. */
 #include "checks/background.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "checks/sync.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
 #include "heap/heap.h"
-#include "record/journal.h"
 
 #define JANITOR_INTERVAL (5 * MILLISECONDS)
 #define WATCHDOG_INTERVAL (10 * MILLISECONDS)
@@ -15,8 +16,8 @@
 #define PULSE_PATIENCE (2 * SECONDS)
 
 /* Each thread holds its own while it works. */
-static pthread_mutex_t janitor_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_mutex_t watchdog_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock janitor_lock = LOCK_INITIALIZER(LOCK_JANITOR);
+static struct lock watchdog_lock = LOCK_INITIALIZER(LOCK_WATCHDOG);
 static _Atomic bool stopped;
 static _Atomic uint64_t stuck_since;
 
@@ -27,13 +28,13 @@ static _Atomic uint64_t stuck_since;
 static void take_pulse(struct context *context)
 {
     struct stream *stream = stream_own(context);
-    if (!stream || pthread_mutex_trylock(&stream->order) != 0)
+    if (!stream || !stream_try_lock(stream))
         return;
     bool beating = fence_passed((struct fence){stream, stream->issued});
     if (beating)
         stream_mark(stream);
     struct fence fence = {stream, stream->issued};
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     if (!beating)
         return;
 
@@ -43,9 +44,9 @@ static void take_pulse(struct context *context)
     if (fence_passed(fence) || stream_query(stream) != CUDA_ERROR_NOT_READY)
         return;
     stuck_since = clock_now();
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     stream_mark_by_kernel(stream);
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     stuck_since = 0;
 }
 
@@ -53,7 +54,7 @@ static void *janitor(__attribute__((unused)) void *unused)
 {
     driver_relax_capture_mode();
     for (uint64_t next_pulse = 0;; clock_sleep(JANITOR_INTERVAL)) {
-        pthread_mutex_lock(&janitor_lock);
+        lock_take(&janitor_lock);
         if (stopped)
             break;
         for (struct context *context = contexts; context; context = context->next) {
@@ -72,44 +73,44 @@ static void *janitor(__attribute__((unused)) void *unused)
             }
             next_pulse = clock_now() + PULSE_INTERVAL;
         }
-        pthread_mutex_unlock(&janitor_lock);
+        lock_release(&janitor_lock);
     }
-    pthread_mutex_unlock(&janitor_lock);
+    lock_release(&janitor_lock);
     return NULL;
 }
 
 static void *watchdog(__attribute__((unused)) void *unused)
 {
     for (;; clock_sleep(WATCHDOG_INTERVAL)) {
-        pthread_mutex_lock(&watchdog_lock);
+        lock_take(&watchdog_lock);
         if (stopped)
             break;
         fault_patrol();
         uint64_t since = stuck_since;
         if (since && clock_now() - since > PULSE_PATIENCE)
             fault_report_hang();
-        pthread_mutex_unlock(&watchdog_lock);
+        lock_release(&watchdog_lock);
     }
-    pthread_mutex_unlock(&watchdog_lock);
+    lock_release(&watchdog_lock);
     return NULL;
 }
 
 void background_start(void)
 {
     if (!thread_start(janitor, "gpuguard-heap") || !thread_start(watchdog, "gpuguard-watch"))
-        journal_die("cannot start a thread");
+        fatal("cannot start a thread");
 }
 
 void background_pause(void)
 {
-    pthread_mutex_lock(&janitor_lock);
-    pthread_mutex_lock(&watchdog_lock);
+    lock_take(&janitor_lock);
+    lock_take(&watchdog_lock);
 }
 
 void background_resume(void)
 {
-    pthread_mutex_unlock(&watchdog_lock);
-    pthread_mutex_unlock(&janitor_lock);
+    lock_release(&watchdog_lock);
+    lock_release(&janitor_lock);
 }
 
 void background_stop(void)

@@ -1,9 +1,9 @@
 /* Follows stream captures, and remembers where each kernel node came from. */
 #include "checks/capture.h"
 
+#include "base/fatal.h"
 #include "heap/canaries.h"
 #include "heap/graph_owner.h"
-#include "record/journal.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -24,14 +24,14 @@ void capture_beginning(struct stream *stream)
         state.captures++;
         return;
     }
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     bool open = stream->window_size || stream->wanted > stream->issued;
     state_unlock();
     if (open)
         canaries_flush(stream, 0);
     state.captures++;
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 }
 
 /* A thread's own stream goes when the thread does, with no call that could be hooked. */
@@ -108,7 +108,7 @@ static void remember(CUgraphNode node, struct node_origin origin)
     struct known_node *known;
     HASH_FIND_PTR(known_nodes, &node, known);
     if (!known) {
-        known = journal_calloc(1, sizeof *known);
+        known = calloc_or_die(1, sizeof *known);
         known->node = node;
         HASH_ADD_PTR(known_nodes, node, known);
     }
@@ -143,7 +143,7 @@ CUgraphNode *capture_nodes(CUgraph graph, size_t *count)
 {
     if (driver.cuGraphGetNodes(graph, NULL, count) != CUDA_SUCCESS)
         *count = 0;
-    CUgraphNode *nodes = journal_calloc(*count, sizeof(CUgraphNode));
+    CUgraphNode *nodes = calloc_or_die(*count, sizeof(CUgraphNode));
     if (*count && driver.cuGraphGetNodes(graph, nodes, count) != CUDA_SUCCESS)
         *count = 0;
     return nodes;

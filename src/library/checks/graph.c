@@ -1,6 +1,7 @@
 /* Follows the program's executable graphs through their updates and launches. */
 #include "checks/graph.h"
 
+#include "base/fatal.h"
 #include "checks/graph_contents.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
@@ -72,7 +73,7 @@ static void note_not_instrumented(void)
 static void read_graph(struct graph *graph, CUgraph source)
 {
     graph->contents = graph_contents_read(source, stacks_capture(STACK_CALL));
-    graph->copies = journal_calloc(graph->contents.count, sizeof(CUgraphNode));
+    graph->copies = calloc_or_die(graph->contents.count, sizeof(CUgraphNode));
     graph->fresh_replays = graph->verified_at = 0;
     graph->lost = false;
     if (graph->flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH ||
@@ -98,12 +99,12 @@ void graph_instantiated(CUgraphExec executable, CUgraph source, unsigned long lo
     struct context *context = context_current();
     if (!context)
         return;
-    struct graph *graph = journal_calloc(1, sizeof *graph);
+    struct graph *graph = calloc_or_die(1, sizeof *graph);
     graph->executable = executable;
     graph->context = context;
     graph->flags = flags;
     read_graph(graph, source);
-    graph->names = journal_calloc(graph->contents.count, sizeof(CUgraphNode));
+    graph->names = calloc_or_die(graph->contents.count, sizeof(CUgraphNode));
     memcpy(graph->names, graph->contents.handles, graph->contents.count * sizeof(CUgraphNode));
     state_lock();
     HASH_ADD_PTR(graphs, executable, graph);
@@ -323,7 +324,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
                             .checked_at_once = true,
                             .replay = replay->serial};
 
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     thorough_update_table(stream);
     canaries_arm(stream);
     graph->replays++;
@@ -351,7 +352,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
         history_void(record.id);
         state_unlock();
     }
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 
     if (result != CUDA_SUCCESS)
         return fault_filter(result);

@@ -1,6 +1,7 @@
 /* Reads a graph's nodes, order and arguments into a replay. */
 #include "checks/graph_contents.h"
 
+#include "base/fatal.h"
 #include "checks/capture.h"
 #include "checks/launch.h"
 #include "checks/thorough.h"
@@ -115,9 +116,9 @@ static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t
 {
     size_t count = 0;
     get_edges(graph, NULL, NULL, NULL, &count);
-    CUgraphNode *from = journal_calloc(2 * count, sizeof(CUgraphNode)), *to = from + count;
-    CUgraphEdgeData *data = journal_calloc(count, sizeof *data);
-    struct edge *edges = journal_calloc(count, sizeof *edges);
+    CUgraphNode *from = calloc_or_die(2 * count, sizeof(CUgraphNode)), *to = from + count;
+    CUgraphEdgeData *data = calloc_or_die(count, sizeof *data);
+    struct edge *edges = calloc_or_die(count, sizeof *edges);
     if (count && get_edges(graph, from, to, data, &count) != CUDA_SUCCESS)
         count = 0;
 
@@ -147,7 +148,7 @@ static struct replay_node *append(struct replay *replay)
     if ((place & (place - 1)) == 0) {
         replay->nodes = reallocarray(replay->nodes, 2 * (size_t)place + 1, sizeof *replay->nodes);
         if (!replay->nodes)
-            journal_die("out of host memory");
+            fatal("out of host memory");
     }
     return &replay->nodes[place];
 }
@@ -161,7 +162,7 @@ static void read_vertex(struct replay *replay, struct vertex *vertex, uint32_t r
     vertex->place = replay->node_count;
     struct replay_node *node = append(replay);
     *node = (struct replay_node){.type = CU_GRAPH_NODE_TYPE_EMPTY, .outer = outer, .rank = rank};
-    node->after = journal_calloc(vertex->before_count, sizeof *node->after);
+    node->after = calloc_or_die(vertex->before_count, sizeof *node->after);
     for (const struct edge *edge = vertex->in; edge; edge = edge->next_in)
         node->after[node->after_count++] = edge->from->place;
     driver.cuGraphNodeGetType(vertex->handle, &node->type);
@@ -185,8 +186,8 @@ static void read_graph(struct replay *replay, CUgraph graph, uint32_t outer, uin
 {
     size_t count, ready_count = 0;
     CUgraphNode *handles = capture_nodes(graph, &count);
-    struct vertex *vertices = journal_calloc(count, sizeof *vertices);
-    struct vertex **ready = journal_calloc(count, sizeof(struct vertex *));
+    struct vertex *vertices = calloc_or_die(count, sizeof *vertices);
+    struct vertex **ready = calloc_or_die(count, sizeof(struct vertex *));
     for (size_t i = 0; i < count; i++)
         vertices[i].handle = handles[i];
     struct edge *edges = link_vertices(graph, vertices, count);
@@ -212,9 +213,9 @@ static void read_graph(struct replay *replay, CUgraph graph, uint32_t outer, uin
 
 struct graph_contents graph_contents_read(CUgraph graph, uint32_t stack)
 {
-    struct graph_contents contents = {.replay = journal_calloc(1, sizeof *contents.replay)};
+    struct graph_contents contents = {.replay = calloc_or_die(1, sizeof *contents.replay)};
     contents.handles = capture_nodes(graph, &contents.count);
-    contents.places = journal_calloc(contents.count, sizeof *contents.places);
+    contents.places = calloc_or_die(contents.count, sizeof *contents.places);
     read_graph(contents.replay, graph, REPLAY_TOP, stack, contents.places);
     state_lock();
     replay_register(contents.replay);

@@ -1,9 +1,9 @@
 /* A copy of an executable graph with a canary check after each kernel node. */
 #include "checks/instrumented.h"
 
+#include "base/fatal.h"
 #include "checks/capture.h"
 #include "heap/canaries.h"
-#include "record/journal.h"
 
 #include <stdlib.h>
 
@@ -100,7 +100,7 @@ static CUresult locate(struct site *sites, const struct replay_node *node, struc
 static CUresult add_checks(struct instrumented_graph *instrumented, const struct replay *replay,
                            CUgraph graph, const CUgraphNode *copies, struct stream *stream)
 {
-    struct site *sites = journal_calloc(replay->node_count, sizeof *sites);
+    struct site *sites = calloc_or_die(replay->node_count, sizeof *sites);
     CUresult result = CUDA_SUCCESS;
     for (uint32_t place = 0; place < replay->node_count && !result; place++) {
         const struct replay_node *node = &replay->nodes[place];
@@ -133,7 +133,7 @@ bool instrumented_build(struct instrumented_graph *instrumented, const struct re
         mentions += replay->nodes[i].launch.buffer_count;
     *instrumented = (struct instrumented_graph){
         .context = stream->context,
-        .buffers = journal_calloc(mentions, sizeof(struct allocation *)),
+        .buffers = calloc_or_die(mentions, sizeof(struct allocation *)),
         .counters = atomic_fetch_add(&stream->context->counters_taken, replay->node_count),
     };
 

@@ -98,9 +98,9 @@ static bool mark_and_wait(struct fence fence)
 {
     if (fence_passed(fence))
         return true;
-    pthread_mutex_lock(&fence.stream->order);
+    stream_lock(fence.stream);
     bool marked = canaries_flush(fence.stream, 0).stream != NULL;
-    pthread_mutex_unlock(&fence.stream->order);
+    stream_unlock(fence.stream);
     bool blocked;
     if (marked)
         launch_wait(fence, &blocked);
@@ -219,7 +219,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     if (freed.stream)
         launch_unmap_freed(freed, insist);
 
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     if (patched)
         thorough_update_table(stream);
     prepare_canaries(stream, &launch);
@@ -260,10 +260,10 @@ CUresult launch_wait(struct fence fence, bool *blocked)
     if (result == CUDA_ERROR_NOT_READY) {
         *blocked = true;
         patience = most(patience / 2, LEAST_PATIENCE);
-        pthread_mutex_lock(&fence.stream->order);
+        stream_lock(fence.stream);
         if (stream_usable(fence.stream))
             stream_add_host_wait(fence.stream);
-        pthread_mutex_unlock(&fence.stream->order);
+        stream_unlock(fence.stream);
     }
     return driver_error_is_fatal(result) ? result : CUDA_SUCCESS;
 }
@@ -296,7 +296,7 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
         history_void(watch->id);
         state_unlock();
     }
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 
     if (result != CUDA_SUCCESS)
         return fault_filter(result);

@@ -5,7 +5,7 @@
 
 /* Carries a launch from launch_begin to launch_end, on one thread. */
 struct launch_watch {
-    struct stream *stream; /* NULL if the launch is not watched; else its `order` lock is held */
+    struct stream *stream; /* NULL if the launch is not watched; else its lock is held */
     struct stream *capturing;
     struct kernel *kernel;
     uint64_t id;

@@ -1,6 +1,7 @@
 /* Serves the program's allocations and frees, with the waits and checks that go with them. */
 #include "checks/memory.h"
 
+#include "base/fatal.h"
 #include "checks/capture.h"
 #include "checks/sync.h"
 #include "checks/unseen.h"
@@ -122,7 +123,7 @@ bool memory_has_deferred_frees(void)
 static CUresult free_outright(struct allocation *allocation)
 {
     if (state.captures) {
-        struct deferred_free *entry = journal_calloc(1, sizeof *entry);
+        struct deferred_free *entry = calloc_or_die(1, sizeof *entry);
         entry->allocation = allocation;
         state_lock();
         LL_PREPEND(deferred, entry);
@@ -234,9 +235,9 @@ void memory_note_transfer(CUstream cu_stream, bool per_thread, uint64_t source, 
         busy_add_work(stream);
     state_unlock();
     if (stream_marks_own_work(stream)) {
-        pthread_mutex_lock(&stream->order);
+        stream_lock(stream);
         stream_mark(stream);
-        pthread_mutex_unlock(&stream->order);
+        stream_unlock(stream);
     }
 }
 

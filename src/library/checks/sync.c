@@ -1,6 +1,7 @@
 /* What gpuguard does when the program waits for the device, or has finished with it. */
 #include "checks/sync.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
@@ -8,7 +9,6 @@
 #include "heap/canaries.h"
 #include "heap/heap.h"
 #include "model/busy.h"
-#include "record/journal.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -18,7 +18,7 @@ struct fence sync_before_wait(struct stream *stream)
 {
     if (!stream)
         return (struct fence){0};
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     bool due = stream->window_size > 0;
     state_unlock();
@@ -31,7 +31,7 @@ struct fence sync_before_wait(struct stream *stream)
     state_lock();
     stream->program_waited = fence.marker;
     state_unlock();
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     return fence;
 }
 
@@ -59,7 +59,7 @@ CUresult sync_call_driver(CUcontext handle)
 CUresult sync_context(struct context *context, CUresult (*wait)(CUcontext handle))
 {
     uint32_t count = context->stream_count;
-    struct fence *fences = journal_calloc(count, sizeof *fences);
+    struct fence *fences = calloc_or_die(count, sizeof *fences);
     for (uint32_t i = 0; i < count; i++)
         fences[i] = sync_before_wait(context->streams[i]);
     CUresult result = fault_filter(wait(context->handle));
@@ -84,14 +84,14 @@ CUresult sync_briefly(struct context *context)
     uint64_t deadline = clock_now() + patience();
     for (uint32_t i = 0; i < context->stream_count && context_alive(context); i++) {
         struct stream *stream = context->streams[i];
-        pthread_mutex_lock(&stream->order);
+        stream_lock(stream);
         state_lock();
         bool open = stream->window_size ||
                     !fence_passed((struct fence){stream, most(stream->wanted, stream->issued)});
         struct fence fence = {stream, stream->issued};
         state_unlock();
         struct fence flushed = open ? canaries_flush(stream, 0) : fence;
-        pthread_mutex_unlock(&stream->order);
+        stream_unlock(stream);
 
         fence = flushed.stream ? flushed : fence;
         uint64_t now = clock_now();
@@ -115,13 +115,13 @@ struct fence sync_queue_overdue(struct context *context)
     struct stream *stream = due ? stream_own(context) : NULL;
     if (!stream)
         return (struct fence){0};
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     canaries_request_overdue(stream);
     bool requested = stream->window_size > 0;
     state_unlock();
     struct fence fence = requested ? canaries_flush(stream, 0) : (struct fence){0};
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     return fence;
 }
 
@@ -131,9 +131,9 @@ static void await_own_stream(struct context *context)
     struct stream *stream = context->own_stream;
     if (!stream)
         return;
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     struct fence fence = {stream, stream->issued};
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     fault_filter_wait(fence_await(fence, patience()), fence);
 }
 
@@ -169,13 +169,13 @@ void sync_check(struct context *context, struct allocation *allocation)
     if (!stream)
         return;
 
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     if (allocation)
         canaries_request(stream, allocation);
     state_unlock();
     struct fence fence = canaries_flush(stream, allocation ? 0 : UINT64_MAX);
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     fault_filter_wait(fence_await(fence, patience()), fence);
 }
 
@@ -183,7 +183,7 @@ void sync_check(struct context *context, struct allocation *allocation)
  * idle while the core dump is being written. */
 static void confirm_if_idle(struct stream *stream)
 {
-    if (pthread_mutex_trylock(&stream->order) != 0)
+    if (!stream_try_lock(stream))
         return;
     if (stream_usable(stream) && stream_ask_driver(stream) == CUDA_SUCCESS && !queue_has_fault() &&
         !dump_exists()) {
@@ -192,7 +192,7 @@ static void confirm_if_idle(struct stream *stream)
         stream_confirm(stream, stream->issued);
         state_unlock();
     }
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 }
 
 void sync_idle_streams(struct context *context)
@@ -211,8 +211,8 @@ void sync_add_host_wait(CUstream cu_stream, bool per_thread)
     struct stream *stream = stream_get(cu_stream, per_thread);
     if (!stream)
         return;
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     if (stream_usable(stream))
         stream_add_host_wait(stream);
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 }

@@ -4,14 +4,14 @@
 
 #include "evidence/history.h"
 
-/* Call it before the driver's cuInit. Returns NULL, or why --thorough cannot work. */
-const char *thorough_attach(void);
+/* Call it before each cuInit of the driver's. Stops the process if --thorough cannot work. */
+void thorough_attach(void);
 
 /* Call it before the kernel is launched or captured. Returns whether its accesses are checked. */
 bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
                              struct context *context, bool captured);
 
-/* Call it with the stream's `order` held, before a checked kernel or a graph is launched there. It
+/* Call it with the stream's lock held, before a checked kernel or a graph is launched there. It
  * does nothing without --thorough. */
 void thorough_update_table(struct stream *stream);
 

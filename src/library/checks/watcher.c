@@ -1,6 +1,7 @@
 /* Chooses what sees the launches: the shim's wrappers, or CUPTI's callbacks. */
 #include "checks/watcher.h"
 
+#include "base/lock.h"
 #include "base/platform.h"
 #include "checks/cupti_watcher.h"
 #include "common/toolkit.h"
@@ -11,7 +12,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_WATCHER);
 static bool program_has_cupti;
 static _Atomic bool by_cupti;
 
@@ -63,7 +64,7 @@ static bool attach_cupti(void)
 
 void watcher_choose(bool bypassable)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     bool taken = program_has_cupti || settings.thorough || getenv("CUDA_INJECTION64_PATH");
     bool automatic = settings.watch == WATCH_AUTO && !dump_wanted_by_user();
     bool cupti_first = settings.watch == WATCH_CUPTI || (automatic && bypassable);
@@ -76,12 +77,12 @@ void watcher_choose(bool bypassable)
 
     if (settings.watch == WATCH_CUPTI && !by_cupti)
         journal_note("The shim watched the launches, as CUPTI is missing or held by another tool.");
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 void watcher_give_way(void)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     program_has_cupti = true;
     if (atomic_exchange(&by_cupti, false)) {
         cupti_watcher_detach();
@@ -92,7 +93,7 @@ void watcher_give_way(void)
         journal_note("A profiler gets no GPU events under --thorough: CUPTI and the Sanitizer API "
                      "exclude each other.");
     dump_spoil();
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 void watcher_prepare_exit(void)

@@ -1,6 +1,7 @@
 /* Turns what the patches of --thorough have seen into incidents. */
 #include "evidence/accesses.h"
 
+#include "base/lock.h"
 #include "evidence/incident.h"
 #include "heap/bounds.h"
 #include "record/journal.h"
@@ -12,7 +13,7 @@
 /* An access further below the stack than this is taken for a bad index, not for an overflow. */
 enum { LARGEST_FRAME = 64 << 10 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_ACCESSES);
 /* Atomic, as only the device orders the watchdog's reads after a launching thread's writes. */
 static struct patched_function *_Atomic functions[ACCESS_KERNELS];
 static _Atomic size_t function_count;
@@ -245,7 +246,7 @@ bool accesses_explain(const struct record_incident *fault)
     static struct access_site sites[2 * ACCESS_SITES];
     if (!bounds_table)
         return false;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     size_t count = 0;
     if (__atomic_exchange_n(&bounds_table->has_sites, 0, __ATOMIC_ACQUIRE) || fault) {
         count = take(bounds_table->sites, sites, fault);
@@ -257,13 +258,13 @@ bool accesses_explain(const struct record_incident *fault)
     bool explained = false;
     for (size_t i = 0; i < count; i++) {
         const struct access_site *site = &sites[i];
-        bool fatal = !explained && caused(site, fault);
-        if (fatal || site->reason == ACCESS_OUT_OF_BOUNDS ||
+        bool is_cause = !explained && caused(site, fault);
+        if (is_cause || site->reason == ACCESS_OUT_OF_BOUNDS ||
             (site->reason == ACCESS_WORD_READ && !function_of(site)->swaps_words))
-            report(site, fatal ? fault : NULL);
-        explained |= fatal;
+            report(site, is_cause ? fault : NULL);
+        explained |= is_cause;
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return explained;
 }
 

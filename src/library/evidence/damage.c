@@ -1,6 +1,7 @@
 /* Turns the canary kernel's damage reports into incidents. */
 #include "evidence/damage.h"
 
+#include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/accesses.h"
 #include "evidence/incident.h"
@@ -166,11 +167,11 @@ static int32_t lead(const struct context *context, uint32_t read)
 void damage_collect(struct context *context)
 {
     /* Held until the report is out, so that a second caller does not run ahead of it. */
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct lock lock = LOCK_INITIALIZER(LOCK_DAMAGE);
     if (lead(context, context->damages_read) < 0)
         return;
     accesses_collect();
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     for (int32_t ahead; (ahead = lead(context, context->damages_read)) >= 0;) {
         struct canary_damage damage =
             context->mailbox->damages[context->damages_read % CANARY_DAMAGES];
@@ -181,5 +182,5 @@ void damage_collect(struct context *context)
             report(context, &damage);
         context->damages_read += (uint32_t)ahead + 1;
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }

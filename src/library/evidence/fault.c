@@ -1,6 +1,7 @@
 /* Notices that a context has died, and reports it once. */
 #include "evidence/fault.h"
 
+#include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/accesses.h"
 #include "evidence/damage.h"
@@ -21,7 +22,7 @@
 #define DUMP_LOOK_INTERVAL (4 * MILLISECONDS)
 #define FALSE_ALARM_AFTER (2 * SECONDS)
 
-static pthread_mutex_t fault_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock fault_lock = LOCK_INITIALIZER(LOCK_FAULT);
 static _Atomic bool investigating; /* the evidence may be gone, and the verdict not yet in */
 static _Atomic CUresult reported;
 static _Atomic uint64_t last_look;
@@ -145,14 +146,6 @@ static void describe(struct record_incident *facts)
     }
 }
 
-/* A thread that waits in the driver may hold the lock. */
-static bool lock_state_within(uint64_t wait)
-{
-    uint64_t end = clock_read(CLOCK_REALTIME) + wait;
-    struct timespec deadline = {(time_t)(end / SECONDS), (long)(end % SECONDS)};
-    return pthread_mutex_timedlock(&state.lock, &deadline) == 0;
-}
-
 /* A dump can take a minute, and the process may be killed meanwhile. This calls no driver function,
  * since the driver is busy with the dump. */
 static void announce(uint32_t stack)
@@ -162,7 +155,7 @@ static void announce(uint32_t stack)
     suspects_confirm_progress();
     struct incident incident;
     incident_begin(&incident, facts, NULL, NULL);
-    if (lock_state_within(SECONDS / 2)) {
+    if (state_lock_within(SECONDS / 2)) {
         failures_add_latest(&incident.facts);
         suspects_add(&incident, true);
         state_unlock();
@@ -176,7 +169,7 @@ static void publish(struct record_incident facts, const char *dump)
 {
     struct incident incident;
     /* A thread that still holds the lock now hangs for good, and changes nothing any more. */
-    bool locked = lock_state_within(3 * SECONDS);
+    bool locked = state_lock_within(3 * SECONDS);
     failures_add_latest(&facts);
     incident_begin(&incident, facts, NULL, dump ? basename(dump) : NULL);
     suspects_add(&incident, dump != NULL);
@@ -234,7 +227,7 @@ static _Noreturn void report_hang(void)
 
 void fault_report_hang(void)
 {
-    pthread_mutex_lock(&fault_lock);
+    lock_take(&fault_lock);
     report_hang();
 }
 
@@ -286,7 +279,7 @@ static void investigate(CUresult error, uint32_t stack)
 
 static CUresult handle(CUresult result, bool from_program)
 {
-    bool fatal = driver_error_is_fatal(result);
+    bool is_fatal = driver_error_is_fatal(result);
     CUcontext current_handle = NULL;
     if (from_program)
         driver.cuCtxGetCurrent(&current_handle);
@@ -294,22 +287,23 @@ static CUresult handle(CUresult result, bool from_program)
     for (struct context *context = contexts; context; context = context->next)
         damage_collect(context);
 
-    pthread_mutex_lock(&fault_lock);
+    lock_take(&fault_lock);
     investigating = true;
     if (all_reported())
         discard_evidence();
-    else if (fatal ? !current || !current->error : evident())
-        investigate(fatal ? result : CUDA_SUCCESS, from_program ? stacks_capture(STACK_CALL) : 0);
+    else if (is_fatal ? !current || !current->error : evident())
+        investigate(is_fatal ? result : CUDA_SUCCESS,
+                    from_program ? stacks_capture(STACK_CALL) : 0);
     for (struct context *context = contexts; context; context = context->next) {
         if (context_alive(context) && !queue_has_fault())
             context_dismiss_faults(context);
     }
     investigating = false;
-    pthread_mutex_unlock(&fault_lock);
+    lock_release(&fault_lock);
 
     if (current && current->error)
         return current->error;
-    return fatal && reported ? reported : result;
+    return is_fatal && reported ? reported : result;
 }
 
 CUresult fault_filter(CUresult result)

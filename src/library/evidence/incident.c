@@ -1,6 +1,8 @@
 /* Puts the evidence for one error into a record frame, and has it reported. */
 #include "evidence/incident.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "record/journal.h"
 #include "record/reporter.h"
@@ -23,7 +25,7 @@ struct published {
     UT_hash_handle hh;
 };
 
-static pthread_mutex_t publish_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock publish_lock = LOCK_INITIALIZER(LOCK_PUBLISH);
 static struct published *published;
 static _Atomic uint64_t seen, unsuppressed;
 static uint32_t announced; /* the number of the open preliminary incident, or 0 */
@@ -34,7 +36,7 @@ static void mention_stack(struct incident *incident, uint32_t stack)
     if (incident->stack_count % 64 == 0) {
         uint32_t *grown = reallocarray(incident->stacks, incident->stack_count + 64, sizeof stack);
         if (!grown)
-            journal_die("out of host memory");
+            fatal("out of host memory");
         incident->stacks = grown;
     }
     incident->stacks[incident->stack_count++] = stack;
@@ -134,11 +136,10 @@ static void print_raw(const struct incident *incident)
     static const char *const types[] = {
         "", "GPU fault", "write beside a buffer", "bad copy", "bad free", "leak", "bad access"};
     const struct record_incident *facts = &incident->facts;
-    journal_say("gpuguard: %s at address %#" PRIx64 " (no full report: %s)", types[facts->type],
-                facts->address,
-                journal_header->lost_frames
-                    ? "records cannot be written"
-                    : "the gpuguard program beside the library did not run");
+    print_line("gpuguard: %s at address %#" PRIx64 " (no full report: %s)", types[facts->type],
+               facts->address,
+               journal_header->lost_frames ? "records cannot be written"
+                                           : "the gpuguard program beside the library did not run");
     struct record_item item;
     for (size_t at = 0; at < incident->frame.size; at += item.fixed_size + item.tail_size) {
         memcpy(&item, incident->frame.bytes + at, sizeof item);
@@ -148,13 +149,13 @@ static void print_raw(const struct incident *incident)
             int length = 0;
             while (name[length] >= ' ' && name[length] <= '~')
                 length++;
-            journal_say("  candidate kernel %.*s", length, name);
+            print_line("  candidate kernel %.*s", length, name);
         } else if (item.type == RECORD_ALLOCATION) {
             struct record_allocation buffer;
             memcpy(&buffer, fixed, sizeof buffer);
-            journal_say("  %s buffer of %" PRIu64 " bytes at %#" PRIx64,
-                        buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
-                        buffer.address);
+            print_line("  %s buffer of %" PRIu64 " bytes at %#" PRIx64,
+                       buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
+                       buffer.address);
         }
     }
 }
@@ -208,7 +209,7 @@ static bool write_new(struct incident *incident)
     journal_wake();
 
     if (offset && !preliminary) {
-        struct published *entry = journal_calloc(1, sizeof *entry);
+        struct published *entry = calloc_or_die(1, sizeof *entry);
         entry->key = incident->key;
         entry->number = incident->facts.number;
         HASH_ADD(hh, published, key, sizeof entry->key, entry);
@@ -224,17 +225,17 @@ static void release(struct incident *incident)
 
 void incident_announce(struct incident *incident)
 {
-    pthread_mutex_lock(&publish_lock);
+    lock_take(&publish_lock);
     announced_counts = true; /* until the suppressions have been asked */
     announced_counts = write_new(incident);
     announced = incident->facts.number;
-    pthread_mutex_unlock(&publish_lock);
+    lock_release(&publish_lock);
     release(incident);
 }
 
 void incident_withdraw(void)
 {
-    pthread_mutex_lock(&publish_lock);
+    lock_take(&publish_lock);
     if (announced) {
         struct frame frame = {0};
         frame_add(&frame, RECORD_NOTE, NULL, 0);
@@ -250,12 +251,12 @@ void incident_withdraw(void)
     }
     announced = 0;
     announced_counts = false;
-    pthread_mutex_unlock(&publish_lock);
+    lock_release(&publish_lock);
 }
 
 void incident_publish(struct incident *incident)
 {
-    pthread_mutex_lock(&publish_lock);
+    lock_take(&publish_lock);
     seen++;
     struct published *earlier;
     HASH_FIND(hh, published, &incident->key, sizeof incident->key, earlier);
@@ -271,16 +272,16 @@ void incident_publish(struct incident *incident)
     }
     if (counts && settings.halt_on_error && incident->facts.type != INCIDENT_LEAK)
         incidents_halt();
-    pthread_mutex_unlock(&publish_lock);
+    lock_release(&publish_lock);
     release(incident);
 }
 
 bool incident_was_published(uint64_t key)
 {
     struct published *earlier;
-    pthread_mutex_lock(&publish_lock);
+    lock_take(&publish_lock);
     HASH_FIND(hh, published, &key, sizeof key, earlier);
-    pthread_mutex_unlock(&publish_lock);
+    lock_release(&publish_lock);
     return earlier != NULL;
 }
 
@@ -316,10 +317,10 @@ int incidents_conclude(int status)
         return answer;
 
     const struct record_header *header = journal_header;
-    journal_say("gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
-                " allocations; watched %" PRIu64 " launches. No report files were written.",
-                incidents_unsuppressed(), header->guarded,
-                header->guarded + header->canary_only + header->unguarded, header->launches);
+    print_line("gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
+               " allocations; watched %" PRIu64 " launches. No report files were written.",
+               incidents_unsuppressed(), header->guarded,
+               header->guarded + header->canary_only + header->unguarded, header->launches);
     if (failed)
         return settings.error_exitcode;
     bool asked_for_more =
@@ -330,12 +331,12 @@ int incidents_conclude(int status)
 void incidents_halt(void)
 {
     incidents_flush_output();
-    journal_exit(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
+    exit_at_once(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
 }
 
 static void conclude_after_crash(int signal_number)
 {
-    journal_exit(incidents_conclude(128 + signal_number));
+    exit_at_once(incidents_conclude(128 + signal_number));
 }
 
 void incidents_survive_crash(void)

@@ -1,6 +1,7 @@
 /* Errors that the host can see by itself: bad copies, memsets and frees, and leaks. */
 #include "evidence/misuse.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "evidence/incident.h"
 #include "record/journal.h"
@@ -144,7 +145,7 @@ static void count_leak(struct leak **leaks, struct allocation *allocation)
     struct leak *leak;
     HASH_FIND(hh, *leaks, &allocation->facts.stack, sizeof leak->stack, leak);
     if (!leak) {
-        leak = journal_calloc(1, sizeof *leak);
+        leak = calloc_or_die(1, sizeof *leak);
         leak->stack = allocation->facts.stack;
         leak->first = allocation;
         HASH_ADD(hh, *leaks, stack, sizeof leak->stack, leak);

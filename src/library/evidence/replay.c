@@ -1,7 +1,7 @@
 /* An executable graph as evidence: its nodes, their order and their arguments. */
 #include "evidence/replay.h"
 
-#include "record/journal.h"
+#include "base/fatal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -38,8 +38,8 @@ void replay_set_launch(struct replay_node *node, const struct launch *descriptio
 {
     struct launch *launch = &node->launch, before = *launch;
     *launch = *description;
-    launch->arguments = journal_calloc(launch->argument_bytes, 1);
-    launch->buffers = journal_calloc(launch->buffer_count, sizeof *launch->buffers);
+    launch->arguments = calloc_or_die(launch->argument_bytes, 1);
+    launch->buffers = calloc_or_die(launch->buffer_count, sizeof *launch->buffers);
     if (launch->argument_bytes)
         memcpy(launch->arguments, description->arguments, launch->argument_bytes);
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
@@ -77,8 +77,8 @@ void replay_retire(struct replay *replay)
 bool *replay_running_nodes(const struct replay *replay, const struct launch *launch,
                            const uint32_t *counters)
 {
-    bool *running = journal_calloc(replay->node_count, sizeof *running);
-    bool *done = journal_calloc(replay->node_count, sizeof *done);
+    bool *running = calloc_or_die(replay->node_count, sizeof *running);
+    bool *done = calloc_or_die(replay->node_count, sizeof *done);
     for (uint32_t i = 0; i < replay->node_count; i++) {
         const struct replay_node *node = &replay->nodes[i];
         bool ready = node->outer == REPLAY_TOP || running[node->outer];

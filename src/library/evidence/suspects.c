@@ -1,10 +1,11 @@
 /* Works out which launches can have been running when a context died. */
 #include "evidence/suspects.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/dump.h"
 #include "evidence/queue.h"
-#include "record/journal.h"
 
 #include <stdlib.h>
 
@@ -12,7 +13,7 @@
  * recent saw where it stopped. An older one only shows how far it had certainly come. */
 #define STANDSTILL (45 * MILLISECONDS)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken after the state lock */
+static struct lock lock = LOCK_INITIALIZER(LOCK_SUSPECTS);
 static uint64_t confirmed_at, dump_seen_at;
 static bool confirmed_after_fault; /* the queue had the fault already, so that look was exact too */
 
@@ -38,19 +39,19 @@ static void confirm(struct context *context)
     for (uint32_t i = 0; i < streams; i++)
         stream_confirm(context->streams[i], markers[i]);
     if (used && !context->counters_seen)
-        context->counters_seen = journal_calloc(CANARY_COUNTERS, sizeof *counters);
+        context->counters_seen = calloc_or_die(CANARY_COUNTERS, sizeof *counters);
     for (uint64_t i = 0; i < used; i++)
         context->counters_seen[i] = counters[i];
 }
 
 void suspects_confirm_progress(void)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     for (struct context *context = contexts; context; context = context->next) {
         if (context_alive(context) && dump_state() == DUMP_ARMED)
             confirm(context);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 struct search {
@@ -133,14 +134,14 @@ static void add_neighbours(struct incident *incident)
 
 void suspects_add(struct incident *incident, bool dumped)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     uint64_t appeared = dump_seen_at > confirmed_at ? dump_seen_at : clock_now();
     bool exact = !dumped || confirmed_after_fault || appeared - confirmed_at < STANDSTILL;
     add_launches(incident,
                  (struct search){.dumped = dumped,
                                  .exact = exact,
                                  .any_context = incident->facts.flags & INCIDENT_PRELIMINARY});
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     if (incident->facts.flags & INCIDENT_HAS_ADDRESS)
         add_neighbours(incident);
 }

@@ -1,10 +1,11 @@
 /* The reserved address space that guarded slots come from. */
 #include "heap/arena.h"
 
+#include "base/fatal.h"
+#include "base/slab.h"
 #include "heap/bounds.h"
 #include "model/busy.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <sys/resource.h>
 #include <utlist.h>
@@ -43,7 +44,7 @@ static void reserve(void)
         if (driver.cuMemAddressReserve(&start, size, ARENA_PAGE, 0, 0) == CUDA_SUCCESS) {
             arena_start = round_up(start, UNIT);
             unit_count = (start + size - arena_start) / UNIT;
-            units = journal_calloc(unit_count, sizeof *units);
+            units = calloc_or_die(unit_count, sizeof *units);
             bounds_set_arena(arena_start, unit_count * UNIT);
             return;
         }

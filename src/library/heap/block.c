@@ -1,10 +1,10 @@
 /* A block is the memory behind one buffer, with its canaries. */
 #include "heap/block.h"
 
+#include "base/slab.h"
 #include "heap/packed.h"
 #include "model/busy.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <string.h>
 #include <utlist.h>

@@ -1,6 +1,8 @@
 /* The shadow table as the patches of --thorough see it. */
 #include "heap/bounds.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "record/journal.h"
 
 #include <stddef.h>
@@ -13,7 +15,7 @@ enum {
 
 struct access_table *bounds_table;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_BOUNDS);
 static uint16_t poisoned_bytes[WAYS];
 static uint64_t version = 1, changed_in[CHUNKS];
 
@@ -25,28 +27,28 @@ static void mark(const void *field)
 
 void bounds_mark_changed(const void *field)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     mark(field);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 uint64_t bounds_version(void)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     uint64_t now = version;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return now;
 }
 
 uint32_t bounds_changes(uint64_t since, uint32_t *next, uint16_t chunks[TABLE_COPY_BATCH])
 {
     uint32_t count = 0, chunk = *next;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     for (; chunk < CHUNKS && count < TABLE_COPY_BATCH; chunk++) {
         if (changed_in[chunk] > since)
             chunks[count++] = (uint16_t)chunk;
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     *next = chunk;
     return count;
 }
@@ -58,7 +60,7 @@ void bounds_start(void)
     size_t size = BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT;
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
-        journal_die("out of host memory");
+        fatal("out of host memory");
     madvise(memory, size, MADV_DONTFORK);
     bounds_table = (struct access_table *)round_up((uintptr_t)memory, ACCESS_TABLE_ALIGNMENT);
     bounds_table->original = (uintptr_t)bounds_table;
@@ -143,7 +145,7 @@ void bounds_poison(uint64_t address, uint64_t size, bool poisoned)
 {
     if (!bounds_table)
         return;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     for (uint64_t at = address, stop; at < address + size; at = stop) {
         uint64_t page = at / ACCESS_PAGE_BYTES;
         stop = least(address + size, (page + 1) * ACCESS_PAGE_BYTES);
@@ -153,7 +155,7 @@ void bounds_poison(uint64_t address, uint64_t size, bool poisoned)
         if (poisoned)
             draw_attention(at);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 void bounds_occupy(const struct block *block, const struct slot *slot)

@@ -1,9 +1,10 @@
 /* Keeps freed blocks mapped and armed for the next allocation of that size. */
 #include "heap/cache.h"
 
+#include "base/fatal.h"
+#include "base/slab.h"
 #include "heap/packed.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <uthash.h>
 #include <utlist.h>

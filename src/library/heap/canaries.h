@@ -35,7 +35,7 @@ void canaries_request_argument(struct stream *stream, struct allocation *allocat
 bool canaries_ready(const struct stream *stream, const struct allocation *allocation);
 struct canary_task canaries_task(const struct allocation *allocation, uint64_t since);
 
-/* These need the stream's `order` lock and not the state lock. */
+/* These need the stream's lock and not the state lock. */
 
 /* Writes the canaries of new buffers. Call it before a launch, if the device has `unarmed` ones. */
 void canaries_arm(struct stream *stream);

@@ -1,9 +1,9 @@
 /* The sub-allocations that a program declares through gpuguard.h. */
 #include "heap/declared.h"
 
+#include "base/slab.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
-#include "record/slab.h"
 
 static const char *problem_with(const struct allocation *outer, uint64_t address, uint64_t span)
 {
@@ -45,7 +45,7 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
 {
     if (size + red_zone < size)
         return "its size is impossible";
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     bool usable = stream_usable(stream);
     state_lock();
     const struct allocation *outer = shadow_find(address);
@@ -62,7 +62,7 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
     state_unlock();
     if (usable && !problem)
         canaries_arm(stream);
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     return problem;
 }
 
@@ -87,7 +87,7 @@ static struct slot *starting_at(uint64_t address)
 
 bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
 {
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     struct slot *slot = starting_at(address);
     bool check = slot && slot->allocation->block->clean != state.clock;
@@ -102,7 +102,7 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
     if (found)
         forget(slot, stream, stack);
     state_unlock();
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     return found;
 }
 

@@ -1,6 +1,7 @@
 /* Keeps the buffers that are made or freed inside a graph for as long as the graph can run. */
 #include "heap/graph_owner.h"
 
+#include "base/fatal.h"
 #include "heap/canaries.h"
 #include "record/journal.h"
 
@@ -46,7 +47,7 @@ struct graph_owner *graph_owner_of(CUgraph graph)
     if (owner)
         return owner;
 
-    owner = journal_calloc(1, sizeof *owner);
+    owner = calloc_or_die(1, sizeof *owner);
     CUuserObject object;
     if (driver.cuUserObjectCreate(&object, owner, mark_gone, 1,
                                   CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) != CUDA_SUCCESS) {
@@ -73,7 +74,7 @@ void graph_owner_graph_destroyed(CUgraph graph)
 
 static void push(struct kept **list, struct allocation *allocation, const struct stream *stream)
 {
-    struct kept *kept = journal_calloc(1, sizeof *kept);
+    struct kept *kept = calloc_or_die(1, sizeof *kept);
     kept->allocation = allocation;
     kept->stream = stream;
     LL_PREPEND(*list, kept);

@@ -74,9 +74,9 @@ static struct block *reuse_block(const struct heap_request *request, enum block_
     struct block *block = cache_choose(request->device, kind, layout, stream);
     if (block && stream && block->owes_check) {
         state_unlock();
-        pthread_mutex_lock(&stream->order);
+        stream_lock(stream);
         canaries_flush(stream, 0);
-        pthread_mutex_unlock(&stream->order);
+        stream_unlock(stream);
         state_lock();
         block = cache_choose(request->device, kind, layout, stream);
     }
@@ -240,9 +240,9 @@ void heap_free_in_order(struct allocation *allocation, struct stream *stream, ui
     state_unlock();
 
     if (must_flush) {
-        pthread_mutex_lock(&stream->order);
+        stream_lock(stream);
         canaries_flush(stream, 0);
-        pthread_mutex_unlock(&stream->order);
+        stream_unlock(stream);
     }
 }
 

@@ -1,6 +1,8 @@
 /* Legacy IPC for guarded buffers, between processes that both run under gpuguard. */
 #include "heap/ipc.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "heap/bounds.h"
 #include "heap/packed.h"
 #include "record/journal.h"
@@ -47,7 +49,7 @@ union descriptor_space {
     char bytes[CMSG_SPACE(sizeof(int))];
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before the state lock */
+static struct lock lock = LOCK_INITIALIZER(LOCK_IMPORTS);
 static struct ticket own = {.magic = TICKET_MAGIC};
 static int listener = -1;
 static struct import *imports;
@@ -242,14 +244,14 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
     if (wanted.ticket.socket == own.socket)
         return CUDA_ERROR_INVALID_CONTEXT;
 
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     LL_FOREACH (imports, import) {
         if (import->context == context && !memcmp(&import->ticket, handle, sizeof import->ticket))
             break;
     }
     CUresult result = import ? CUDA_SUCCESS : open_new(&wanted, stack);
     if (!import && result == CUDA_SUCCESS) {
-        import = journal_calloc(1, sizeof *import);
+        import = calloc_or_die(1, sizeof *import);
         *import = wanted;
         LL_PREPEND(imports, import);
     }
@@ -257,14 +259,14 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
         import->opens++;
         *address = import->address;
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return result;
 }
 
 bool ipc_close(CUdeviceptr address, uint32_t stack)
 {
     struct import *import;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     LL_SEARCH_SCALAR(imports, import, address, address);
     bool found = import && !import->context->ended;
     if (found && --import->opens == 0) {
@@ -278,6 +280,6 @@ bool ipc_close(CUdeviceptr address, uint32_t stack)
         LL_DELETE(imports, import);
         free(import);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return found;
 }

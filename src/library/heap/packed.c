@@ -1,9 +1,10 @@
 /* Packs buffers between canaries, in equal cells of a chunk. */
 #include "heap/packed.h"
 
+#include "base/fatal.h"
+#include "base/slab.h"
 #include "heap/bounds.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -59,7 +60,7 @@ static struct chunk *create_chunk(struct device *device, struct context *context
                                   uint64_t cell_bytes)
 {
     uint64_t bytes = most(cell_bytes, ARENA_PAGE);
-    struct chunk *chunk = journal_calloc(1, sizeof *chunk + bytes / cell_bytes * sizeof(void *));
+    struct chunk *chunk = calloc_or_die(1, sizeof *chunk + bytes / cell_bytes * sizeof(void *));
     chunk->device = device;
     chunk->cell_bytes = cell_bytes;
     chunk->slot =

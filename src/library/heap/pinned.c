@@ -1,10 +1,10 @@
 /* Pinned host buffers, in mappings of our own between inaccessible pages. */
 #include "heap/pinned.h"
 
+#include "base/slab.h"
 #include "heap/bounds.h"
 #include "heap/tracked.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <sys/mman.h>
 #include <unistd.h>

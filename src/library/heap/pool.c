@@ -1,8 +1,8 @@
 /* The program's stream-ordered memory pools: their statistics, limits and access lists. */
 #include "heap/pool.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
-#include "record/journal.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -12,7 +12,7 @@ static struct pool *pools;
 
 static struct pool *add(CUmemoryPool handle, struct device *device)
 {
-    struct pool *pool = journal_calloc(1, sizeof *pool);
+    struct pool *pool = calloc_or_die(1, sizeof *pool);
     pool->handle = handle;
     pool->device = device;
     LL_PREPEND(pools, pool);

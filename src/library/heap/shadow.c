@@ -4,11 +4,12 @@
  * chunk, and the rest in the C library's balanced tree. */
 #include "heap/shadow.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
+#include "base/slab.h"
 #include "heap/arena.h"
 #include "heap/packed.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <search.h>
 #include <stdlib.h>
@@ -120,7 +121,7 @@ bool shadow_insert(enum shadow_layer layer, struct slot *slot)
 {
     struct slot **node = tsearch(slot, &layers[layer].root, compare);
     if (!node)
-        journal_die("out of host memory");
+        fatal("out of host memory");
     if (!layers[layer].highest || slot->start < layers[layer].lowest)
         layers[layer].lowest = slot->start;
     layers[layer].highest = most(layers[layer].highest, slot->start + slot->span);

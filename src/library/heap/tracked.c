@@ -1,10 +1,10 @@
 /* Buffers that the driver itself placed. */
 #include "heap/tracked.h"
 
+#include "base/slab.h"
 #include "heap/bounds.h"
 #include "heap/heap.h"
 #include "record/journal.h"
-#include "record/slab.h"
 
 #include <string.h>
 

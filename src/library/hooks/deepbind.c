@@ -3,10 +3,10 @@
  * Such a library binds to the driver, and to the C library's dlsym, ahead of anything preloaded. So
  * before it loads, the driver's own symbol table is made to point at our wrappers, and then every
  * way of looking a function up finds them. */
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
-#include "record/journal.h"
 
 #include <dlfcn.h>
 #include <link.h>
@@ -61,8 +61,8 @@ static void redirect_all(void)
             bypassed = true;
     }
     if (bypassed && hooks_active)
-        journal_die("a library opened with RTLD_DEEPBIND would hand guarded pointers straight to "
-                    "the driver, whose symbol table cannot be changed on this system");
+        fatal("a library opened with RTLD_DEEPBIND would hand guarded pointers straight to "
+              "the driver, whose symbol table cannot be changed on this system");
 }
 
 NOT_SANITIZED struct detour deepbind_dlopen(__attribute__((unused)) const char *path, int flags)

@@ -1,8 +1,8 @@
 /* A thread that does one job for a caller that may be inside a signal handler. */
 #include "hooks/deputy.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
-#include "record/journal.h"
 
 #include <semaphore.h>
 
@@ -35,7 +35,7 @@ void deputy_start(void (*job)(void))
     assigned = job;
     sem_init(&called, 0, 0);
     if (!thread_start(deputy, "gpuguard-exit"))
-        journal_die("cannot start a thread");
+        fatal("cannot start a thread");
 }
 
 void deputy_work(void)

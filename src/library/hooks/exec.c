@@ -6,13 +6,12 @@
 
 #include "common/contact.h"
 #include "hooks/hook.h"
-#include "hooks/lifecycle.h"
 #include "record/environment.h"
-#include "record/journal.h"
 
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -29,8 +28,9 @@ static struct {
     __typeof__(popen) *popen;
 } real;
 
-void exec_prepare(void)
+static void prepare(void)
 {
+    environment_remember();
     real.execve = driver_dlsym(RTLD_NEXT, "execve");
     real.execvpe = driver_dlsym(RTLD_NEXT, "execvpe");
     real.fexecve = driver_dlsym(RTLD_NEXT, "fexecve");
@@ -38,6 +38,12 @@ void exec_prepare(void)
     real.posix_spawnp = driver_next_function("posix_spawnp", "GLIBC_2.15");
     real.system = driver_dlsym(RTLD_NEXT, "system");
     real.popen = driver_dlsym(RTLD_NEXT, "popen");
+}
+
+void exec_prepare(void)
+{
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
 }
 
 /* One call, with all its arguments but the environment. */
@@ -85,7 +91,7 @@ static void note_unreadable_library(void)
 
 static int carry(char *const *variables, struct start start)
 {
-    lifecycle_prepare();
+    exec_prepare();
     note_unreadable_library();
     return environment_carry(variables, start_with, &start);
 }
@@ -227,7 +233,7 @@ static int rewrite(char *const *variables, void *context)
 /* Returns false if there is no memory. */
 static bool prepare_script(struct script *script)
 {
-    lifecycle_prepare();
+    exec_prepare();
     note_unreadable_library();
     return !script->command || environment_carry(environ, rewrite, script) == 0;
 }

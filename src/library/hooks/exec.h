@@ -1,5 +1,6 @@
 /* Carries gpuguard into the programs that this process starts. */
 #pragma once
 
-/* Looks up the C library's functions, which is not safe later, after fork or vfork. */
+/* Saves gpuguard's variables and looks up the C library's functions, once. Neither is safe later,
+ * after fork or vfork. */
 void exec_prepare(void);

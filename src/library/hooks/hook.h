@@ -34,6 +34,9 @@ extern struct hook *const __start_gpuguard_hooks[], *const __stop_gpuguard_hooks
 
 extern _Atomic bool hooks_active;
 
+/* This is the child of a fork after CUDA started. It cannot use CUDA, and gpuguard does nothing. */
+extern bool hooks_forked;
+
 /* Fills in each `real`, loading the driver if `load`. False if there is no driver. */
 bool hooks_resolve(bool load);
 

@@ -71,9 +71,9 @@ static CUresult destroy_stream(__typeof__(cuStreamDestroy) *real, CUstream cu_st
     struct stream *stream = ordinary ? stream_find(cu_stream) : NULL;
     bool captured = stream && capture_disown(stream);
     if (stream) {
-        pthread_mutex_lock(&stream->order);
+        stream_lock(stream);
         canaries_flush(stream, 0);
-        pthread_mutex_unlock(&stream->order);
+        stream_unlock(stream);
         stream_retire(stream);
     }
     CUresult result = real(cu_stream);

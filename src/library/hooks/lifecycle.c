@@ -1,7 +1,6 @@
 /* The library's start and end in a process. Until cuInit succeeds it only reads its options and
  * prepares Python and Julia. */
-#include "hooks/lifecycle.h"
-
+#include "base/fatal.h"
 #include "checks/background.h"
 #include "checks/sync.h"
 #include "checks/thorough.h"
@@ -18,7 +17,6 @@
 #include "hooks/lookup.h"
 #include "hooks/python_startup.h"
 #include "model/kernels.h"
-#include "record/environment.h"
 #include "record/journal.h"
 #include "record/reporter.h"
 #include "stacks/python_frames.h"
@@ -32,15 +30,10 @@
 
 static const char *bad_setting;
 static pid_t owner; /* the process in which CUDA started */
-static bool forked, fast_overruled;
+static bool fast_overruled;
 static _Atomic int quick_exit_status;
 /* Looked up at the start, since the loader's lock is not to be had in a signal handler. */
 static void (*real_exit)(int status), (*real_quick_exit)(int status);
-
-bool lifecycle_is_forked_child(void)
-{
-    return forked;
-}
 
 /* After a vfork no fork handler has run. */
 static bool is_owner(void)
@@ -81,7 +74,7 @@ static void conclude_at_exit(int status, __attribute__((unused)) void *unused)
     int verdict = incidents_conclude(status);
     if ((verdict & 0xff) != (status & 0xff)) {
         fcloseall();
-        journal_exit(verdict);
+        exit_at_once(verdict);
     }
 }
 
@@ -111,7 +104,7 @@ EXPORT void _exit(int status)
     status = conclude_abruptly(status);
     if (real_exit)
         real_exit(status);
-    journal_exit(status);
+    exit_at_once(status);
 }
 
 EXPORT void _Exit(int status)
@@ -124,31 +117,52 @@ static void conclude_at_quick_exit(void)
 {
     int status = quick_exit_status, verdict = conclude_abruptly(status);
     if ((verdict & 0xff) != (status & 0xff))
-        journal_exit(verdict);
+        exit_at_once(verdict);
+}
+
+static void prepare(void)
+{
+    bad_setting = journal_read_settings();
+    fast_overruled = settings.thorough && settings.mode == MODE_FAST;
+    if (settings.thorough)
+        settings.mode = MODE_SYNC;
+    reporter_locate();
+    exec_prepare();
+    real_exit = driver_libc_function("_exit");
+    real_quick_exit = driver_next_function("quick_exit", "GLIBC_2.24");
+    on_exit(conclude_at_exit, NULL);
+    at_quick_exit(conclude_at_quick_exit);
+}
+
+/* Another library's constructor can call a hook before ours has run. */
+static void prepare_once(void)
+{
+    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
+    pthread_once(&prepared, prepare);
 }
 
 /* Its handlers are not told the status. */
 EXPORT void quick_exit(int status)
 {
-    lifecycle_prepare();
+    prepare_once();
     quick_exit_status = status;
     real_quick_exit(status);
-    journal_exit(status);
+    exit_at_once(status);
 }
 
 static void skip_inherited_handlers(int status, __attribute__((unused)) void *unused)
 {
     fcloseall();
-    journal_exit(status);
+    exit_at_once(status);
 }
 
 /* The Sanitizer API's exit handlers would take the patches away from under the parent. */
 static void after_fork_in_child(void)
 {
-    if (settings.thorough && !forked)
+    if (settings.thorough && !hooks_forked)
         on_exit(skip_inherited_handlers, NULL);
     hooks_active = false;
-    forked = true;
+    hooks_forked = true;
 }
 
 static void on_new_context(void)
@@ -165,50 +179,15 @@ static void on_new_context(void)
     atexit(check_at_exit);
 }
 
-static void prepare(void)
-{
-    bad_setting = journal_read_settings();
-    fast_overruled = settings.thorough && settings.mode == MODE_FAST;
-    if (settings.thorough)
-        settings.mode = MODE_SYNC;
-    reporter_locate();
-    environment_remember();
-    exec_prepare();
-    real_exit = driver_libc_function("_exit");
-    real_quick_exit = driver_next_function("quick_exit", "GLIBC_2.24");
-    on_exit(conclude_at_exit, NULL);
-    at_quick_exit(conclude_at_quick_exit);
-}
-
-void lifecycle_prepare(void)
-{
-    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
-    pthread_once(&prepared, prepare);
-}
-
-/* The Sanitizer API has to be there before the driver starts, and may call cuInit itself. */
-static void attach_thorough(void)
-{
-    static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-    static bool attached;
-    pthread_mutex_lock(&lock);
-    bool first = !attached;
-    attached = true;
-    const char *problem = first ? thorough_attach() : NULL;
-    if (problem)
-        journal_die("--thorough cannot run: %s", problem);
-    pthread_mutex_unlock(&lock);
-}
-
 static void start(void)
 {
     if (bad_setting)
-        journal_die("%s", bad_setting);
+        fatal("%s", bad_setting);
     int version = 0;
     driver.cuDriverGetVersion(&version);
     journal_open(version);
     if (!journal_path() && !journal_has_runner() && settings.run_dir)
-        journal_exit(EXIT_GPUGUARD_FAILED);
+        exit_at_once(EXIT_GPUGUARD_FAILED);
     if (version > DRIVER_NEWEST_KNOWN)
         journal_note(
             "This driver is for CUDA %d.%d, and gpuguard knows the calls up to %d.%d. Work "
@@ -231,11 +210,11 @@ static void start(void)
 HOOK_EARLY(cuInit, (unsigned flags), (flags))
 {
     static pthread_once_t started = PTHREAD_ONCE_INIT;
-    lifecycle_prepare();
-    if (settings.thorough && !forked)
-        attach_thorough();
+    prepare_once();
+    if (settings.thorough && !hooks_forked)
+        thorough_attach();
     CUresult result = real(flags);
-    if (result == CUDA_SUCCESS && !forked)
+    if (result == CUDA_SUCCESS && !hooks_forked)
         pthread_once(&started, start);
     return result;
 }
@@ -249,7 +228,7 @@ HOOK(cuCoredumpSetAttributeGlobal, (CUcoredumpSettings attribute, void *value, s
 
 __attribute__((constructor)) static void load(void)
 {
-    lifecycle_prepare();
+    prepare_once();
     int python = python_frames_version();
     state.pools_split =
         settings.pools == POOLS_SPLIT && (python || driver_dlsym(RTLD_DEFAULT, "jl_options"));

@@ -5,24 +5,7 @@
 #include "hooks/profiler.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
 #include <string.h>
-
-_Atomic bool hooks_active;
-
-static void fill_in(void)
-{
-    void *library = driver_open(false);
-    FOR_EACH_HOOK (entry) {
-        (*entry)->real = driver_dlsym(library, (*entry)->name);
-    }
-}
-
-bool hooks_resolve(bool load)
-{
-    static pthread_once_t resolved = PTHREAD_ONCE_INIT;
-    return driver_open(load) && pthread_once(&resolved, fill_in) == 0;
-}
 
 /* By address, since only the driver knows which version of a function a name stands for. */
 static void *wrapper_of(void *function)

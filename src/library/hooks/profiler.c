@@ -3,7 +3,7 @@
 
 #include "base/platform.h"
 #include "checks/watcher.h"
-#include "hooks/lifecycle.h"
+#include "hooks/hook.h"
 
 #pragma GCC visibility push(default)
 #include <cupti_activity.h>
@@ -39,7 +39,7 @@ void *profiler_substitute(void *handle, const char *name)
 /* CUPTI may have been loaded into the global scope or, by a Python module, into a local one. */
 static void *attaching(int function)
 {
-    if (!lifecycle_is_forked_child())
+    if (!hooks_forked)
         watcher_give_way();
     void *real = functions[function].real;
     if (!real)

@@ -6,7 +6,6 @@
 
 #include "common/pools.h"
 #include "hooks/hook.h"
-#include "hooks/lifecycle.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -75,13 +74,13 @@ EXPORT void gpuguard_v1_set_switches(void)
 
 EXPORT void gpuguard_v1_note(const char *sentence)
 {
-    if (!lifecycle_is_forked_child())
+    if (!hooks_forked)
         journal_note("%s", sentence);
 }
 
 EXPORT void gpuguard_v1_pool_whole(const char *sentence)
 {
-    if (!lifecycle_is_forked_child() && journal_note("%s", sentence))
+    if (!hooks_forked && journal_note("%s", sentence))
         journal_header->whole_pools++;
 }
 

@@ -1,6 +1,8 @@
 /* What gpuguard keeps for each device and each context. */
 #include "model/context.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "record/journal.h"
 
@@ -9,11 +11,10 @@
 /* Machine code, which loads in microseconds, and PTX for drivers older than the compiler. */
 extern const char embedded_canary_fatbin[], embedded_canary_ptx[];
 
-struct state state = {.lock = PTHREAD_MUTEX_INITIALIZER};
 struct context *_Atomic contexts;
 void (*context_on_new)(void);
 
-static pthread_mutex_t setup_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock setup_lock = LOCK_INITIALIZER(LOCK_CONTEXT_SETUP);
 static struct device *_Atomic devices[DEVICE_LIMIT];
 
 static bool device_has(int ordinal, CUdevice_attribute attribute)
@@ -45,17 +46,17 @@ static void describe_device(struct device *device, int ordinal)
 
 struct device *device_get(int ordinal)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct lock lock = LOCK_INITIALIZER(LOCK_DEVICE_SETUP);
     if (ordinal < 0 || ordinal >= DEVICE_LIMIT)
         return NULL;
     if (!devices[ordinal]) {
-        pthread_mutex_lock(&lock);
+        lock_take(&lock);
         if (!devices[ordinal]) {
-            struct device *device = journal_calloc(1, sizeof *device);
+            struct device *device = calloc_or_die(1, sizeof *device);
             describe_device(device, ordinal);
             devices[ordinal] = device;
         }
-        pthread_mutex_unlock(&lock);
+        lock_release(&lock);
     }
     return devices[ordinal];
 }
@@ -67,7 +68,7 @@ uint32_t *context_queue_control(void)
         page = mmap(NULL, processor_page_size(), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
                     -1, 0);
         if (page == MAP_FAILED)
-            journal_die("out of host memory");
+            fatal("out of host memory");
     }
     return page;
 }
@@ -79,7 +80,7 @@ static CUresult equip(struct context *context)
     size_t page = processor_page_size(), size = round_up(sizeof *context->mailbox, page);
     context->mailbox = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (context->mailbox == MAP_FAILED)
-        journal_die("out of host memory");
+        fatal("out of host memory");
     /* An old size of 0 maps shared memory a second time. If it fails, the count just stays 0. */
     mremap(context_queue_control(), 0, page, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
     context_dismiss_faults(context);
@@ -106,7 +107,7 @@ static void set_up(CUcontext handle)
     driver.cuCtxGetDevice(&ordinal);
     struct device *device = device_get(ordinal);
     if (device) {
-        struct context *context = journal_calloc(1, sizeof *context);
+        struct context *context = calloc_or_die(1, sizeof *context);
         context->handle = handle;
         context->device = device;
         CUstreamCaptureMode mode = driver_relax_capture_mode();
@@ -136,13 +137,13 @@ struct context *context_get(CUcontext handle)
 {
     struct context *context = handle ? context_find(handle) : NULL;
     if (handle && !context) {
-        pthread_mutex_lock(&setup_lock);
+        lock_take(&setup_lock);
         if (!context_find(handle))
             set_up(handle);
         context = context_find(handle);
         if (context && context_on_new)
             context_on_new();
-        pthread_mutex_unlock(&setup_lock);
+        lock_release(&setup_lock);
     }
     return context && context->canary_kernel ? context : NULL;
 }

@@ -1,6 +1,7 @@
 /* What is known of each kernel: its name, its parameters and how it has behaved. */
 #include "model/kernels.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "base/state.h"
 #include "record/journal.h"
@@ -103,7 +104,7 @@ static struct known_kernel *describe(CUfunction function, const char *fallback, 
     }
 
     *key_size = count * sizeof *parameters + strlen(name) + 1;
-    struct known_kernel *known = journal_calloc(1, sizeof *known + *key_size);
+    struct known_kernel *known = calloc_or_die(1, sizeof *known + *key_size);
     memcpy(known->key, parameters, count * sizeof *parameters);
     known->kernel.name = memcpy(known->key + count, name, strlen(name) + 1);
     known->kernel.parameters = known->key;
@@ -140,7 +141,7 @@ static struct kernel *look_up(CUfunction function, const char *fallback)
         HASH_ADD_KEYPTR(hh, known_kernels, known->key, key_size, known);
     }
     if (*known->kernel.name && !find(function)) {
-        struct known_handle *handle = journal_calloc(1, sizeof *handle);
+        struct known_handle *handle = calloc_or_die(1, sizeof *handle);
         handle->function = function;
         handle->kernel = &known->kernel;
         HASH_ADD_PTR(known_handles, function, handle);

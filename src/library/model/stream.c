@@ -1,6 +1,7 @@
 /* Follows the progress of each stream, without asking the driver. */
 #include "model/stream.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "record/journal.h"
 
@@ -61,7 +62,7 @@ static void retire_locked(struct stream *stream)
 }
 
 /* An idle stream's struct holds nothing that matters, so when they run out, that of any thread's
- * own stream is taken: nothing tells us when one of those goes. Returns it with `order` held. */
+ * own stream is taken: nothing tells us when one of those goes. Returns it with its lock held. */
 static struct stream *take_stream(struct context *context)
 {
     uint32_t count = context->stream_count;
@@ -69,18 +70,18 @@ static struct stream *take_stream(struct context *context)
         struct stream *stream = context->streams[i];
         if ((stream->retired || (count == CANARY_STREAMS && stream->key.thread)) &&
             fence_passed((struct fence){stream, most(stream->issued, stream->wanted)}) &&
-            pthread_mutex_trylock(&stream->order) == 0) {
+            stream_try_lock(stream)) {
             retire_locked(stream);
             return stream;
         }
     }
     if (count == CANARY_STREAMS)
         return NULL;
-    struct stream *stream = journal_calloc(1, sizeof *stream);
+    struct stream *stream = calloc_or_die(1, sizeof *stream);
     stream->context = context;
     stream->index = count;
-    pthread_mutex_init(&stream->order, NULL);
-    (void)pthread_mutex_trylock(&stream->order);
+    stream->lock = (struct lock)LOCK_INITIALIZER(LOCK_STREAM);
+    stream_try_lock(stream);
     context->streams[count] = stream;
     context->stream_count = count + 1;
     return stream;
@@ -108,8 +109,8 @@ static struct stream *create(const struct stream_key *key)
         stream->stream_id = id;
         stream->retired = false;
         stream->feeds_graphics = false;
-        pthread_mutex_unlock(&stream->order);
-        struct stream_entry *entry = journal_calloc(1, sizeof *entry);
+        stream_unlock(stream);
+        struct stream_entry *entry = calloc_or_die(1, sizeof *entry);
         *entry = (struct stream_entry){.key = *key, .stream = stream};
         HASH_ADD(hh, entries, key, sizeof *key, entry);
     }
@@ -169,11 +170,11 @@ struct stream *stream_own(struct context *context)
 
 void stream_retire(struct stream *stream)
 {
-    pthread_mutex_lock(&stream->order);
+    stream_lock(stream);
     state_lock();
     retire_locked(stream);
     state_unlock();
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
 }
 
 /* The legacy stream answers with an error while a stream that it would join is capturing. */
@@ -315,13 +316,13 @@ CUresult stream_ask_driver(const struct stream *stream)
 
 CUresult stream_query(struct stream *stream)
 {
-    if (pthread_mutex_trylock(&stream->order) != 0)
+    if (!stream_try_lock(stream))
         return CUDA_ERROR_NOT_READY;
     struct fence last = {stream, stream->issued};
     CUresult result = fence_passed(last) ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
     if (stream_usable(stream))
         result = stream_ask_driver(stream);
-    pthread_mutex_unlock(&stream->order);
+    stream_unlock(stream);
     return result;
 }
 

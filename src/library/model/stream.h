@@ -23,7 +23,7 @@ struct stream {
     _Atomic uint64_t confirmed; /* reached, and not by running on after a core dump */
 
     /* Held from taking a marker until it is queued, and across a launch and its check. */
-    pthread_mutex_t order;
+    struct lock lock;
     uint64_t table_version; /* of the access table, as last copied in this stream */
 
     /* Changed under both locks. */
@@ -65,6 +65,21 @@ struct fence_set {
     struct fence fences[FENCE_SET_SIZE];
 };
 
+static inline void stream_lock(struct stream *stream)
+{
+    lock_take(&stream->lock);
+}
+
+static inline bool stream_try_lock(struct stream *stream)
+{
+    return lock_try(&stream->lock);
+}
+
+static inline void stream_unlock(struct stream *stream)
+{
+    lock_release(&stream->lock);
+}
+
 /* Takes no lock on entry. NULL if the stream or its context cannot be followed. `per_thread` says
  * what stream 0 means. */
 struct stream *stream_get(CUstream cu_stream, bool per_thread);
@@ -78,11 +93,12 @@ struct stream *stream_own(struct context *context);
 /* The stream is about to be destroyed, or went with its context. Takes both locks. */
 void stream_retire(struct stream *stream);
 
-/* Whether this thread may queue work there now. The caller holds `order`. */
+/* Whether this thread may queue work there now. The caller holds the stream's lock. */
 bool stream_usable(const struct stream *stream);
 bool stream_capturing(const struct stream *stream);
 
-/* Queue a canary launch, or only a marker. The caller holds `order` and not the state lock. */
+/* Queue a canary launch, or only a marker. The caller holds the stream's lock and not the state
+ * lock. */
 void stream_submit(struct stream *stream, struct canary_launch *launch);
 void stream_mark(struct stream *stream);
 void stream_mark_by_kernel(struct stream *stream);
@@ -99,7 +115,8 @@ bool stream_submitting(void);
 uint64_t stream_marker(const struct stream *stream);
 void stream_confirm(struct stream *stream, uint64_t marker);
 
-/* Work queued so far may not finish until the host does more. The caller holds `order`. */
+/* Work queued so far may not finish until the host does more. The caller holds the stream's lock.
+ */
 void stream_add_host_wait(struct stream *stream);
 
 /* Waits for a marker that has been queued, holding no lock. Returns CUDA_SUCCESS,
@@ -109,7 +126,7 @@ CUresult fence_await(struct fence fence, uint64_t patience);
 /* cuStreamQuery where this thread may ask, else a guess from the markers. Hold no lock. */
 CUresult stream_query(struct stream *stream);
 
-/* cuStreamQuery for a usable stream. The caller holds `order`. */
+/* cuStreamQuery for a usable stream. The caller holds the stream's lock. */
 CUresult stream_ask_driver(const struct stream *stream);
 
 bool fence_passed(struct fence fence);

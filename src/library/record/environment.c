@@ -1,6 +1,7 @@
 /* Keeps gpuguard in the environment of the programs that this process starts. */
 #include "record/environment.h"
 
+#include "base/fatal.h"
 #include "common/preload.h"
 #include "record/journal.h"
 
@@ -78,12 +79,12 @@ void environment_remember(void)
     size_t count = 0;
     while (environ && environ[count])
         count++;
-    saved = journal_calloc(count + 1, sizeof *saved);
+    saved = calloc_or_die(count + 1, sizeof *saved);
     for (size_t i = 0; i < count; i++) {
         size_t size = strlen(environ[i]) + 1;
         if (starts_with(environ[i], "GPUGUARD_") &&
             !starts_with(environ[i], PRELOAD_OFF_VARIABLE "="))
-            saved[saved_count++] = memcpy(journal_calloc(1, size), environ[i], size);
+            saved[saved_count++] = memcpy(calloc_or_die(1, size), environ[i], size);
     }
 }
 

@@ -1,6 +1,7 @@
 /* Builds the items of one record frame in memory. */
 #include "record/frame.h"
 
+#include "base/fatal.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
@@ -20,7 +21,7 @@ static void append(struct frame *frame, const void *bytes, size_t size)
         frame->capacity = 2 * (frame->size + size) + 1024;
         char *grown = realloc(frame->bytes, frame->capacity);
         if (!grown)
-            journal_die("out of host memory");
+            fatal("out of host memory");
         frame->bytes = grown;
     }
     memcpy(frame->bytes + frame->size, bytes, size);
@@ -56,7 +57,7 @@ bool frame_first_mention(struct frame *frame, enum record_type type, uint64_t id
     HASH_FIND(hh, frame->mentions, &key, sizeof key, mention);
     if (mention)
         return false;
-    mention = journal_calloc(1, sizeof *mention);
+    mention = calloc_or_die(1, sizeof *mention);
     mention->key = key;
     HASH_ADD(hh, frame->mentions, key, sizeof key, mention);
     return true;

@@ -1,6 +1,8 @@
 /* This process's record file: its options, counters, notes and frames. */
 #include "record/journal.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "common/contact.h"
 #include "common/paths.h"
@@ -15,7 +17,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -26,21 +27,13 @@ struct options settings;
 static struct record_header unmapped_header;
 struct record_header *journal_header = &unmapped_header;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_JOURNAL);
 static char *runner_directory, *directory, *path;
 static uint64_t end = RECORD_HEADER_SIZE;
 static bool opened;
 static _Atomic bool cut_off; /* there is a runner, but it will never hear of this process */
 static char *notes[NOTE_LIMIT];
 static size_t note_count;
-
-const char *journal_read_settings(void)
-{
-    static char error[OPTION_ERROR_SIZE];
-    const char *inherited = getenv(RECORD_DIRECTORY_VARIABLE);
-    runner_directory = inherited && *inherited ? strdup(inherited) : NULL;
-    return options_from_environment(&settings, error) ? NULL : error;
-}
 
 /* Opened for reading too, so that a runner that has gone away causes no SIGPIPE. */
 static bool tell_runner(char news)
@@ -62,23 +55,6 @@ void journal_wake(void)
     tell_runner(RECORD_WAKE_FRAME);
 }
 
-/* A terminal or a CI system must not act on what a path or a name holds. */
-void journal_say(const char *format, ...)
-{
-    char line[2048];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(line, sizeof line, format, values);
-    va_end(values);
-    char *c = line;
-    for (; *c; c++) {
-        if ((unsigned char)*c < ' ' || *c == 0x7f || (c[0] == '#' && c[1] == '#'))
-            *c = '?';
-    }
-    *c++ = '\n';
-    (void)!write(STDERR_FILENO, line, (size_t)(c - line));
-}
-
 /* Every way of saying it is tried, since a loss that the runner does not hear of is a pass. */
 static void report_loss(const char *reason)
 {
@@ -91,10 +67,19 @@ static void report_loss(const char *reason)
     cut_off = !told && !path;
 }
 
+const char *journal_read_settings(void)
+{
+    static char error[OPTION_ERROR_SIZE];
+    fatal_listener = report_loss;
+    const char *inherited = getenv(RECORD_DIRECTORY_VARIABLE);
+    runner_directory = inherited && *inherited ? strdup(inherited) : NULL;
+    return options_from_environment(&settings, error) ? NULL : error;
+}
+
 static void count_loss(const char *where, const char *why)
 {
     if (!journal_header->lost_frames)
-        journal_say("gpuguard: cannot write records to %s: %s", where, why);
+        print_line("gpuguard: cannot write records to %s: %s", where, why);
     report_loss(why);
 }
 
@@ -148,7 +133,7 @@ static void open_directory_and_file(void)
     } else {
         parent = paths_expand(settings.run_dir, getpid(), &problem);
         if (!parent)
-            journal_die("bad value '%s' in GPUGUARD_RUN_DIR: %s", settings.run_dir, problem);
+            fatal("bad value '%s' in GPUGUARD_RUN_DIR: %s", settings.run_dir, problem);
         directory = paths_make_run_directory(parent);
     }
     if (!directory || !create_file()) {
@@ -192,7 +177,7 @@ static void append_note(const char *note)
 
 void journal_open(int driver_version)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     struct record_header *header = &unmapped_header;
     memcpy(header->magic, RECORD_MAGIC, sizeof header->magic);
     header->version = RECORD_VERSION;
@@ -209,7 +194,7 @@ void journal_open(int driver_version)
     opened = true;
     for (size_t i = 0; i < note_count; i++)
         append_note(notes[i]);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 const char *journal_path(void)
@@ -229,9 +214,9 @@ bool journal_has_runner(void)
 
 uint64_t journal_append(const void *items, size_t size)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     uint64_t offset = append_locked(items, size);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return offset;
 }
 
@@ -243,42 +228,16 @@ bool journal_note(const char *format, ...)
     vsnprintf(note, sizeof note, format, values);
     va_end(values);
 
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     bool fresh = note_count < NOTE_LIMIT;
     for (size_t i = 0; fresh && i < note_count; i++)
         fresh = strcmp(notes[i], note) != 0;
     if (fresh) {
-        notes[note_count] = journal_calloc(1, strlen(note) + 1);
+        notes[note_count] = calloc_or_die(1, strlen(note) + 1);
         memcpy(notes[note_count++], note, strlen(note) + 1);
         if (opened)
             append_note(note);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return fresh;
-}
-
-void journal_die(const char *format, ...)
-{
-    char reason[1024];
-    va_list values;
-    va_start(values, format);
-    vsnprintf(reason, sizeof reason, format, values);
-    va_end(values);
-    journal_say("gpuguard: %s", reason);
-    report_loss(reason);
-    journal_exit(EXIT_GPUGUARD_FAILED);
-}
-
-void *journal_calloc(size_t count, size_t size)
-{
-    void *memory = calloc(count ? count : 1, size ? size : 1);
-    if (!memory)
-        journal_die("out of host memory");
-    return memory;
-}
-
-void journal_exit(int status)
-{
-    for (;;)
-        syscall(SYS_exit_group, status);
 }

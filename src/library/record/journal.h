@@ -35,17 +35,3 @@ void journal_wake(void);
 /* Adds a sentence to the coverage summary, once. Returns whether it is new. Notes made before
  * journal_open wait for it. */
 bool journal_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Prints one line on standard error. It takes no lock and no heap memory. */
-void journal_say(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Says why gpuguard cannot go on, and ends the process with EXIT_GPUGUARD_FAILED. */
-_Noreturn void journal_die(const char *format, ...) __attribute__((format(printf, 1, 2)));
-
-/* Zeroed memory for bookkeeping, without which guarded pointers could not be served. */
-void *journal_calloc(size_t count, size_t size) __attribute__((returns_nonnull));
-
-/* Ends the process at once, running none of gpuguard's exit handling. */
-_Noreturn void journal_exit(int status);
-
-#define uthash_fatal(message) journal_die("%s", message)

@@ -1,6 +1,7 @@
 /* Asks the gpuguard program, which lies beside this library, to do what the library cannot. */
 #include "record/reporter.h"
 
+#include "base/fatal.h"
 #include "common/toolkit.h"
 #include "record/environment.h"
 #include "record/journal.h"
@@ -62,7 +63,7 @@ static _Noreturn void become_reporter(const struct question *question, char *con
     if (dup2(question->answer_file, ANSWER_DESCRIPTOR) >= 0 &&
         fcntl(ANSWER_DESCRIPTOR, F_SETFD, 0) == 0)
         syscall(SYS_execve, program, question->arguments, variables);
-    journal_exit(EXIT_GPUGUARD_FAILED);
+    exit_at_once(EXIT_GPUGUARD_FAILED);
 }
 
 /* Returns the child's pid, or -1. Setting up posix_spawn's file actions would allocate. */

@@ -1,6 +1,7 @@
 /* Reads the calling thread's CPython frames without the GIL. */
 #include "stacks/python_frames.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "driver/driver.h"
 #include "record/journal.h"
@@ -156,7 +157,7 @@ static const char *text_of(const char *string)
     struct text *text;
     HASH_FIND(hh, texts, bytes, size, text);
     if (!text) {
-        text = journal_calloc(1, sizeof *text + size + 1);
+        text = calloc_or_die(1, sizeof *text + size + 1);
         memcpy(text->bytes, bytes, size);
         HASH_ADD_KEYPTR(hh, texts, text->bytes, size, text);
     }

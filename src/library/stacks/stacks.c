@@ -1,10 +1,12 @@
 /* Native and Python stacks, each stored once and named by a number. */
 #include "stacks/stacks.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
+#include "base/slab.h"
 #include "driver/driver.h"
 #include "record/journal.h"
-#include "record/slab.h"
 #include "stacks/python_frames.h"
 #include "stacks/stack_shape.h"
 
@@ -45,7 +47,7 @@ _Static_assert(sizeof(struct stack) + NATIVE_DEPTH * (sizeof(void *) + sizeof(ui
 static int (*unwind)(void **addresses, int limit);
 
 /* Readers take no lock: an entry of `table` is set once, after its stack is complete. */
-static pthread_mutex_t store_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock store_lock = LOCK_INITIALIZER(LOCK_STACKS);
 static _Atomic uint32_t table[TABLE_SIZE];
 static struct stack *stacks[STACK_LIMIT + 1];
 static _Atomic uint32_t stack_count;
@@ -94,7 +96,7 @@ static uint32_t callers_of(const struct stack *stack)
 static uint32_t store(const struct stack *head, void *const *native,
                       const struct python_frame *python, void *const *base)
 {
-    pthread_mutex_lock(&store_lock);
+    lock_take(&store_lock);
     uint32_t id;
     _Atomic uint32_t *entry = entry_for(head->hash, &id);
     if (id == 0 && stack_count < STACK_LIMIT) {
@@ -104,7 +106,7 @@ static uint32_t store(const struct stack *head, void *const *native,
         memcpy(stack->native, native, head->native_count * sizeof *native);
         stack_shape_take(stack_shape_of(stack), stack->native + BELOW_BASE, callers_of(stack),
                          base);
-        stack->python = journal_calloc(head->python_count, sizeof *stack->python);
+        stack->python = calloc_or_die(head->python_count, sizeof *stack->python);
         for (uint32_t i = 0; i < head->python_count; i++)
             stack->python[i] = python_frames_describe(&python[i]);
         id = stack_count + 1;
@@ -114,7 +116,7 @@ static uint32_t store(const struct stack *head, void *const *native,
         if (id == STACK_LIMIT)
             journal_note("Some stacks are missing: more than %d different ones.", STACK_LIMIT);
     }
-    pthread_mutex_unlock(&store_lock);
+    lock_release(&store_lock);
     return id;
 }
 

@@ -1,12 +1,13 @@
 /* Stands in for --thorough in a build without the Sanitizer API's headers. */
+#include "base/fatal.h"
 #include "checks/thorough.h"
 
 #include <stdlib.h>
 
-const char *thorough_attach(void)
+void thorough_attach(void)
 {
-    return "this gpuguard was built without the Compute Sanitizer API's headers; run scripts/setup "
-           "and build it again";
+    fatal("--thorough cannot run: this gpuguard was built without the Compute Sanitizer API's "
+          "headers; run scripts/setup and build it again");
 }
 
 /* A process with --thorough has stopped at the message above. */

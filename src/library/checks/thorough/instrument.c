@@ -1,6 +1,7 @@
 /* Loads the patches of --thorough into a context, and puts them into a module. */
 #include "record/journal.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "checks/thorough/instrument.h"
 #include "checks/thorough/table.h"
@@ -33,7 +34,7 @@ void instrument_context(struct context *context)
     if (context->table)
         return;
     if (journal_header->driver_version < DRIVER_FIRST_WITH_ARGUMENTS)
-        journal_die("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
+        fatal("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
     const char *older = patches_for_cuda_12(context->device);
     SanitizerResult result = sanitizer.sanitizerAddPatches(embedded_access_fatbin, context->handle);
     if (result != SANITIZER_SUCCESS && older)

@@ -1,6 +1,8 @@
 /* Decides which modules are patched, and tells the patches about each kernel. */
 #include "record/journal.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
 #include "checks/sync.h"
 #include "checks/thorough.h"
@@ -34,7 +36,7 @@ struct shape_count {
 };
 
 /* The API wants its callers to take turns. No other lock is held on entry. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHING);
 static struct known_function *functions;
 static struct shape_count *shapes;
 
@@ -58,7 +60,7 @@ static struct known_function *function_for(CUfunction handle, struct kernel *ker
         (driver.cuKernelGetFunction(&function, (CUkernel)handle) ||
          driver.cuFuncGetModule(&module, function)))
         return NULL; /* the launch is about to fail too */
-    known = journal_calloc(1, sizeof *known);
+    known = calloc_or_die(1, sizeof *known);
     known->key = key;
     known->function = function;
     known->module = sanitizer_module(module);
@@ -139,7 +141,7 @@ static bool within_launch_limit(const struct launch_call *call, const struct ker
     struct shape_count *shape;
     HASH_FIND(hh, shapes, &key, sizeof key, shape);
     if (!shape) {
-        shape = journal_calloc(1, sizeof *shape);
+        shape = calloc_or_die(1, sizeof *shape);
         shape->key = key;
         HASH_ADD(hh, shapes, key, sizeof key, shape);
     }
@@ -196,7 +198,7 @@ static bool holds_a_chosen_kernel(const struct module *module)
 {
     unsigned count = 0;
     bool found = driver.cuModuleGetFunctionCount(&count, module->handle) != CUDA_SUCCESS;
-    CUfunction *all = journal_calloc(count, sizeof(CUfunction));
+    CUfunction *all = calloc_or_die(count, sizeof(CUfunction));
     found = found || driver.cuModuleEnumerateFunctions(all, count, module->handle) != CUDA_SUCCESS;
     for (unsigned i = 0; i < count && !found; i++) {
         const char *name;
@@ -211,7 +213,7 @@ static bool holds_a_chosen_kernel(const struct module *module)
 static bool prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
                     struct context *context)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     bool entered = context_enter(context);
     CUstreamCaptureMode mode = driver_relax_capture_mode();
     struct known_function *known = function_for(function, kernel, context);
@@ -227,7 +229,7 @@ static bool prepare(CUfunction function, const struct launch_call *call, struct 
         update_stack_size(known);
     driver_restore_capture_mode(mode);
     context_leave(entered);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return checked;
 }
 

@@ -1,8 +1,10 @@
 /* The Compute Sanitizer API, opened at run time, and what its callbacks tell of modules. */
-#include "record/journal.h"
 
 #include "common/toolkit.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
+#include "base/platform.h"
 #include "checks/thorough.h"
 #include "checks/thorough/sanitizer.h"
 #include "checks/thorough/variables.h"
@@ -13,20 +15,20 @@
 
 struct sanitizer sanitizer;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHED_MODULES);
 static struct module *modules;
 
 struct module *sanitizer_module(CUmodule handle)
 {
     struct module *module;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     HASH_FIND_PTR(modules, &handle, module);
     if (!module) {
-        module = journal_calloc(1, sizeof *module);
+        module = calloc_or_die(1, sizeof *module);
         module->handle = handle;
         HASH_ADD_PTR(modules, handle, module);
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return module;
 }
 
@@ -39,7 +41,7 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
     module->variables = variables_read(loaded->pCubin, loaded->cubinSize);
     if (memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
         module->cubin =
-            memcpy(journal_calloc(1, loaded->cubinSize), loaded->pCubin, loaded->cubinSize);
+            memcpy(calloc_or_die(1, loaded->cubinSize), loaded->pCubin, loaded->cubinSize);
         module->cubin_size = loaded->cubinSize;
     }
 }
@@ -47,10 +49,10 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
 static void module_unloading(CUmodule handle)
 {
     struct module *module = sanitizer_module(handle);
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     HASH_DEL(modules, module);
     module->unloaded = true;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     variables_release(module->variables);
 }
 
@@ -72,10 +74,11 @@ void sanitizer_require(SanitizerResult result, const char *doing)
     if (result == SANITIZER_SUCCESS)
         return;
     sanitizer.sanitizerGetResultString(result, &why);
-    journal_die("--thorough failed while %s: %s", doing, why);
+    fatal("--thorough failed while %s: %s", doing, why);
 }
 
-const char *thorough_attach(void)
+/* Returns NULL, or why it failed. */
+static const char *subscribe(void)
 {
     static const Sanitizer_CallbackId events[] = {SANITIZER_CBID_RESOURCE_MODULE_LOADED,
                                                   SANITIZER_CBID_RESOURCE_MODULE_UNLOAD_STARTING};
@@ -100,4 +103,22 @@ const char *thorough_attach(void)
                               1, subscriber, SANITIZER_CB_DOMAIN_RESOURCE, events[i]),
                           "subscribing");
     return NULL;
+}
+
+static THREAD_LOCAL bool attaching;
+
+static void attach(void)
+{
+    attaching = true;
+    const char *problem = subscribe();
+    if (problem)
+        fatal("--thorough cannot run: %s", problem);
+}
+
+/* The Sanitizer API may call cuInit itself. */
+void thorough_attach(void)
+{
+    static pthread_once_t attached = PTHREAD_ONCE_INIT;
+    if (!attaching)
+        pthread_once(&attached, attach);
 }

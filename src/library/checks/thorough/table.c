@@ -1,6 +1,8 @@
 /* Makes the access table usable by a context's kernels. */
 #include "record/journal.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "checks/thorough.h"
 #include "checks/thorough/table.h"
 #include "heap/bounds.h"
@@ -11,7 +13,7 @@ extern const char embedded_table_copy_ptx[], embedded_stack_top_ptx[]; /* for CU
 static void require(CUresult result, const char *doing)
 {
     if (result != CUDA_SUCCESS)
-        journal_die("--thorough failed while %s: CUDA error %d", doing, result);
+        fatal("--thorough failed while %s: CUDA error %d", doing, result);
 }
 
 static CUfunction load_kernel(const char *image, const char *ptx, const char *name)
@@ -27,9 +29,9 @@ static CUfunction load_kernel(const char *image, const char *ptx, const char *na
 /* The table is pinned by one context, and has to be again when that one has gone. */
 static void pin(struct context *context)
 {
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct lock lock = LOCK_INITIALIZER(LOCK_TABLE_PIN);
     static struct context *pinner;
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     if (!pinner || pinner->ended) {
         CUstreamCaptureMode mode = driver_relax_capture_mode();
         require(
@@ -39,7 +41,7 @@ static void pin(struct context *context)
         driver_restore_capture_mode(mode);
         pinner = context;
     }
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }
 
 /* A kernel and not a copy, which could queue behind the copies of a stream that is blocked. */

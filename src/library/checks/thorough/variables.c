@@ -3,9 +3,9 @@
  * The driver has no call that lists them, so their names come from the cubin's symbol table. */
 #include "checks/thorough/variables.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "heap/tracked.h"
-#include "record/journal.h"
 
 #include <elf.h>
 #include <stdlib.h>
@@ -37,7 +37,7 @@ static struct variable *read_symbols(const char *cubin, const Elf64_Shdr *table,
         const char *name = names + symbols[i].st_name;
         if (*name == '$' || !is_global_object(&symbols[i], cubin))
             continue;
-        struct variable *variable = journal_calloc(1, sizeof *variable);
+        struct variable *variable = calloc_or_die(1, sizeof *variable);
         variable->name = strdup(name);
         LL_PREPEND(variables, variable);
     }

@@ -1,8 +1,9 @@
 /* Host memory for the structs that every launch, allocation and free reads. */
-#include "record/slab.h"
+#include "base/slab.h"
 
+#include "base/fatal.h"
+#include "base/lock.h"
 #include "base/platform.h"
-#include "record/journal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,7 +18,7 @@
 
 #define HUGE_PAGE (2 * MIB)
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock = LOCK_INITIALIZER(LOCK_SLAB);
 static void *given[SLAB_LARGEST / SLAB_LINE]; /* for each size a list, through the first word */
 static char *page;
 static size_t room;
@@ -32,7 +33,7 @@ static void *carve(size_t bytes)
     if (room < bytes) {
         page = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
         if (!page)
-            journal_die("out of host memory");
+            fatal("out of host memory");
         madvise(page, HUGE_PAGE, MADV_HUGEPAGE);
         ASAN_POISON_MEMORY_REGION(page, HUGE_PAGE);
         room = HUGE_PAGE;
@@ -43,21 +44,21 @@ static void *carve(size_t bytes)
 
 void *slab_take(size_t size)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     void **list = list_for(size);
     void *memory = *list ? *list : carve(round_up(size, SLAB_LINE));
     ASAN_UNPOISON_MEMORY_REGION(memory, most(size, sizeof *list));
     if (*list)
         *list = *(void **)memory;
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return memset(memory, 0, size);
 }
 
 void slab_give(void *memory, size_t size)
 {
-    pthread_mutex_lock(&lock);
+    lock_take(&lock);
     *(void **)memory = *list_for(size);
     *list_for(size) = memory;
     ASAN_POISON_MEMORY_REGION(memory, size);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
 }

@@ -1,0 +1,21 @@
+/* The table of hooks, and whether they are at work. */
+#include "hooks/hook.h"
+
+#include <pthread.h>
+
+_Atomic bool hooks_active;
+bool hooks_forked;
+
+static void fill_in(void)
+{
+    void *library = driver_open(false);
+    FOR_EACH_HOOK (entry) {
+        (*entry)->real = driver_dlsym(library, (*entry)->name);
+    }
+}
+
+bool hooks_resolve(bool load)
+{
+    static pthread_once_t resolved = PTHREAD_ONCE_INIT;
+    return driver_open(load) && pthread_once(&resolved, fill_in) == 0;
+}
