@@ -1,24 +1,37 @@
 """The benchmark's PyTorch jobs, as a worker (see bench_workers.py).
 
-    python torch_jobs.py JOB... SOCKET
+    python torch_jobs.py JOB SOCKET
 
 Each job builds its model and returns a function that takes one step. `tiny` shrinks the batch.
 """
 
+import contextlib
 import gc
+import importlib
 import json
+import os
+import random
 import socket
 import sys
 import time
 
 import torch
-import torch._dynamo  # the optimizers import it at first use, which would be in our turn
 from torch import nn
 from torch.nn import functional
 
 WIDTH, HEADS, LAYERS, VOCABULARY, CONTEXT = 768, 12, 12, 32000, 1024
-WARM_UP_STEPS, LEAST_WARM_UP_SECONDS, MOST_WARM_UP_SECONDS = 10, 0.2, 1.5
-LEAST_STEPS, MEASURE_SECONDS = 3, 1.5
+SHORTEST_SEQUENCE = 200
+SHORTEST_PROMPT, LONGEST_PROMPT, NEW_TOKENS = 16, 512, 8
+FILL_BYTES = 9 << 19  # 4.5 MiB
+# Imported before CUDA starts, since every process of the run can do that at the same time.
+# The optimizers would import torch._dynamo at first use.
+IMPORTS = {
+    "resnet": ["torch._dynamo", "torchvision"],
+    "generate": ["transformers.models.gpt2.modeling_gpt2"],
+    "matmul": ["triton_matmul"],
+    "decode": [],
+    "fill": [],
+}
 
 
 class Block(nn.Module):
@@ -55,11 +68,12 @@ class Transformer(nn.Module):
         return self.head(x).flatten(0, 1)
 
 
-def training(model, x, labels, capturable=False):
+def training(model, next_batch, capturable=False):
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, capturable=capturable)
 
     def step():
         optimizer.zero_grad()
+        x, labels = next_batch()
         with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
             loss = functional.cross_entropy(model(x), labels)
         loss.backward()
@@ -70,26 +84,64 @@ def training(model, x, labels, capturable=False):
 
 def transformer(tiny):
     tokens = torch.randint(VOCABULARY, (1 if tiny else 16, CONTEXT))
-    return training(Transformer(), tokens, tokens.roll(-1, 1).flatten())
+    labels = tokens.roll(-1, 1).flatten()
+    return training(Transformer(), lambda: (tokens, labels))
+
+
+def avoid_cudnn_attention():
+    """It would build a plan for each new length, and that would be all we timed."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
+
+
+def varied(tiny):
+    tokens, lengths = torch.randint(VOCABULARY, (1 if tiny else 16, CONTEXT)), random.Random(0)
+    avoid_cudnn_attention()
+
+    def next_batch():
+        x = tokens[:, : lengths.randint(SHORTEST_SEQUENCE, CONTEXT)].contiguous()
+        return x, x.roll(-1, 1).flatten()
+
+    return training(Transformer(), next_batch)
+
+
+def generate(_):
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    model, lengths = GPT2LMHeadModel(GPT2Config()).bfloat16().eval(), random.Random(0)
+    tokens = torch.randint(VOCABULARY, (1, LONGEST_PROMPT))
+    avoid_cudnn_attention()
+
+    def step():
+        prompt = tokens[:, : lengths.randint(SHORTEST_PROMPT, LONGEST_PROMPT)]
+        model.generate(
+            prompt,
+            attention_mask=torch.ones_like(prompt),
+            min_new_tokens=NEW_TOKENS,
+            max_new_tokens=NEW_TOKENS,
+            do_sample=False,
+            pad_token_id=model.config.eos_token_id,
+        )
+
+    return step
 
 
 def resnet(tiny):
     from torchvision.models import resnet50
 
     batch = 2 if tiny else 128
-    return training(resnet50(), torch.randn(batch, 3, 224, 224), torch.randint(1000, (batch,)))
+    x, labels = torch.randn(batch, 3, 224, 224), torch.randint(1000, (batch,))
+    return training(resnet50(), lambda: (x, labels))
 
 
 def mlp(tiny, capturable=False):
     layers = [part for _ in range(2 if tiny else 60) for part in (nn.Linear(61, 61), nn.GELU())]
     x, labels = torch.randn(64, 61), torch.randint(61, (64,))
-    return training(nn.Sequential(*layers), x, labels, capturable)
+    return training(nn.Sequential(*layers), lambda: (x, labels), capturable)
 
 
 def decode(_):
     model, token, cache = Transformer().bfloat16(), torch.tensor([[1]]), {}
-    # cuDNN's attention would build a plan for each new length, and that would be all we timed.
-    torch.backends.cuda.enable_cudnn_sdp(False)
+    avoid_cudnn_attention()
     generated = []
 
     @torch.no_grad()
@@ -120,58 +172,77 @@ def matmul(_):
     return lambda: triton_matmul.multiply(a, b, c)
 
 
-JOBS = {job.__name__: job for job in (transformer, resnet, mlp, decode, graph, matmul)}
+def fill(_):
+    """Its one step, which loads a kernel, comes before the card is full."""
+    return lambda: torch.ones(FILL_BYTES, dtype=torch.uint8, device="cuda")
 
 
-def build(name, tiny):
-    torch.manual_seed(0)
-    with torch.device("cuda"):
-        return JOBS[name](tiny)
+JOBS = {
+    job.__name__: job
+    for job in (transformer, varied, resnet, mlp, generate, decode, graph, matmul, fill)
+}
 
 
-def timed(step):
-    start = time.perf_counter()
-    step()
-    torch.cuda.synchronize()
-    return time.perf_counter() - start
+class Worker:
+    """Each public method answers the request of its name."""
 
+    def __init__(self, name):
+        self.name, self.step, self.launches = name, None, 0
+        self.tensors = []  # never freed, which would take as long as allocating them
 
-def measure(step):
-    timed(step)
-    warm_up, steps = [], []
-    while sum(warm_up) < MOST_WARM_UP_SECONDS and (
-        len(warm_up) < WARM_UP_STEPS or sum(warm_up) < LEAST_WARM_UP_SECONDS
-    ):
-        warm_up.append(timed(step))
-    while len(steps) < LEAST_STEPS or sum(steps) < MEASURE_SECONDS:
-        steps.append(timed(step))
-    return steps
+    def _build(self, tiny):
+        torch.manual_seed(0)
+        with torch.device("cuda"):
+            self.step = JOBS[self.name](tiny)
+        self._timed_step()
 
+    def _timed_step(self):
+        start = time.perf_counter()
+        self.step()
+        torch.cuda.synchronize()
+        return time.perf_counter() - start
 
-def answer(request, names):
-    if request in JOBS:
-        steps = measure(build(request, tiny=False))
-        return {
-            "steps": steps,
-            "launches": len(steps) * (1 if request in ("graph", "matmul") else 100),
-        }
-    for name in names if request == "prepare" else []:
-        timed(build(name, tiny=True))
-    return {}
+    def prepare(self):
+        self._build(tiny=True)
+        self.step = None
+        gc.collect()
+        torch.cuda.empty_cache()
+        return {}
+
+    def begin(self, _):
+        self._build(tiny=False)
+        return {}
+
+    def run(self, count, seconds):
+        deadline = time.perf_counter() + float(seconds)
+        steps = [self._timed_step()]
+        while len(steps) < int(count) and time.perf_counter() < deadline:
+            steps.append(self._timed_step())
+        self.launches += len(steps) * (1 if self.name in ("graph", "matmul") else 100)
+        return {"steps": steps, "launches": self.launches}
+
+    def fill(self):
+        with contextlib.suppress(torch.cuda.OutOfMemoryError):
+            while True:
+                self.tensors.append(torch.empty(FILL_BYTES, dtype=torch.uint8, device="cuda"))
+        return {"bytes": len(self.tensors) * FILL_BYTES}
 
 
 def main():
-    *names, address = sys.argv[1:]
-    if "resnet" in names:
-        import torchvision  # noqa: F401
-    gc.freeze()  # so that collecting between jobs is quick
+    name, address = sys.argv[1:]
+    for module in IMPORTS.get(name, ["torch._dynamo"]):
+        try:
+            importlib.import_module(module)
+        except ModuleNotFoundError as error:
+            sys.exit(f"The job {name} needs the Python package {error.name.partition('.')[0]}.")
+    gc.freeze()  # so that a collection within a step is quick
+    worker = Worker(name)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         for request in connection.makefile():
-            reply = answer(request.strip(), names)
-            gc.collect()
-            torch.cuda.empty_cache()
-            connection.sendall(json.dumps(reply).encode() + b"\n")
+            verb, *arguments = request.split()
+            connection.sendall(json.dumps(getattr(worker, verb)(*arguments)).encode() + b"\n")
+    os._exit(0)  # the next process waits for this one, and taking Python apart is slow
 
 
 if __name__ == "__main__":

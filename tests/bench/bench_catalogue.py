@@ -1,0 +1,86 @@
+"""The benchmark's jobs and configurations. docs/performance.md describes each."""
+
+from dataclasses import dataclass
+
+FEW, MANY = 10_000, 100_000
+LOOPS = {
+    "launch": "Launch",
+    "allocate": "Allocation",
+    "allocate-async": "Stream-ordered allocation",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    title: str
+    family: str  # a family is compared within itself, so it takes turns together
+    options: str = ""  # gpuguard's, if it runs under gpuguard
+    baseline: bool = False  # runs the gpuguard of --baseline-build
+    torch_only: bool = False
+
+
+FAST, SYNC = "--mode=fast --watch=shim", "--mode=sync --watch=shim"
+CONFIGS = {
+    "plain": Config("plain", "fast"),
+    "blocking": Config("CUDA_LAUNCH_BLOCKING=1", "sync"),
+    "fast": Config("fast", "fast", FAST),
+    "fast-baseline": Config("fast, baseline build", "fast", FAST, baseline=True),
+    "fast-no-dump": Config("fast, no core dump", "fast", FAST + " --gpu-dump=off"),
+    "fast-cupti": Config("fast, CUPTI", "fast", "--mode=fast --watch=cupti"),
+    "sync": Config("sync", "sync", SYNC),
+    "sync-baseline": Config("sync, baseline build", "sync", SYNC, baseline=True),
+    "sync-cupti": Config("sync, CUPTI", "sync", "--mode=sync --watch=cupti"),
+    "thorough-kernel": Config(
+        "thorough, one kernel",
+        "thorough",
+        "--thorough --kernel=*nll_loss_forward*",
+        torch_only=True,
+    ),
+    "thorough-launches": Config(
+        "thorough, first launch", "thorough", "--thorough --thorough-launches=1", torch_only=True
+    ),
+    "thorough": Config("thorough", "thorough", "--thorough"),
+    "sanitizer": Config("compute-sanitizer", "sanitizer"),
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    title: str
+    gib: float = 5  # device memory to allow for each of its processes
+    warm_up: int = 12  # steps
+    # For a job whose steps differ: about how many seconds a plain one takes. That fixes the number
+    # of steps in a turn, so that every configuration takes the same ones.
+    pace: float | None = None
+    statistic: str = "median"
+    in_c: bool = False
+    cases: tuple[str, ...] = ()  # what one process measures, if more than one thing
+    configs: tuple[str, ...] = tuple(CONFIGS)  # those that make sense for it
+
+
+# The small jobs come first, because many of their processes fit on the card and can start at once.
+JOBS = {
+    "generate": Job("GPT-2 generate", warm_up=8, pace=0.08, statistic="mean"),
+    "mlp": Job("Small MLP"),
+    "decode": Job("Decoding", warm_up=32, pace=0.007),
+    "graph": Job("Graph replay", warm_up=40),
+    "matmul": Job("Triton matmul", warm_up=1000),
+    "threads": Job("16 threads", pace=0.015, statistic="mean", in_c=True),
+    "loops": Job(
+        "Loops", in_c=True, cases=tuple(f"{loop}:{live}" for live in (FEW, MANY) for loop in LOOPS)
+    ),
+    "resnet": Job("ResNet-50", gib=13, warm_up=8),
+    "transformer": Job("Transformer", gib=20, warm_up=8),
+    "varied": Job("Varied lengths", gib=26, warm_up=16, pace=0.035, statistic="mean"),
+    "fill": Job(
+        "Fill",
+        gib=float("inf"),
+        configs=("plain", "fast", "fast-baseline", "sync", "sync-baseline"),
+    ),
+    "startup": Job("Start-up", in_c=True),
+    "soak": Job("Soak", in_c=True, configs=("fast",)),
+}
+
+
+def applies(config, job):
+    return config in JOBS[job].configs and not (JOBS[job].in_c and CONFIGS[config].torch_only)
