@@ -26,6 +26,16 @@ static __device__ bool visit(uint64_t begin, uint64_t end, uint64_t canary, bool
     return damaged;
 }
 
+/* Returns whether this thread found damage. */
+static __device__ bool run(const canary_task task)
+{
+    bool arm = task.address & CANARY_ARM;
+    uint64_t begin = task.address & ~(CANARY_ARM | CANARY_CHAINED), end = begin + task.size;
+    uint64_t canary = canary_word(task.pattern);
+    bool damaged = visit(begin - task.front, begin, canary, arm);
+    return visit(end, end + task.back, canary, arm) || damaged;
+}
+
 /* Repairs as it goes, so that one overrun is one report. */
 static __device__ void report(const canary_launch &launch, const canary_task &task, uint64_t begin,
                               uint64_t end)
@@ -70,16 +80,18 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
 {
     if (launch.counter && blockIdx.x == 0 && threadIdx.x == 0 && !after_fault(launch))
         *(volatile uint32_t *)launch.counter = *(volatile uint32_t *)launch.counter + 1;
-    if (blockIdx.x < launch.count) {
+    if (blockIdx.x < launch.count && !(launch.tasks[blockIdx.x].address & CANARY_CHAINED)) {
         const canary_task task = launch.tasks[blockIdx.x];
-        bool arm = task.address & CANARY_ARM;
-        uint64_t begin = task.address & ~CANARY_ARM, end = begin + task.size;
-        uint64_t canary = canary_word(task.pattern);
-        bool damaged = visit(begin - task.front, begin, canary, arm);
-        damaged |= visit(end, end + task.back, canary, arm);
-        if (__syncthreads_or(damaged) && threadIdx.x == 0 && !after_fault(launch)) {
-            report(launch, task, begin - task.front, begin);
+        if (__syncthreads_or(run(task)) && threadIdx.x == 0 && !after_fault(launch)) {
+            uint64_t end = task.address + task.size;
+            report(launch, task, task.address - task.front, task.address);
             report(launch, task, end, end + task.back);
+        }
+        uint32_t next = blockIdx.x + 1;
+        if (next < launch.count && launch.tasks[next].address & CANARY_CHAINED) {
+            __syncthreads();
+            run(launch.tasks[next]);
+            __syncthreads();
         }
     }
     if (threadIdx.x != 0 || launch.stream == CANARY_NO_STREAM)

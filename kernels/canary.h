@@ -19,6 +19,9 @@ enum {
 /* Set in canary_task.address: write the canaries, do not check them. */
 #define CANARY_ARM (UINT64_C(1) << 63)
 
+/* Set with it: do that after the task before this one, which checks the same memory. */
+#define CANARY_CHAINED (UINT64_C(1) << 62)
+
 /* The canaries are the `front` bytes before a buffer and the `back` bytes after it. */
 struct canary_task {
     uint64_t address;

@@ -100,6 +100,15 @@ PARSER(SIZE)
     return NULL;
 }
 
+PARSER(SIZE_OR_AUTO)
+{
+    if (index_in("auto", text) == 0)
+        *(uint64_t *)field = OPTION_AUTOMATIC;
+    else if (parse_SIZE(option, text, field))
+        return "auto, or a whole number of bytes up to 1T, such as 4096, 64K, 256M or 2G";
+    return NULL;
+}
+
 PARSER(EXIT_CODE)
 {
     uint64_t number;

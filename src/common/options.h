@@ -15,11 +15,14 @@ enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
 /* The exit status when gpuguard itself failed or was misused. */
 enum { EXIT_GPUGUARD_FAILED = 125 };
 
+#define OPTION_AUTOMATIC UINT64_MAX
+
 typedef int option_CHOICE;
 typedef bool option_SWITCH;
 typedef uint64_t option_COUNT;
 typedef uint64_t option_ALIGNMENT;
 typedef uint64_t option_SIZE;
+typedef uint64_t option_SIZE_OR_AUTO; /* or OPTION_AUTOMATIC */
 typedef int option_EXIT_CODE;
 typedef double option_PERCENT;
 typedef const char *option_TEXT; /* NULL when unset; borrowed from argv or the environment */

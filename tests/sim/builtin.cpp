@@ -36,6 +36,7 @@ static unsigned atomicInc(unsigned *variable, unsigned limit)
 
 #define __device__
 #define __global__
+#define __syncthreads()
 #define __syncthreads_or(value) (value)
 #define __threadfence() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define __threadfence_system __threadfence

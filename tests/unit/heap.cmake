@@ -6,6 +6,14 @@ foreach(test heap_units patches stacks)
   add_test(NAME ${test} COMMAND ${test})
 endforeach()
 
+set(base lock.c state.c fatal.c)
+list(TRANSFORM base PREPEND "${PROJECT_SOURCE_DIR}/src/library/base/")
+add_executable(locks unit/locks.c ${base})
+target_compile_definitions(locks PRIVATE GPUGUARD_CHECK_LOCKS)
+target_include_directories(locks PRIVATE "${PROJECT_SOURCE_DIR}/src/library")
+target_link_libraries(locks PRIVATE gpuguard_common cuda_headers cmocka pthread)
+add_test(NAME locks COMMAND locks)
+
 # The hooks are linked in, so that a test can call the driver and then look inside the library.
 add_library(heap_world OBJECT unit/heap_world.c)
 target_include_directories(heap_world PUBLIC "${PROJECT_SOURCE_DIR}/tests")
@@ -16,9 +24,12 @@ if(GPUGUARD_SANITIZE)
 endif()
 target_link_options(heap_world INTERFACE LINKER:--wrap=incident_publish LINKER:--no-as-needed)
 
-add_executable(heap_model unit/heap_model.c)
-target_link_libraries(heap_model PRIVATE heap_world)
-add_dependencies(heap_model gpuguard_library)
+foreach(program heap_model heap_cases heap_steady model)
+  add_executable(${program} unit/${program}.c)
+  target_link_libraries(${program} PRIVATE heap_world)
+  add_dependencies(${program} gpuguard_library)
+endforeach()
+target_link_options(heap_steady PRIVATE LINKER:--wrap=clock_gettime)
 
 # LeakSanitizer can guess the bounds of dynamic thread-local storage wrongly, and then crashes.
 set(heap_environment ASAN_OPTIONS=intercept_tls_get_addr=0 "LD_LIBRARY_PATH=${sim_output}"
@@ -42,11 +53,12 @@ if(TARGET sim_sanitizer)
   add_heap_test(model_thorough_no_vmm heap_model HEAP_SEED=900 ${thorough} SIMCUDA_VMM=0)
 endif()
 
-add_executable(heap_cases unit/heap_cases.c)
-target_link_libraries(heap_cases PRIVATE heap_world)
-add_dependencies(heap_cases gpuguard_library)
+add_heap_test(log_and_order model)
+
+# These run one test of `program`.
+set(program heap_cases)
 function(add_heap_case name)
-  add_heap_test(${name} heap_cases ${name} ${ARGN})
+  add_heap_test(${name} ${program} ${name} ${ARGN})
   set_tests_properties(heap_${name} PROPERTIES PASS_REGULAR_EXPRESSION "PASSED  . 1 test"
     FAIL_REGULAR_EXPRESSION "Sanitizer")
 endfunction()
@@ -60,3 +72,12 @@ add_heap_case(an_earlier_wait_does_not_finish_a_deferred_free GPUGUARD_MODE=fast
 add_heap_case(damage_is_found_before_another_stream_takes_the_block GPUGUARD_MODE=fast)
 add_heap_case(damage_is_found_before_the_block_is_reused GPUGUARD_MODE=fast)
 add_heap_case(a_size_that_is_new_takes_the_block_of_another GPUGUARD_QUARANTINE=0)
+
+set(program heap_steady)
+add_heap_case(new_shapes_need_no_mapping GPUGUARD_MODE=fast)
+add_heap_case(a_neighbouring_size_needs_no_launch_for_its_canaries GPUGUARD_MODE=fast)
+add_heap_case(canaries_that_were_written_ahead_catch_both_edges GPUGUARD_MODE=fast)
+add_heap_case(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it GPUGUARD_MODE=fast)
+add_heap_case(a_buffer_that_stays_gets_no_block_much_larger_than_itself GPUGUARD_MODE=fast)
+add_heap_case(guards_leave_most_of_the_card_to_buffers_of_any_size SIMCUDA_MEMORY_MIB=2048
+  GPUGUARD_MAX_OVERHEAD=80M)

@@ -3,12 +3,6 @@
  *     heap_cases TEST [NAME=VALUE...] */
 #include "heap_world.h"
 
-static size_t incident_count(void)
-{
-    struct record_incident incidents[WORLD_INCIDENTS];
-    return world_take_incidents(incidents);
-}
-
 /* From now on a stream-ordered free queues no marker. */
 static void use_up_prompt_unmaps(void)
 {
@@ -71,7 +65,7 @@ TEST(a_reused_block_is_armed_for_another_stream)
     OK(cuStreamWaitEvent(world.streams[1], ready, 0));
     world_launch(KERNEL_POKE, world.streams[1], buffer, 7 * MIB + 4, 0);
     OK(cuMemFree_v2(buffer));
-    assert_int_equal(incident_count(), 1);
+    assert_int_equal(world_incident_count(), 1);
 }
 
 static void *use_most_of_the_card(__attribute__((unused)) void *unused)
@@ -145,7 +139,7 @@ static void damage_then_reuse_in(CUstream stream)
     clock_sleep(20 * MILLISECONDS);
     OK(cuMemAllocAsync(&buffer, 7 * MIB + 4, stream));
     OK(cuCtxSynchronize());
-    assert_int_equal(incident_count(), 1);
+    assert_int_equal(world_incident_count(), 1);
 }
 
 TEST(damage_is_found_before_the_block_is_reused)
@@ -161,7 +155,7 @@ TEST(damage_is_found_before_another_stream_takes_the_block)
 static struct block *block_of(CUdeviceptr buffer)
 {
     state_lock();
-    struct block *block = shadow_find(buffer)->block;
+    struct block *block = heap_find(buffer)->block;
     state_unlock();
     return block;
 }
@@ -179,9 +173,9 @@ TEST(a_size_that_is_new_takes_the_block_of_another)
         assert_ptr_equal(block_of(buffer), first);
         world_launch(KERNEL_POKE, world.streams[0], buffer, size - 1, 0);
     }
-    assert_int_equal(incident_count(), 0);
+    assert_int_equal(world_incident_count(), 0);
     world_launch(KERNEL_POKE, world.streams[0], buffer, 1009, 0);
-    assert_int_equal(incident_count(), 1);
+    assert_int_equal(world_incident_count(), 1);
 }
 
 int main(__attribute__((unused)) int count, char **arguments)

@@ -7,7 +7,8 @@
 
 #include "checks/memory.h"
 #include "heap/bounds.h"
-#include "heap/packed.h"
+#include "heap/private/accounts.h"
+#include "heap/private/arena.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -109,21 +110,18 @@ static void check_protection(const struct buffer *buffer, uint64_t overhead_befo
     assert_int_not_equal(buffer->facts.protection, PROTECTION_NONE);
     if (!world.device->can_map)
         assert_false(is_guarded(buffer));
-    else if (size > PACKED_LARGEST_CELL ||
-             (roomy && overhead_before + 2 * MIB <= settings.max_overhead))
+    else if ((roomy || size > SMALL_BUFFER) && overhead_before + 2 * MIB <= settings.max_overhead)
         assert_true(is_guarded(buffer));
-    else if (size <= PACKED_LARGEST_CELL / 2 && overhead_before >= settings.max_overhead)
-        assert_false(is_guarded(buffer));
     model.guarded += is_guarded(buffer);
     model.packed += !is_guarded(buffer);
 }
 
-static struct device accounts(void)
+static struct heap_usage accounts(void)
 {
     state_lock();
-    struct device copy = *world.device;
+    struct heap_usage usage = heap_usage(world.device);
     state_unlock();
-    return copy;
+    return usage;
 }
 
 static void allocate(struct buffer *buffer, uint64_t size)
@@ -200,7 +198,7 @@ static void hand_over(struct buffer *buffer)
 static void plant(struct buffer *buffer)
 {
     state_lock();
-    struct layout layout = shadow_find(buffer->facts.address)->block->layout;
+    struct layout layout = heap_find(buffer->facts.address)->block->layout;
     state_unlock();
     bool before = below(2);
     uint64_t width = before ? layout.front : layout.back, distance = below(width ? width : 1);
@@ -283,12 +281,15 @@ static void check_accounts(void)
     model.peak = most(model.peak, cost);
     model.most_in_flight = most(model.most_in_flight, model.in_flight);
 
-    struct device device = accounts();
-    assert_int_equal(device.live_count, count);
-    assert_in_range(device.needed_bytes, sizes, cost);
-    assert_in_range(device.live_bytes, device.needed_bytes, cost + cost / 2);
-    assert_in_range(device.overhead, 0, cost - sizes);
-    assert_in_range(device.live_bytes + device.cached_bytes, 0,
+    state_lock();
+    uint64_t live_count = allocation_count(world.device);
+    state_unlock();
+    struct heap_usage usage = accounts();
+    assert_int_equal(live_count, count);
+    assert_in_range(usage.needed, sizes, cost);
+    assert_in_range(usage.live, usage.needed, 16 * cost);
+    assert_in_range(usage.overhead, 0, least(cost - sizes, settings.max_overhead));
+    assert_in_range(usage.live + usage.cached, 0,
                     model.peak * 3 / 2 + settings.quarantine + 128 * MIB + model.most_in_flight);
 }
 
@@ -332,7 +333,7 @@ static void give_everything_back(void)
     synchronize();
     memory_relieve();
     check_accounts();
-    assert_int_equal(accounts().cached_bytes, 0);
+    assert_int_equal(accounts().cached, 0);
     bool has_table = context_current()->table;
     assert_int_equal(world_memory_in_use(), has_table ? BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT : 0);
 }

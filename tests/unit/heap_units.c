@@ -4,8 +4,8 @@
 #include "base/fatal.h"
 #include "evidence/misuse.h"
 #include "heap/bounds.h"
-#include "heap/packed.h"
-#include "model/kernels.h"
+#include "heap/private/packed.h"
+#include "model/selection.h"
 #include "record/journal.h"
 #include "sim/sanitizer/patches.h"
 
@@ -24,20 +24,20 @@ static void expect_layout(struct layout layout, uint64_t bytes, uint64_t offset,
 TEST(a_buffer_ends_as_near_the_guard_as_its_alignment_allows)
 {
     settings = (struct options){.guard = GUARD_END};
-    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 2 * MIB - 1024, 4096, 24);
-    expect_layout(layout_guarded(1000, 1, ARENA_PAGE), 2 * MIB, 2 * MIB - 1000, 4096, 0);
-    expect_layout(layout_guarded(2 * MIB, 256, ARENA_PAGE), 2 * MIB, 0, 0, 0);
-    expect_layout(layout_guarded(2 * MIB + 1, 256, ARENA_PAGE), 4 * MIB, 2 * MIB - 256, 4096, 255);
+    expect_layout(layout_guarded(1000, 256, GPU_PAGE), 2 * MIB, 2 * MIB - 1024, 4096, 24);
+    expect_layout(layout_guarded(1000, 1, GPU_PAGE), 2 * MIB, 2 * MIB - 1000, 4096, 0);
+    expect_layout(layout_guarded(2 * MIB, 256, GPU_PAGE), 2 * MIB, 0, 0, 0);
+    expect_layout(layout_guarded(2 * MIB + 1, 256, GPU_PAGE), 4 * MIB, 2 * MIB - 256, 4096, 255);
     settings.slack = 100;
-    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 2 * MIB - 1280, 4096, 280);
-    expect_layout(layout_guarded(2 * MIB, 4, ARENA_PAGE), 4 * MIB, 2 * MIB - 100, 4096, 100);
+    expect_layout(layout_guarded(1000, 256, GPU_PAGE), 2 * MIB, 2 * MIB - 1280, 4096, 280);
+    expect_layout(layout_guarded(2 * MIB, 4, GPU_PAGE), 4 * MIB, 2 * MIB - 100, 4096, 100);
 }
 
 TEST(a_front_guard_leaves_the_canary_behind)
 {
     settings = (struct options){.guard = GUARD_FRONT};
-    expect_layout(layout_guarded(1000, 256, ARENA_PAGE), 2 * MIB, 0, 0, 4096);
-    struct layout full = layout_guarded(2 * MIB - 8, 256, ARENA_PAGE);
+    expect_layout(layout_guarded(1000, 256, GPU_PAGE), 2 * MIB, 0, 0, 4096);
+    struct layout full = layout_guarded(2 * MIB - 8, 256, GPU_PAGE);
     expect_layout(full, 2 * MIB, 0, 0, 8);
     expect_layout(layout_stretched(full, 4 * MIB), 4 * MIB, 0, 0, 4096);
 }
@@ -59,11 +59,11 @@ TEST(every_layout_holds_its_buffer_and_canaries)
         settings.slack = random_below(&seed, UINT64_C(1) << random_below(&seed, 24));
         settings.guard = (int)random_below(&seed, 2);
 
-        struct layout tight = layout_guarded(size, align, ARENA_PAGE);
-        struct layout loose = layout_stretched(tight, tight.bytes + i % 3 * ARENA_PAGE);
+        struct layout tight = layout_guarded(size, align, GPU_PAGE);
+        struct layout loose = layout_stretched(tight, tight.bytes + i % 3 * GPU_PAGE);
         expect_sound(tight, size, align);
         expect_sound(loose, size, align);
-        assert_true(tight.bytes - size - settings.slack < ARENA_PAGE);
+        assert_true(tight.bytes - size - settings.slack < GPU_PAGE);
         assert_int_equal(loose.bytes - loose.surplus, tight.bytes);
         uint64_t behind = loose.bytes - loose.offset - size - settings.slack;
         assert_true(settings.guard == GUARD_END ? behind < align : loose.offset == 0);
@@ -71,7 +71,62 @@ TEST(every_layout_holds_its_buffer_and_canaries)
         struct layout cell = layout_packed(size, align);
         expect_sound(cell, size, align);
         assert_true(cell.front >= 256 && cell.back >= 64 && cell.bytes % align == 0);
-        assert_true(ARENA_PAGE % cell.bytes == 0 || cell.bytes % ARENA_PAGE == 0);
+        uint64_t chunk = packed_chunk_bytes(cell.bytes);
+        assert_true(chunk % GPU_PAGE == 0 && chunk % cell.bytes <= chunk / 50);
+        assert_true(chunk <= cell.bytes + 102 * MIB);
+    }
+}
+
+static bool is_canary(const struct layout *layout, uint64_t at)
+{
+    return at - (layout->offset - layout->front) < layout->front ||
+           at - (layout->offset + layout->size) < layout->back;
+}
+
+TEST(the_canaries_for_neighbours_cover_them_and_stay_in_the_block)
+{
+    uint64_t seed = 3;
+    for (int i = 0; i < 20000; i++) {
+        settings = (struct options){.guard = (int)random_below(&seed, 2),
+                                    .align = UINT64_C(1) << random_below(&seed, 13),
+                                    .slack = i % 3 ? 0 : random_below(&seed, 10000)};
+        uint64_t size = 1 + random_below(&seed, UINT64_C(1) << random_below(&seed, 26));
+        uint64_t other =
+            (size - 1) / NEIGHBOUR_STEP * NEIGHBOUR_STEP + 1 + random_below(&seed, NEIGHBOUR_STEP);
+        struct layout first = layout_guarded(size, settings.align, GPU_PAGE);
+        struct layout second = layout_guarded(other, settings.align, GPU_PAGE);
+        uint64_t bytes = most(first.bytes, second.bytes) + i % 2 * GPU_PAGE;
+        second = layout_stretched(second, bytes);
+        struct layout wide = layout_for_neighbours(layout_stretched(first, bytes));
+
+        assert_true(wide.front <= wide.offset && wide.offset + wide.size + wide.back <= bytes);
+        assert_true(layout_covers(&wide, &second));
+        for (uint64_t k = 0; k < second.front; k += 1 + k / 8)
+            assert_true(is_canary(&wide, second.offset - 1 - k));
+        for (uint64_t k = 0; k < second.back; k += 1 + k / 8)
+            assert_true(is_canary(&wide, second.offset + second.size + k));
+    }
+}
+
+TEST(canaries_do_not_cover_bytes_that_were_the_buffer)
+{
+    settings = (struct options){.guard = GUARD_END};
+    struct layout old = layout_guarded(1000, 256, GPU_PAGE);
+    struct layout longer = layout_guarded(1004, 256, GPU_PAGE);
+    struct layout shorter = layout_guarded(996, 256, GPU_PAGE);
+    struct layout moved = layout_guarded(1256, 256, GPU_PAGE);
+    assert_true(layout_covers(&old, &old) && layout_covers(&old, &longer));
+    assert_false(layout_covers(&old, &shorter) || layout_covers(&old, &moved));
+}
+
+TEST(size_classes_rise_and_waste_little)
+{
+    for (uint64_t bytes = 256, last = 0; bytes <= 4096 * GIB; last = bytes, bytes++) {
+        bytes = size_class_round_up(bytes);
+        assert_int_equal(size_class_round_up(bytes), bytes);
+        assert_true(size_class_of(bytes) < SIZE_CLASSES);
+        assert_true(!last || size_class_of(last) < size_class_of(bytes));
+        assert_true(last < MIB || bytes - last <= last / 32);
     }
 }
 
@@ -215,7 +270,7 @@ TEST(a_full_bucket_allows_until_a_page_is_clean_again)
 
 static void occupy_and_probe(enum block_kind kind, struct layout layout, const struct slot *slot)
 {
-    bounds_occupy(&(struct block){.kind = kind, .layout = layout}, slot);
+    block_set_bounds(&(struct block){.kind = kind, .layout = layout}, slot);
     uint64_t begin = slot->base + layout.offset, end = begin + layout.size + settings.slack;
     for (uint64_t at = begin - layout.front; at < end + 32; at++)
         assert_int_equal(forbidden(at), at < begin || at >= end);
@@ -225,14 +280,14 @@ TEST(a_buffer_and_its_slack_are_all_that_is_allowed)
 {
     settings = (struct options){.slack = 16};
     struct slot view = {.start = ARENA, .span = 2 * ACCESS_UNIT_BYTES, .base = ARENA + 512 * MIB};
-    occupy_and_probe(BLOCK_GUARDED, layout_guarded(2 * MIB + 5, 256, ARENA_PAGE), &view);
+    occupy_and_probe(BLOCK_GUARDED, layout_guarded(2 * MIB + 5, 256, GPU_PAGE), &view);
 
     struct slot chunk = {.start = ARENA + 2 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
     struct slot cell = {.base = chunk.start + 256 * MIB, .bytes = 2048};
-    bounds_allow(&chunk, cell.base, cell.base + ARENA_PAGE);
+    bounds_allow(chunk.start, chunk.span, cell.base, cell.base + GPU_PAGE);
     occupy_and_probe(BLOCK_PACKED, layout_packed(800, 256), &cell);
     occupy_and_probe(BLOCK_PACKED, layout_packed(1700, 256), &cell);
-    bounds_vacate(&(struct block){.kind = BLOCK_PACKED}, &cell);
+    block_unpoison(&(struct block){.kind = BLOCK_PACKED}, &cell);
     for (uint64_t at = 0; at < cell.bytes; at++)
         assert_false(forbidden(cell.base + at));
 }
@@ -299,6 +354,9 @@ int main(void)
         cmocka_unit_test(a_buffer_ends_as_near_the_guard_as_its_alignment_allows),
         cmocka_unit_test(a_front_guard_leaves_the_canary_behind),
         cmocka_unit_test(every_layout_holds_its_buffer_and_canaries),
+        cmocka_unit_test(the_canaries_for_neighbours_cover_them_and_stay_in_the_block),
+        cmocka_unit_test(canaries_do_not_cover_bytes_that_were_the_buffer),
+        cmocka_unit_test(size_classes_rise_and_waste_little),
         cmocka_unit_test(every_canary_is_a_different_nan),
         cmocka_unit_test(a_span_ends_with_the_last_row),
         cmocka_unit_test(a_span_too_long_for_64_bits_does_not_wrap),

@@ -43,6 +43,12 @@ size_t world_take_incidents(struct record_incident incidents[WORLD_INCIDENTS])
     return count;
 }
 
+size_t world_incident_count(void)
+{
+    struct record_incident incidents[WORLD_INCIDENTS];
+    return world_take_incidents(incidents);
+}
+
 struct arguments {
     uint8_t *buffer;
     uint64_t amount, value;
@@ -151,13 +157,29 @@ void world_launch(enum world_kernel kernel, CUstream stream, uint64_t buffer, ui
                   uint64_t value)
 {
     void *arguments[] = {&buffer, &amount, &value};
+    world.launches++;
     OK(cuLaunchKernel(world.kernels[kernel], 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
+}
+
+void world_run_module(const char *name)
+{
+    struct sim_kernel image = linger_image;
+    image.name = name;
+    CUmodule module;
+    CUfunction function;
+    uint64_t zero = 0;
+    OK(cuModuleLoadData(&module, &image));
+    OK(cuModuleGetFunction(&function, module, name));
+    OK(cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, world.streams[0],
+                      (void *[]){&zero, &zero, &zero}, NULL));
+    OK(cuCtxSynchronize());
+    OK(cuModuleUnload(module));
 }
 
 struct record_allocation world_look_up(uint64_t address)
 {
     state_lock();
-    const struct allocation *allocation = shadow_find(address);
+    const struct allocation *allocation = heap_find(address);
     struct record_allocation facts = allocation ? allocation->facts : (struct record_allocation){0};
     state_unlock();
     return facts;

@@ -26,6 +26,7 @@ struct world {
     CUstream streams[WORLD_STREAMS];
     CUfunction kernels[KERNEL_COUNT];
     _Atomic unsigned spoiled;
+    _Atomic uint64_t launches;
 };
 extern struct world world;
 
@@ -39,8 +40,12 @@ void world_reset(void);
 void world_launch(enum world_kernel kernel, CUstream stream, uint64_t buffer, uint64_t amount,
                   uint64_t value);
 
+/* Loads a module with a kernel of this name, runs that, and unloads it. */
+void world_run_module(const char *name);
+
 /* Returns how many have been published since the last call, repeats included. */
 size_t world_take_incidents(struct record_incident incidents[WORLD_INCIDENTS]);
+size_t world_incident_count(void);
 
 /* What the shadow table says of the address; zeroed if it says nothing. */
 struct record_allocation world_look_up(uint64_t address);

@@ -2,6 +2,7 @@
 #include "heap_testing.h"
 
 #include "heap/bounds.h"
+#include "heap/private/slot.h"
 #include "sim/sanitizer/patches.h"
 
 #include <stdlib.h>
@@ -42,7 +43,7 @@ static int start(__attribute__((unused)) void **unused)
     bounds_start();
     bounds_set_arena(ARENA, 8 * ACCESS_UNIT_BYTES);
     struct slot slot = {.start = ARENA + 3 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
-    bounds_allow(&slot, BUFFER, BUFFER + BUFFER_BYTES);
+    bounds_allow(slot.start, slot.span, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
     struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
     *last = (struct access_kernel){RESERVED, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
@@ -272,7 +273,7 @@ TEST(a_copy_that_is_behind_gives_no_finding)
 
     copy_is_stale = true;
     bounds_poison(freed, 4, false);
-    bounds_allow(&slot, fresh, fresh + 64);
+    bounds_allow(slot.start, slot.span, fresh, fresh + 64);
     *tile += 16;
     SILENT(global(freed, 4, READ));
     SILENT(global(fresh, 4, READ));
@@ -288,9 +289,9 @@ TEST(every_kind_of_change_reaches_the_copy)
 {
     struct slot slot = {.start = ARENA + 5 * ACCESS_UNIT_BYTES, .span = ACCESS_UNIT_BYTES};
     uint64_t buffer = slot.start + MIB, far = 2 * ELSEWHERE;
-    bounds_allow(&slot, buffer, buffer + 128);
+    bounds_allow(slot.start, slot.span, buffer, buffer + 128);
     SILENT(global(buffer + 64, 4, READ));
-    bounds_allow(&slot, buffer, buffer + 64);
+    bounds_allow(slot.start, slot.span, buffer, buffer + 64);
     REPORTS(global(buffer + 64, 4, READ), GLOBAL, buffer + 64, false);
     bounds_poison(buffer + 8, 4, true);
     REPORTS(global(buffer + 8, 4, READ), GLOBAL, buffer + 8, false);

@@ -2,7 +2,7 @@
 #include "heap_world.h"
 
 #include "base/platform.h"
-#include "evidence/history.h"
+#include "checks/arguments.h"
 #include "heap/tracked.h"
 #include "model/context.h"
 
@@ -34,9 +34,9 @@ TEST(an_argument_of_48_bits_is_a_pointer)
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, &pointer, CU_LAUNCH_PARAM_BUFFER_SIZE,
                      &(size_t){sizeof pointer}, CU_LAUNCH_PARAM_END};
     struct kernel kernel = {.parameter_bytes = sizeof pointer};
-    struct launch launch;
+    struct operation launch;
     state_lock();
-    history_describe(&launch, &(struct launch_call){.extra = extra}, &kernel, space);
+    arguments_describe(&launch, &(struct launch_call){.extra = extra}, &kernel, space);
     state_unlock();
     assert_int_equal(launch.buffer_count, 1);
     assert_int_equal(launch.buffers[0]->facts.address, pointer);

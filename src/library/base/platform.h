@@ -106,3 +106,13 @@ static inline bool allowance_take(struct allowance *allowance, uint64_t count)
     allowance->paid_until = until;
     return true;
 }
+
+/* Takes one. A refusal also throws away what has been saved up, so that a caller who keeps asking
+ * more often than once an `interval` gets no more. */
+static inline bool allowance_take_or_empty(struct allowance *allowance)
+{
+    if (allowance_take(allowance, 1))
+        return true;
+    allowance->paid_until = clock_coarse() + allowance->burst * allowance->interval;
+    return false;
+}

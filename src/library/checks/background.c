@@ -7,7 +7,7 @@
 #include "checks/sync.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
-#include "heap/heap.h"
+#include "heap/reclaim.h"
 
 #define JANITOR_INTERVAL (5 * MILLISECONDS)
 #define WATCHDOG_INTERVAL (10 * MILLISECONDS)
@@ -58,17 +58,15 @@ static void *janitor(__attribute__((unused)) void *unused)
         if (stopped)
             break;
         for (struct context *context = contexts; context; context = context->next) {
-            if (context_alive(context) && context->canary_kernel) {
+            if (context_checked(context)) {
                 sync_idle_streams(context);
                 sync_queue_overdue(context);
             }
         }
-        state_lock();
-        heap_collect(IDLE_BLOCK_LIFE);
-        state_unlock();
+        reclaim_idle(IDLE_BLOCK_LIFE);
         if (dump_state() == DUMP_SPOILED && clock_now() > next_pulse) {
             for (struct context *context = contexts; context; context = context->next) {
-                if (context_alive(context) && context->canary_kernel)
+                if (context_checked(context))
                     take_pulse(context);
             }
             next_pulse = clock_now() + PULSE_INTERVAL;

@@ -26,7 +26,7 @@ void capture_beginning(struct stream *stream)
     }
     stream_lock(stream);
     state_lock();
-    bool open = stream->window_size || stream->wanted > stream->issued;
+    bool open = canaries_due(stream) || stream_owes_marker(stream);
     state_unlock();
     if (open)
         canaries_flush(stream, 0);
@@ -119,7 +119,7 @@ void capture_note_node(CUgraphNode node)
 {
     uint32_t stack = stacks_capture(STACK_CALL);
     state_lock();
-    remember(node, (struct node_origin){stack, shadow_newest_id()});
+    remember(node, (struct node_origin){stack, allocation_newest_id()});
     state_unlock();
 }
 

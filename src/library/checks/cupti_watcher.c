@@ -44,8 +44,8 @@ static void enter(const struct launch_kind *kind, const void *parameters)
                               kind->form == PLAIN ? plain->extra : NULL);
         cu_stream = plain->hStream;
     } else if (kind->form == CONFIGURED && configured->config) {
-        call = LAUNCH_CALL_OF(kind->api, configured->f, configured->config,
-                              configured->kernelParams, configured->extra);
+        call = arguments_of_config(kind->api, configured->f, configured->config,
+                                   configured->kernelParams, configured->extra);
         cu_stream = configured->config->hStream;
     } else if (kind->form != CONFIGURED) {
         bool sized = kind->form != LEGACY;

@@ -2,15 +2,18 @@
 #include "checks/graph.h"
 
 #include "base/fatal.h"
+#include "base/platform.h"
 #include "checks/graph_contents.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
+#include "checks/schedule.h"
 #include "checks/thorough.h"
 #include "checks/unseen.h"
 #include "evidence/damage.h"
 #include "evidence/fault.h"
 #include "heap/canaries.h"
 #include "heap/heap.h"
+#include "heap/reclaim.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -18,12 +21,8 @@
 #include <string.h>
 #include <uthash.h>
 
-enum {
-    CHECKED_REPLAYS =
-        2, /* fast mode uses the instrumented graph for this many, and then the original */
-    EAGER_BUILDS =
-        8, /* after these, a graph that keeps changing gets an instrumented graph less and less */
-};
+/* After these, a graph that keeps changing gets an instrumented graph less and less often. */
+enum { EAGER_BUILDS = 8 };
 
 struct graph {
     CUgraphExec executable;
@@ -35,7 +34,8 @@ struct graph {
     CUgraphNode *copies;
     struct instrumented_graph instrumented;
     uint64_t builds, replays, fresh_replays;
-    uint64_t verified_at; /* heap_held_frees when its copies were last found in bounds, plus one */
+    uint64_t verified_at; /* allocation_graph_frees when its copies were last found in bounds, plus
+                             one */
     bool lost;            /* it has changed in a way that `contents` does not show */
     struct fence last;
     bool last_was_instrumented;
@@ -204,18 +204,17 @@ void graph_node_changed(CUgraphExec executable, CUgraphNode node, CUresult copie
 static bool verify(struct graph *graph)
 {
     state_lock();
-    uint64_t now = heap_held_frees() + 1;
-    struct fence to_unmap = arena_unmap_fence();
+    uint64_t now = allocation_graph_frees() + 1;
+    struct fence to_unmap = reclaim_unmap_fence();
     const struct replay *replay = graph->contents.replay;
     bool stale = false;
     for (uint32_t i = 0; graph->verified_at != now && i < replay->node_count; i++) {
-        const struct launch *work = &replay->nodes[i].launch;
+        const struct operation *work = &replay->nodes[i].launch;
         for (uint32_t k = 0; k < work->buffer_count; k++) {
-            struct slot *slot = work->buffers[k]->slot;
-            if (allocation_live(work->buffers[k]) || !slot || !slot->mapped)
+            if (!reclaim_is_still_mapped(work->buffers[k]))
                 continue;
-            block_unmap_view_later(slot);
-            to_unmap = stale && fence_passed(slot->freed) ? to_unmap : slot->freed;
+            struct fence freed = reclaim_unmap_soon(work->buffers[k]);
+            to_unmap = stale && fence_passed(freed) ? to_unmap : freed;
             stale = true;
         }
     }
@@ -271,9 +270,7 @@ static bool choose_instrumented(struct graph *graph, struct stream *stream)
         return again;
     }
     state_lock();
-    bool wanted = settings.mode == MODE_SYNC || graph->fresh_replays < CHECKED_REPLAYS ||
-                  graph->contents.replay->suspect ||
-                  launch_can_spare(graph->contents.replay->kernel_count);
+    bool wanted = schedule_node_checks(graph->contents.replay, graph->fresh_replays);
     state_unlock();
     if (!wanted || !graph->own_copy || graph->contents.replay->kernel_count == 0 ||
         stream->context != graph->context || !make_event(graph))
@@ -300,8 +297,8 @@ static struct fence follow(struct graph *graph, struct stream *stream)
         record_instrumented_done(graph, stream);
     state_lock();
     journal_header->launches += replay->kernel_count;
-    uint64_t others = launch_sweep_size(stream, true);
-    others = most(others, CANARY_TASKS - least(stream->window_size, CANARY_TASKS));
+    uint64_t others = schedule_others(stream, true);
+    others = most(others, CANARY_TASKS - least(canaries_due(stream), CANARY_TASKS));
     state_unlock();
     struct fence fence = canaries_flush(stream, others);
     if (replay->may_block)
@@ -319,10 +316,11 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     if (!verify(graph))
         return CUDA_ERROR_INVALID_VALUE;
     struct replay *replay = graph->contents.replay;
-    struct launch record = {.api = "cuGraphLaunch",
-                            .stack = stacks_capture(STACK_CALL),
-                            .checked_at_once = true,
-                            .replay = replay->serial};
+    struct operation record = {.kind = OPERATION_GRAPH_LAUNCH,
+                               .api = "cuGraphLaunch",
+                               .stack = stacks_capture(STACK_CALL),
+                               .checked_at_once = true,
+                               .replay = replay->serial};
 
     stream_lock(stream);
     thorough_update_table(stream);
@@ -335,7 +333,8 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
         record.round = ++graph->instrumented.rounds;
     }
     state_lock();
-    history_add(&record, stream);
+    log_add(&record, stream);
+    canaries_count_launch(stream);
     unseen_note_kernel(&record, stream);
     for (uint32_t i = 0; settings.mode == MODE_SYNC && i < replay->node_count; i++)
         unseen_note_kernel(&replay->nodes[i].launch, stream);
@@ -349,7 +348,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     } else {
         graph->instrumented.rounds -= instrumented;
         state_lock();
-        history_void(record.id);
+        log_void_launch(record.id);
         state_unlock();
     }
     stream_unlock(stream);

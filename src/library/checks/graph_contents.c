@@ -3,8 +3,8 @@
 
 #include "base/fatal.h"
 #include "checks/capture.h"
-#include "checks/launch.h"
 #include "checks/thorough.h"
+#include "model/modules.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -33,12 +33,12 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     CUfunction function = NODE_FUNCTION(shape);
     struct launch_call call =
         LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
-    struct kernel *kernel = kernel_get(function);
     thorough_prepare_node(function);
-    struct launch launch;
-    uint64_t space[history_words(kernel)];
+    struct kernel *kernel = modules_kernel(function);
+    struct operation launch;
+    uint64_t space[arguments_words(kernel)];
     state_lock();
-    history_describe(&launch, &call, kernel, space);
+    arguments_describe(&launch, &call, kernel, space);
     launch.stack = origin.stack;
     node->newest_id = origin.newest_id;
     replay_set_launch(node, &launch);
@@ -61,11 +61,13 @@ static void read_transfer(struct replay_node *node, CUgraphNode handle)
     }
 
     struct allocation *buffers[2];
-    struct launch launch = {.buffers = buffers};
+    struct operation launch = {.kind = node->type == CU_GRAPH_NODE_TYPE_MEMCPY ? OPERATION_COPY
+                                                                               : OPERATION_MEMSET,
+                               .buffers = buffers};
     state_lock();
     for (int i = 0; i < 2; i++) {
         if (node->spans[i].length &&
-            (buffers[launch.buffer_count] = shadow_find(node->spans[i].address)))
+            (buffers[launch.buffer_count] = heap_find(node->spans[i].address)))
             launch.buffer_count++;
     }
     replay_set_launch(node, &launch);

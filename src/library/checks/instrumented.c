@@ -22,7 +22,7 @@ static void add_task(struct instrumented_graph *instrumented, struct canary_laun
 {
     struct allocation *tenant = tenant_for(buffer);
     if (launch->count == CANARY_TASKS || !allocation_live(tenant) ||
-        !canaries_ready(stream, tenant) || tenant->block->kind == BLOCK_DECLARED)
+        !canaries_ready(stream, tenant) || tenant->facts.kind == ALLOCATION_DECLARED)
         return;
     struct canary_task task = canaries_task(tenant, 0);
     task.owner = (uintptr_t)buffer;
@@ -31,7 +31,7 @@ static void add_task(struct instrumented_graph *instrumented, struct canary_laun
             return;
     }
     launch->tasks[launch->count++] = task;
-    shadow_hold(instrumented->buffers[instrumented->buffer_count++] = tenant);
+    allocation_hold_for_graph(instrumented->buffers[instrumented->buffer_count++] = tenant);
 }
 
 static CUresult add_check(struct instrumented_graph *instrumented, const struct replay *replay,
@@ -48,7 +48,7 @@ static CUresult add_check(struct instrumented_graph *instrumented, const struct 
                    counter * sizeof(uint32_t),
         .stream = CANARY_NO_STREAM,
     };
-    const struct launch *work = &replay->nodes[place].launch;
+    const struct operation *work = &replay->nodes[place].launch;
     state_lock();
     for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
         add_task(instrumented, &launch, work->buffers[k], stream);
@@ -162,10 +162,8 @@ bool instrumented_claim(struct instrumented_graph *instrumented, struct stream *
     struct fence fence = fence_next(stream);
     for (size_t i = 0; i < instrumented->buffer_count; i++) {
         struct allocation *buffer = instrumented->buffers[i];
-        if (!allocation_live(buffer) || !canaries_ready(stream, buffer) ||
-            !fence_set_add(&buffer->block->checks, fence))
+        if (!allocation_live(buffer) || !canaries_claim(buffer, fence))
             return false;
-        buffer->block->user = fence;
     }
     return true;
 }
@@ -176,7 +174,7 @@ void instrumented_destroy(struct instrumented_graph *instrumented)
         driver.cuGraphExecDestroy(instrumented->executable);
     state_lock();
     for (size_t i = 0; i < instrumented->buffer_count; i++)
-        shadow_drop(instrumented->buffers[i]);
+        allocation_drop_for_graph(instrumented->buffers[i]);
     state_unlock();
     free(instrumented->buffers);
     *instrumented = (struct instrumented_graph){0};

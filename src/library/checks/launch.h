@@ -1,7 +1,7 @@
 /* What happens around a kernel launch, whichever watcher saw it. */
 #pragma once
 
-#include "evidence/history.h"
+#include "checks/arguments.h"
 
 /* Carries a launch from launch_begin to launch_end, on one thread. */
 struct launch_watch {
@@ -25,20 +25,6 @@ CUresult launch_end(struct launch_watch *watch, CUresult result);
 /* Unmaps freed buffers that are due, waiting for them if `insist` or in sync mode. Hold no lock. */
 void launch_unmap_freed(struct fence fence, bool insist);
 
-/* Whether so many more canary launches are within budget now. Needs the state lock. */
-bool launch_can_spare(uint64_t checks);
-
-/* How many buffers besides the stream's window a check should cover. Needs the state lock. */
-uint64_t launch_sweep_size(const struct stream *stream, bool thoroughly);
-
 /* Waits for the fence unless something queued may be waiting for the host. Sets `*blocked` if the
  * wait had to be given up. Returns the program's answer. Hold no lock. */
 CUresult launch_wait(struct fence fence, bool *blocked);
-
-/* The launch calls of the driver, as a launch_call. */
-#define LAUNCH_CALL(name, f, gx, gy, gz, bx, by, bz, shared, parameters, extra)                    \
-    ((struct launch_call){name, f, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra})
-#define LAUNCH_CALL_OF(name, f, shape, parameters, extra)                                          \
-    LAUNCH_CALL(name, f, (shape)->gridDimX, (shape)->gridDimY, (shape)->gridDimZ,                  \
-                (shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ,                        \
-                (shape)->sharedMemBytes, parameters, extra)

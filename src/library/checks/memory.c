@@ -7,11 +7,12 @@
 #include "checks/unseen.h"
 #include "evidence/fault.h"
 #include "evidence/misuse.h"
+#include "heap/declared.h"
 #include "heap/graph_owner.h"
-#include "heap/packed.h"
 #include "heap/pinned.h"
+#include "heap/reclaim.h"
 #include "heap/tracked.h"
-#include "model/busy.h"
+#include "model/events.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -25,26 +26,17 @@ struct deferred_free {
 
 static struct deferred_free *deferred;
 
-void memory_trim(void)
-{
-    CUstreamCaptureMode mode = driver_relax_capture_mode();
-    state_lock();
-    heap_collect(0);
-    state_unlock();
-    driver_restore_capture_mode(mode);
-}
-
 bool memory_relieve(void)
 {
     for (struct context *context = contexts; context; context = context->next) {
-        if (context_alive(context) && context->canary_kernel && !sync_briefly(context))
+        if (context_checked(context) && !sync_briefly(context))
             sync_check_freed(context);
         if (context_alive(context))
             memory_finish_deferred_frees(context, false);
     }
-    memory_trim();
+    reclaim_idle(0);
     if (!state.captures)
-        packed_trim();
+        reclaim_with_wait();
     return contexts != NULL;
 }
 
@@ -77,8 +69,8 @@ static void release(struct allocation *allocation)
         pinned_unregister(allocation);
     state_lock();
     heap_free(allocation, (struct fence){0}, ALLOCATION_FREED, allocation->given_up_at);
-    block_collect();
     state_unlock();
+    reclaim_freed();
     driver_restore_capture_mode(mode);
 }
 
@@ -89,8 +81,10 @@ static CUresult wait_for_users(const struct allocation *allocation)
     for (struct context *context = contexts; context && !result; context = context->next) {
         bool user = context->device == allocation->device ||
                     allocation->facts.peers >> context->device->ordinal & 1;
-        if (user && !context->ended && (!context->error || context == allocation->context))
-            result = sync_context(context, sync_call_driver);
+        if (!user || context->ended || (context->error && context != allocation->context))
+            continue;
+        result = sync_context(context, sync_call_driver);
+        events_host_saw_context(context);
     }
     return result;
 }
@@ -113,6 +107,13 @@ void memory_finish_deferred_frees(struct context *context, bool ended)
         release(entry->allocation);
         free(entry);
     }
+}
+
+void memory_after_wait(struct context *context)
+{
+    memory_finish_deferred_frees(context, false);
+    if (!context->device->can_map && !state.captures)
+        reclaim_with_wait();
 }
 
 bool memory_has_deferred_frees(void)
@@ -142,9 +143,7 @@ static CUresult free_outright(struct allocation *allocation)
         sync_check(context, allocation);
     release(allocation);
     if (context)
-        memory_finish_deferred_frees(context, false);
-    if (context && !context->device->can_map)
-        packed_trim();
+        memory_after_wait(context);
     return CUDA_SUCCESS;
 }
 
@@ -175,12 +174,11 @@ bool memory_free(struct free_request *request, CUresult *result)
     struct graph_owner *owner = graph ? graph_owner_of(graph) : NULL;
 
     state_lock();
-    struct allocation *allocation = shadow_find(request->address);
+    struct allocation *allocation = heap_find(request->address);
     enum verdict verdict = judge(request, allocation);
-    request->newest_id = shadow_newest_id();
+    request->newest_id = allocation_newest_id();
+    struct order_point last_kernel = allocation ? allocation->last_kernel : (struct order_point){0};
     if (verdict == GOOD && !owner) {
-        if (stream)
-            unseen_note_use(allocation, stream);
         allocation->given_up = true;
         allocation->given_up_at = request->stack;
     } else if (verdict == ALREADY_KEPT && !owner) {
@@ -199,6 +197,7 @@ bool memory_free(struct free_request *request, CUresult *result)
         graph_owner_free(owner, allocation, stream, request->stack);
     } else if (verdict == GOOD && stream) {
         heap_free_in_order(allocation, stream, request->stack);
+        unseen_note_free(last_kernel, stream);
     } else if (verdict == GOOD) {
         *result = free_outright(allocation);
     }
@@ -213,7 +212,7 @@ CUresult memory_freed_by_driver(const struct free_request *request, CUresult res
     if (result != CUDA_SUCCESS)
         return fault_filter(result);
     state_lock();
-    struct allocation *allocation = shadow_find(request->address);
+    struct allocation *allocation = heap_find(request->address);
     if (allocation && allocation->facts.protection == PROTECTION_NONE &&
         allocation->facts.id <= request->newest_id)
         heap_free(allocation, (struct fence){0}, ALLOCATION_FREED, request->stack);
@@ -221,35 +220,15 @@ CUresult memory_freed_by_driver(const struct free_request *request, CUresult res
     return fault_filter(result);
 }
 
-/* Only split pools need to know of it, and the note on races that sync mode hides. */
-void memory_note_transfer(CUstream cu_stream, bool per_thread, uint64_t source, uint64_t target)
-{
-    bool matters = state.pools_split || settings.mode == MODE_SYNC;
-    struct stream *stream = matters ? stream_get(cu_stream, per_thread) : NULL;
-    if (!stream || (state.captures && !stream_usable(stream)))
-        return;
-    state_lock();
-    unseen_note_use(shadow_find_innermost(source), stream);
-    unseen_note_use(shadow_find_innermost(target), stream);
-    if (state.pools_split)
-        busy_add_work(stream);
-    state_unlock();
-    if (stream_marks_own_work(stream)) {
-        stream_lock(stream);
-        stream_mark(stream);
-        stream_unlock(stream);
-    }
-}
-
 /* Unmapping does not wait, and a check of a red zone in the range may still be queued. */
 void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack)
 {
     state_lock();
-    bool declared = shadow_overlapping(SHADOW_DECLARED, address, size) != NULL;
+    bool declared = declared_within(address, size);
     tracked_remove(address, size, stack);
     state_unlock();
     for (struct context *context = contexts; declared && context; context = context->next) {
-        if (context_alive(context) && context->canary_kernel)
+        if (context_checked(context))
             sync_briefly(context);
     }
 }

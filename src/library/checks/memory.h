@@ -12,9 +12,6 @@ CUdeviceptr memory_allocate(const struct heap_request *request);
  * whether there was any. */
 bool memory_relieve(void);
 
-/* Gives back what can be without waiting. */
-void memory_trim(void);
-
 /* Notes a framework's whole pool if the stack shows one. */
 void memory_note_pool(uint32_t stack);
 
@@ -39,11 +36,11 @@ CUresult memory_freed_by_driver(const struct free_request *request, CUresult res
  * driver has destroyed the context, and there is nothing to wait for. */
 void memory_finish_deferred_frees(struct context *context, bool ended);
 
+/* The program has waited for the context. Does what was put off until then. */
+void memory_after_wait(struct context *context);
+
 /* Whether any such free is waiting. This one needs the state lock. */
 bool memory_has_deferred_frees(void);
-
-/* A copy or a memset has been queued in the stream. Either address may be 0. */
-void memory_note_transfer(CUstream cu_stream, bool per_thread, uint64_t source, uint64_t target);
 
 /* The program is about to unmap a range of its own. */
 void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack);

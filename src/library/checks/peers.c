@@ -1,7 +1,9 @@
 /* Keeps copies between devices working. */
 #include "checks/peers.h"
 
+#include "base/platform.h"
 #include "heap/heap.h"
+#include "heap/sharing.h"
 #include "record/journal.h"
 
 #include <string.h>
@@ -20,8 +22,8 @@ bool peers_exist(void)
 /* The buffer at the address, if it is mapped memory that the device cannot use. Needs the lock. */
 static struct allocation *out_of_reach(uint64_t address, const struct device *device)
 {
-    struct allocation *buffer = shadow_find(address);
-    bool foreign = buffer && allocation_live(buffer) && arena_find(address) &&
+    struct allocation *buffer = heap_find(address);
+    bool foreign = buffer && allocation_live(buffer) && heap_maps(address) &&
                    buffer->device != device && !(buffer->facts.peers >> device->ordinal & 1);
     return foreign ? buffer : NULL;
 }
@@ -30,16 +32,14 @@ static struct allocation *out_of_reach(uint64_t address, const struct device *de
 static bool lend(const struct device *device, uint64_t address)
 {
     state_lock();
-    struct allocation *buffer = out_of_reach(address, device);
-    int possible = 1;
-    if (buffer)
-        driver.cuDeviceCanAccessPeer(&possible, device->ordinal, buffer->device->ordinal);
-    if (buffer && possible) {
-        CUstreamCaptureMode mode = driver_relax_capture_mode();
-        heap_lend(buffer, device);
-        driver_restore_capture_mode(mode);
-    }
+    const struct allocation *buffer = out_of_reach(address, device);
+    const struct device *owner = buffer ? buffer->device : NULL;
     state_unlock();
+    int possible = 1;
+    if (owner)
+        driver.cuDeviceCanAccessPeer(&possible, device->ordinal, owner->ordinal);
+    if (owner && possible)
+        sharing_lend(address, device);
     return possible;
 }
 
@@ -86,7 +86,7 @@ static CUcontext context_of(uint64_t address, const struct context *usual)
     CUcontext handle = NULL;
     int ordinal = usual->device->ordinal;
     state_lock();
-    const struct allocation *buffer = arena_find(address) ? shadow_find(address) : NULL;
+    const struct allocation *buffer = heap_maps(address) ? heap_find(address) : NULL;
     if (buffer) {
         handle = buffer->context ? buffer->context->handle : NULL;
         ordinal = buffer->device->ordinal;

@@ -7,11 +7,10 @@
 #include "evidence/fault.h"
 #include "evidence/queue.h"
 #include "heap/canaries.h"
-#include "heap/heap.h"
+#include "heap/reclaim.h"
 #include "model/busy.h"
 
 #include <stdlib.h>
-#include <utlist.h>
 
 /* If nothing is due, the marker is taken and never queued: the program's wait stands in for it. */
 struct fence sync_before_wait(struct stream *stream)
@@ -20,17 +19,14 @@ struct fence sync_before_wait(struct stream *stream)
         return (struct fence){0};
     stream_lock(stream);
     state_lock();
-    bool due = stream->window_size > 0;
+    bool due = canaries_due(stream) > 0;
     state_unlock();
     struct fence fence = due ? canaries_flush(stream, 0) : (struct fence){0};
     if (!fence.stream) {
         state_lock();
-        fence = (struct fence){stream, stream->issued += stream->wanted > stream->issued};
+        fence = fence_without_marker(stream);
         state_unlock();
     }
-    state_lock();
-    stream->program_waited = fence.marker;
-    state_unlock();
     stream_unlock(stream);
     return fence;
 }
@@ -38,11 +34,8 @@ struct fence sync_before_wait(struct stream *stream)
 CUresult sync_after_wait(struct fence fence, CUresult result)
 {
     result = fault_filter_wait(result, fence);
-    if (result == CUDA_SUCCESS) {
-        state_lock();
-        arena_collect();
-        state_unlock();
-    }
+    if (result == CUDA_SUCCESS)
+        reclaim_unmap(true);
     return result;
 }
 
@@ -86,8 +79,7 @@ CUresult sync_briefly(struct context *context)
         struct stream *stream = context->streams[i];
         stream_lock(stream);
         state_lock();
-        bool open = stream->window_size ||
-                    !fence_passed((struct fence){stream, most(stream->wanted, stream->issued)});
+        bool open = canaries_due(stream) || stream_has_open_fence(stream);
         struct fence fence = {stream, stream->issued};
         state_unlock();
         struct fence flushed = open ? canaries_flush(stream, 0) : fence;
@@ -98,13 +90,6 @@ CUresult sync_briefly(struct context *context)
         sync_after_wait(fence, fence_await(fence, deadline - least(deadline, now)));
     }
     return context->error;
-}
-
-/* The host and other processes need no launch of ours to do damage. */
-static bool may_be_damaged(const struct block *block)
-{
-    return block && (block->layout.front || block->layout.back) &&
-           (block->clean != state.clock || block->kind == BLOCK_PINNED || block->exported);
 }
 
 struct fence sync_queue_overdue(struct context *context)
@@ -118,7 +103,7 @@ struct fence sync_queue_overdue(struct context *context)
     stream_lock(stream);
     state_lock();
     canaries_request_overdue(stream);
-    bool requested = stream->window_size > 0;
+    bool requested = canaries_due(stream) > 0;
     state_unlock();
     struct fence fence = requested ? canaries_flush(stream, 0) : (struct fence){0};
     stream_unlock(stream);
@@ -139,15 +124,10 @@ static void await_own_stream(struct context *context)
 
 void sync_check_freed(struct context *context)
 {
-    state_lock();
-    struct block *block;
-    DL_FOREACH (context->device->cached, block)
-        block_set_overdue(block);
-    state_unlock();
     /* A block that cannot be checked stays overdue, so there are only as many rounds as help. */
     for (uint64_t before = UINT64_MAX, left;; before = left) {
         state_lock();
-        DL_COUNT2(context->device->overdue, block, left, overdue_next);
+        left = canaries_take_over_freed(context->device);
         state_unlock();
         struct fence fence = left < before ? sync_queue_overdue(context) : (struct fence){0};
         if (!fence.stream)
@@ -163,7 +143,8 @@ void sync_check(struct context *context, struct allocation *allocation)
     if (!allocation)
         sync_check_freed(context);
     state_lock();
-    bool due = allocation ? may_be_damaged(allocation->block) : context->device->live != NULL;
+    bool due =
+        allocation ? canaries_may_be_damaged(allocation) : allocation_count(context->device) > 0;
     state_unlock();
     struct stream *stream = due ? stream_own(context) : NULL;
     if (!stream)
@@ -188,8 +169,7 @@ static void confirm_if_idle(struct stream *stream)
     if (stream_usable(stream) && stream_ask_driver(stream) == CUDA_SUCCESS && !queue_has_fault() &&
         !dump_exists()) {
         state_lock();
-        stream->issued += stream->wanted > stream->issued;
-        stream_confirm(stream, stream->issued);
+        stream_confirm(stream, fence_without_marker(stream).marker);
         state_unlock();
     }
     stream_unlock(stream);

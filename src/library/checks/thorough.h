@@ -2,7 +2,7 @@
  * unless one is named. */
 #pragma once
 
-#include "evidence/history.h"
+#include "checks/arguments.h"
 
 /* Call it before each cuInit of the driver's. Stops the process if --thorough cannot work. */
 void thorough_attach(void);

@@ -4,19 +4,30 @@
 #include "heap/heap.h"
 #include "record/journal.h"
 
-/* Events are not followed, so the streams may well have been ordered by one. */
-void unseen_note_use(const struct allocation *buffer, const struct stream *stream)
+static void note_use(struct order_point last_kernel, const struct stream *stream)
 {
     static bool noted;
-    if (noted || !buffer)
-        return;
-    struct fence kernel = buffer->last_kernel;
-    if (!kernel.stream || kernel.stream == stream || kernel.marker <= kernel.stream->program_waited)
+    if (noted || order_precedes(last_kernel, stream))
         return;
     noted = true;
     journal_note("Streams shared a buffer, and waiting after each launch hides any race between "
                  "them. --mode=fast%s does not wait.",
                  settings.thorough ? " without --thorough" : "");
+}
+
+void unseen_note_free(struct order_point last_kernel, const struct stream *stream)
+{
+    if (!last_kernel.stream || last_kernel.stream == stream)
+        return;
+    state_lock();
+    note_use(last_kernel, stream);
+    state_unlock();
+}
+
+void unseen_note_copy(const struct operation *copy, const struct stream *stream)
+{
+    for (uint32_t i = 0; i < copy->buffer_count; i++)
+        note_use(copy->buffers[i]->last_kernel, stream);
 }
 
 static void note_late_unmapping(void)
@@ -31,12 +42,12 @@ static void note_late_unmapping(void)
                                               : "Queued work kept them from being unmapped.");
 }
 
-void unseen_note_kernel(const struct launch *launch, struct stream *stream)
+void unseen_note_kernel(const struct operation *launch, const struct stream *stream)
 {
     note_late_unmapping();
     for (uint32_t i = 0; settings.mode == MODE_SYNC && i < launch->buffer_count; i++) {
-        unseen_note_use(launch->buffers[i], stream);
-        launch->buffers[i]->last_kernel = fence_next(stream);
+        note_use(launch->buffers[i]->last_kernel, stream);
+        launch->buffers[i]->last_kernel = order_latest(stream)->point;
     }
 }
 

@@ -7,7 +7,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-struct driver driver;
+struct driver_functions driver_functions;
 
 static void *_Atomic library;
 static pthread_once_t filled = PTHREAD_ONCE_INIT;

@@ -9,15 +9,20 @@
 #include "driver/newer.h"
 #pragma GCC visibility pop
 
+#include "base/lock.h"
+
 #include <stdbool.h>
 
 /* A function that this driver lacks answers CUDA_ERROR_NOT_SUPPORTED. */
-struct driver {
+struct driver_functions {
 #define DRIVER(name) __typeof__(name) *name;
 #include "driver/functions.def"
 #undef DRIVER
 };
-extern struct driver driver;
+extern struct driver_functions driver_functions;
+
+/* Each use, as in driver.cuInit(0), first checks that no lock is held that every launch needs. */
+#define driver (*(lock_assert_none_from(LOCK_STATE, __func__), &driver_functions))
 
 /* The handle of libcuda.so.1, with `driver` filled in; NULL if the process has not loaded it and
  * `load` is false, or it cannot be loaded. */

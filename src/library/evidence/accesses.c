@@ -9,22 +9,30 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 /* An access further below the stack than this is taken for a bad index, not for an overflow. */
 enum { LARGEST_FRAME = 64 << 10 };
 
 static struct lock lock = LOCK_INITIALIZER(LOCK_ACCESSES);
-/* Atomic, as only the device orders the watchdog's reads after a launching thread's writes. */
-static struct patched_function *_Atomic functions[ACCESS_KERNELS];
-static _Atomic size_t function_count;
+static struct patched_function *functions[ACCESS_KERNELS];
+static size_t function_count;
 static _Atomic bool host_memory_registered;
 
 struct access_kernel *accesses_enrol(struct patched_function *function)
 {
+    lock_take(&lock);
     size_t index = least(function_count++, ACCESS_KERNELS - 1);
-    function->next = functions[index];
-    functions[index] = function;
+    LL_PREPEND(functions[index], function);
+    lock_release(&lock);
     return &bounds_table->kernels[index];
+}
+
+void accesses_withdraw(const struct access_kernel *place, struct patched_function *function)
+{
+    lock_take(&lock);
+    LL_DELETE(functions[place - bounds_table->kernels], function);
+    lock_release(&lock);
 }
 
 bool accesses_is_shared(const struct access_kernel *place)
@@ -45,13 +53,15 @@ static bool holds(const struct patched_function *function, uint64_t pc)
 /* Among functions that share a place, the instruction tells. Failing that, the newest is taken. */
 static struct patched_function *function_of(const struct access_site *site)
 {
+    static struct kernel nameless = {.name = ""};
+    static struct patched_function unloaded = {.kernel = &nameless};
     struct patched_function *newest =
         functions[(const struct access_kernel *)site->kernel - bounds_table->kernels];
     for (struct patched_function *each = newest; each; each = each->next) {
         if (holds(each, site->pc))
             return each;
     }
-    return newest;
+    return newest ? newest : &unloaded;
 }
 
 /* Returns the file's path to free, or NULL. */
@@ -72,15 +82,16 @@ static char *save_cubin(const struct patched_function *function)
 }
 
 /* Of a graph's nodes with this kernel, one that was given the buffer is the likeliest. */
-static bool add_node(struct incident *incident, const struct launch *launch,
+static bool add_node(struct incident *incident, const struct operation *launch,
                      const struct kernel *kernel, const struct allocation *buffer)
 {
     const struct replay *replay = replay_find(launch->replay);
     const struct replay_node *chosen = NULL;
     for (uint32_t i = replay ? replay->node_count : 0; i-- > 0;) {
         const struct replay_node *node = &replay->nodes[i];
-        if (node->launch.kernel == kernel && (!chosen || launch_mentions(&node->launch, buffer) ||
-                                              !launch_mentions(&chosen->launch, buffer)))
+        if (node->launch.kernel == kernel &&
+            (!chosen || operation_mentions(&node->launch, buffer) ||
+             !operation_mentions(&chosen->launch, buffer)))
             chosen = node;
     }
     if (chosen)
@@ -92,8 +103,8 @@ static bool add_node(struct incident *incident, const struct launch *launch,
 static uint32_t add_latest_launch(struct incident *incident, const struct kernel *kernel,
                                   const struct allocation *buffer)
 {
-    const struct launch *launch;
-    for (uint64_t id = state.clock; (launch = history_get(id)); id--) {
+    const struct operation *launch;
+    for (uint64_t id = state.clock; (launch = log_launch(id)); id--) {
         if (!launch->fence.stream || (launch->replay ? !add_node(incident, launch, kernel, buffer)
                                                      : launch->kernel != kernel))
             continue;
@@ -118,7 +129,7 @@ static void add_owner(struct incident *incident, struct allocation *buffer)
 static bool is_host_pointer(const struct access_site *site)
 {
     state_lock();
-    bool known = shadow_find(site->address) || shadow_recall(site->address);
+    bool known = heap_find(site->address) || allocation_recall(site->address);
     state_unlock();
     return !known && incident_address_is_host(site->address);
 }
@@ -156,9 +167,9 @@ static void report(const struct access_site *site, const struct record_incident 
     frame_add_text(&incident.frame, function->kernel->name);
     state_lock();
     struct allocation *buffer =
-        site->space == ACCESS_IN_GLOBAL ? shadow_find_innermost(site->address) : NULL;
+        site->space == ACCESS_IN_GLOBAL ? heap_find_innermost(site->address) : NULL;
     if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
-        buffer = shadow_recall(site->address);
+        buffer = allocation_recall(site->address);
     uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
     add_owner(&incident, buffer);
     state_unlock();
@@ -215,8 +226,8 @@ static bool is_running(const struct kernel *kernel)
 {
     state_lock();
     bool running = false;
-    const struct launch *launch;
-    for (uint64_t id = state.clock; !running && (launch = history_get(id)); id--)
+    const struct operation *launch;
+    for (uint64_t id = state.clock; !running && (launch = log_launch(id)); id--)
         running = (launch->kernel == kernel || launch->replay) && !fence_passed(launch->fence);
     state_unlock();
     return running;

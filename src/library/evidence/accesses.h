@@ -3,7 +3,7 @@
 
 #include "model/kernels.h"
 
-/* A device function that has been patched. Never freed. */
+/* A device function that has been patched. */
 struct patched_function {
     struct kernel *kernel;
     uint64_t pc, size;
@@ -17,6 +17,9 @@ struct patched_function {
  * then has to allow whatever any of them may do. */
 struct access_kernel *accesses_enrol(struct patched_function *function);
 bool accesses_is_shared(const struct access_kernel *place);
+
+/* The function's module has been unloaded. Its place is not used again. */
+void accesses_withdraw(const struct access_kernel *place, struct patched_function *function);
 
 /* The program has pinned memory of its own, so the device may rightly use some host addresses. */
 void accesses_note_host_registration(void);

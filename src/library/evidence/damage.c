@@ -24,11 +24,11 @@ struct inquiry {
     bool listing;
 };
 
-static void consider(struct inquiry *inquiry, const struct launch *launch, struct replay *replay,
+static void consider(struct inquiry *inquiry, const struct operation *launch, struct replay *replay,
                      const struct replay_node *node)
 {
-    const struct launch *work = node ? &node->launch : launch;
-    bool holder = launch_mentions(work, inquiry->buffer);
+    const struct operation *work = node ? &node->launch : launch;
+    bool holder = operation_mentions(work, inquiry->buffer);
     if (!work->kernel || (!holder && launch->id > inquiry->checked_at))
         return;
     if (!inquiry->listing) {
@@ -55,7 +55,7 @@ static void consider(struct inquiry *inquiry, const struct launch *launch, struc
     if (replay)
         replay->suspect = true;
     /* A sum, so that their order does not make a repeat look new. */
-    uint64_t share = hash_mix((uintptr_t)work->kernel, work->stack);
+    uint64_t share = hash_mix(work->kernel->hash, work->stack);
     if (frame_first_mention(&inquiry->incident.frame, RECORD_LAUNCH, share >> 8))
         inquiry->incident.key += share;
     if (incident_was_published(inquiry->base_key + share))
@@ -68,13 +68,13 @@ static void consider_launches(struct inquiry *inquiry)
     uint64_t last = buffer->state == ALLOCATION_LIVE ? state.clock : buffer->died;
     uint64_t before = most(least(inquiry->clean_at, inquiry->window_at), buffer->born);
     uint64_t first = last + 1;
-    while (first - 1 > before && history_get(first - 1))
+    while (first - 1 > before && log_launch(first - 1))
         first--;
     if (first - 1 > before)
         inquiry->incident.facts.flags |= INCIDENT_LAUNCHES_MISSING;
 
     for (uint64_t id = first; id <= last; id++) {
-        const struct launch *launch = history_get(id);
+        const struct operation *launch = log_launch(id);
         bool same_stream = launch->fence.stream == inquiry->stream;
         if (!launch->fence.stream ||
             (same_stream ? id > inquiry->checked_at : id <= inquiry->clean_at))
@@ -92,8 +92,8 @@ static void consider_node(struct inquiry *inquiry, uint64_t tag)
 {
     struct replay *replay = replay_find((tag & ~REPLAY_TAG) >> REPLAY_INDEX_BITS);
     uint64_t index = tag % (1 << REPLAY_INDEX_BITS);
-    const struct launch *launch = NULL;
-    for (uint64_t id = state.clock; replay && (launch = history_get(id)); id--) {
+    const struct operation *launch = NULL;
+    for (uint64_t id = state.clock; replay && (launch = log_launch(id)); id--) {
         if (launch->replay == replay->serial && launch->round && launch->fence.stream)
             break;
     }

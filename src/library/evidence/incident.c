@@ -75,8 +75,8 @@ void incident_add_allocation(struct incident *incident, const struct allocation 
     mention_stack(incident, allocation->facts.free_stack);
 }
 
-static void add(struct incident *incident, const struct launch *launch, const struct launch *work,
-                struct record_launch facts)
+static void add(struct incident *incident, const struct operation *launch,
+                const struct operation *work, struct record_launch facts)
 {
     if (incident->launch_count == RECORD_LAUNCH_LIMIT || !has_room(incident)) {
         incident->facts.flags |= INCIDENT_LAUNCHES_MISSING;
@@ -114,12 +114,12 @@ static void add(struct incident *incident, const struct launch *launch, const st
     }
 }
 
-void incident_add_launch(struct incident *incident, const struct launch *launch)
+void incident_add_launch(struct incident *incident, const struct operation *launch)
 {
     add(incident, launch, launch, (struct record_launch){0});
 }
 
-void incident_add_node(struct incident *incident, const struct launch *launch,
+void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node)
 {
     if (node->launch.kernel)

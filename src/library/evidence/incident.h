@@ -19,8 +19,8 @@ void incident_begin(struct incident *incident, struct record_incident facts, con
 
 /* These three need the state lock. A launch brings the buffers among its arguments along. */
 void incident_add_allocation(struct incident *incident, const struct allocation *allocation);
-void incident_add_launch(struct incident *incident, const struct launch *launch);
-void incident_add_node(struct incident *incident, const struct launch *launch,
+void incident_add_launch(struct incident *incident, const struct operation *launch);
+void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node);
 
 /* Writes it, and returns once it is on disk and, with no runner, printed. Under --halt-on-error it

@@ -39,6 +39,13 @@ struct span span_of_side(CUmemorytype type, const void *host, CUdeviceptr device
     return span_of_box(base + offset, box, access, type == CU_MEMORYTYPE_DEVICE);
 }
 
+static int current_device(void)
+{
+    CUdevice device = 0;
+    driver.cuCtxGetDevice(&device);
+    return device;
+}
+
 /* Needs the state lock, and lets go of it. */
 static void report(struct record_incident facts, const char *api,
                    const struct allocation *allocation)
@@ -46,9 +53,6 @@ static void report(struct record_incident facts, const char *api,
     facts.flags |= INCIDENT_HAS_ADDRESS;
     facts.error = CUDA_ERROR_INVALID_VALUE;
     facts.allocation = allocation ? allocation->facts.id : 0;
-    CUdevice device = 0;
-    driver.cuCtxGetDevice(&device);
-    facts.device = device;
     if (!allocation && incident_address_is_host(facts.address))
         facts.flags |= INCIDENT_HOST_ADDRESS;
 
@@ -69,10 +73,11 @@ static void report_span(const char *api, struct span span)
                                     .access = span.access,
                                     .address = span.address,
                                     .length = span.length,
+                                    .device = current_device(),
                                     .stack = stacks_capture(STACK_CALL)};
     state_lock();
-    const struct allocation *allocation = shadow_find_innermost(span.address);
-    report(facts, api, allocation ? allocation : shadow_recall(span.address));
+    const struct allocation *allocation = heap_find_innermost(span.address);
+    report(facts, api, allocation ? allocation : allocation_recall(span.address));
 }
 
 /* The program's own mappings lie side by side, and one copy may cross several. */
@@ -80,7 +85,7 @@ static bool fits(const struct allocation *allocation, struct span span)
 {
     const struct record_allocation *buffer = &allocation->facts;
     return buffer->kind == ALLOCATION_MAPPING ||
-           (allocation_live(allocation) && allocation_holds(allocation, span.address) &&
+           (allocation_live(allocation) && allocation_contains(allocation, span.address) &&
             span.length <= buffer->address + buffer->size - span.address);
 }
 
@@ -89,7 +94,7 @@ bool misuse_span_is_bad(const char *api, struct span span)
     if (span.length == 0)
         return false;
     state_lock();
-    const struct allocation *allocation = shadow_find_innermost(span.address);
+    const struct allocation *allocation = heap_find_innermost(span.address);
     bool bad = allocation ? !fits(allocation, span) : span.address < NULL_PAGE;
     state_unlock();
     if (bad)
@@ -113,9 +118,10 @@ void misuse_report_free(const char *api, uint64_t address, bool wrong_call, uint
     struct record_incident facts = {.type = INCIDENT_FREE,
                                     .flags = wrong_call ? INCIDENT_WRONG_FREE_CALL : 0,
                                     .address = address,
+                                    .device = current_device(),
                                     .stack = stack};
     state_lock();
-    const struct allocation *allocation = shadow_find(address);
+    const struct allocation *allocation = heap_find(address);
     struct allocation freed;
     if (allocation && allocation->given_up && allocation_live(allocation)) {
         /* The first free is still waiting for the device. */
@@ -124,7 +130,7 @@ void misuse_report_free(const char *api, uint64_t address, bool wrong_call, uint
         freed.facts.free_stack = allocation->given_up_at;
         allocation = &freed;
     }
-    report(facts, api, allocation ? allocation : shadow_recall(address));
+    report(facts, api, allocation ? allocation : allocation_recall(address));
 }
 
 struct leak {
@@ -189,7 +195,7 @@ void misuse_report_leaks(const struct context *context)
         if (devices >> each->device->ordinal & 1)
             continue;
         devices |= UINT64_C(1) << each->device->ordinal;
-        DL_FOREACH (each->device->live, allocation) {
+        DL_FOREACH (allocation_list(each->device), allocation) {
             if (leaked(allocation, context))
                 count_leak(&leaks, allocation);
         }

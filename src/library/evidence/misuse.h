@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "heap/shadow.h"
+#include "heap/heap.h"
 
 /* The bytes that one side of a copy or a memset touches, first to last. Empty if `length` is 0. */
 struct span {

@@ -28,16 +28,18 @@ struct replay *replay_find(uint64_t serial)
     return replay;
 }
 
-static void drop_buffers(const struct launch *launch)
+static void drop_buffers(const struct operation *launch)
 {
     for (uint32_t i = 0; i < launch->buffer_count; i++)
-        shadow_drop(launch->buffers[i]);
+        allocation_drop_for_graph(launch->buffers[i]);
 }
 
-void replay_set_launch(struct replay_node *node, const struct launch *description)
+void replay_set_launch(struct replay_node *node, const struct operation *description)
 {
-    struct launch *launch = &node->launch, before = *launch;
+    struct operation *launch = &node->launch, before = *launch;
     *launch = *description;
+    kernel_hold(launch->kernel);
+    kernel_drop(before.kernel);
     launch->arguments = calloc_or_die(launch->argument_bytes, 1);
     launch->buffers = calloc_or_die(launch->buffer_count, sizeof *launch->buffers);
     if (launch->argument_bytes)
@@ -46,7 +48,7 @@ void replay_set_launch(struct replay_node *node, const struct launch *descriptio
         struct allocation *allocation = description->buffers[i];
         while (allocation->earlier && allocation->facts.id > node->newest_id)
             allocation = allocation->earlier;
-        shadow_hold(launch->buffers[i] = allocation);
+        allocation_hold_for_graph(launch->buffers[i] = allocation);
     }
     drop_buffers(&before);
     free(before.arguments);
@@ -66,6 +68,7 @@ void replay_retire(struct replay *replay)
     DL_DELETE(retired, oldest);
     retired_count--;
     for (uint32_t i = 0; i < oldest->node_count; i++) {
+        kernel_drop(oldest->nodes[i].launch.kernel);
         free(oldest->nodes[i].launch.arguments);
         free(oldest->nodes[i].launch.buffers);
         free(oldest->nodes[i].after);
@@ -74,7 +77,7 @@ void replay_retire(struct replay *replay)
     free(oldest);
 }
 
-bool *replay_running_nodes(const struct replay *replay, const struct launch *launch,
+bool *replay_running_nodes(const struct replay *replay, const struct operation *launch,
                            const uint32_t *counters)
 {
     bool *running = calloc_or_die(replay->node_count, sizeof *running);

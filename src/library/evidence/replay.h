@@ -2,15 +2,15 @@
  * lock. */
 #pragma once
 
-#include "evidence/history.h"
 #include "evidence/misuse.h"
+#include "model/log.h"
 
 #define REPLAY_TOP UINT32_MAX
 
 /* Nodes are in dependency order. Those of a child graph follow the node that embeds it. */
 struct replay_node {
-    struct launch launch; /* it owns its arguments and holds its buffers; no kernel if not one */
-    struct span spans[2]; /* what a copy or a memset touches */
+    struct operation launch; /* it owns its arguments and holds its buffers; no kernel if not one */
+    struct span spans[2];    /* what a copy or a memset touches */
     CUgraphNodeType type;
     uint32_t outer;  /* the index of the node whose child graph it is in, or REPLAY_TOP */
     uint32_t rank;   /* where the driver lists it among its graph's nodes */
@@ -43,11 +43,11 @@ void replay_register(struct replay *replay);
 struct replay *replay_find(uint64_t serial);
 
 /* Gives the node its own copy of a description, and lets go of the one before. */
-void replay_set_launch(struct replay_node *node, const struct launch *description);
+void replay_set_launch(struct replay_node *node, const struct operation *description);
 
 /* It stays findable for a while, since it may still be running. */
 void replay_retire(struct replay *replay);
 
 /* Returns a flag for each node, to free: whether it can have been running when `launch` stopped. */
-bool *replay_running_nodes(const struct replay *replay, const struct launch *launch,
+bool *replay_running_nodes(const struct replay *replay, const struct operation *launch,
                            const uint32_t *counters);

@@ -60,7 +60,7 @@ struct search {
     bool any_context; /* the driver has not said yet which one died */
 };
 
-static bool unfinished(const struct launch *launch, struct search search)
+static bool unfinished(const struct operation *launch, struct search search)
 {
     const struct stream *stream = launch->fence.stream;
     if (!stream || !(search.any_context ? context_alive(stream->context) : stream->context->dying))
@@ -70,7 +70,7 @@ static bool unfinished(const struct launch *launch, struct search search)
 }
 
 /* With no dump, the last marker written may have slipped past its own launch's fault. */
-static bool barely_finished(const struct launch *launch, struct search search)
+static bool barely_finished(const struct operation *launch, struct search search)
 {
     const struct stream *stream = launch->fence.stream;
     return stream && stream->context->dying && !search.dumped && !launch->checked_at_once &&
@@ -78,7 +78,7 @@ static bool barely_finished(const struct launch *launch, struct search search)
            launch->fence.marker > stream->confirmed;
 }
 
-static void add(struct incident *incident, const struct launch *launch, struct search search)
+static void add(struct incident *incident, const struct operation *launch, struct search search)
 {
     const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
     if (!launch->replay)
@@ -98,7 +98,7 @@ static void add(struct incident *incident, const struct launch *launch, struct s
 static void add_launches(struct incident *incident, struct search search)
 {
     uint64_t first = state.clock + 1;
-    while (history_get(first - 1))
+    while (log_launch(first - 1))
         first--;
     /* Where the markers are exact, a stream stopped before the first one that it did not reach. */
     for (const struct context *context = contexts; context; context = context->next) {
@@ -106,7 +106,7 @@ static void add_launches(struct incident *incident, struct search search)
             context->streams[i]->stopped_before = 0;
     }
     for (uint64_t id = first; id <= state.clock; id++) {
-        const struct launch *launch = history_get(id);
+        const struct operation *launch = log_launch(id);
         if (barely_finished(launch, search))
             add(incident, launch, search);
         if (!unfinished(launch, search))
@@ -124,10 +124,10 @@ static void add_launches(struct incident *incident, struct search search)
 static void add_neighbours(struct incident *incident)
 {
     uint64_t page = incident->facts.address;
-    const struct allocation *owner = shadow_find(page);
-    incident_add_allocation(incident, owner ? owner : shadow_recall(page));
-    incident_add_allocation(incident, shadow_find(page - 1));
-    incident_add_allocation(incident, shadow_find(page + processor_page_size()));
+    const struct allocation *owner = heap_find(page);
+    incident_add_allocation(incident, owner ? owner : allocation_recall(page));
+    incident_add_allocation(incident, heap_find(page - 1));
+    incident_add_allocation(incident, heap_find(page + processor_page_size()));
     if (!owner && incident_address_is_host(page))
         incident->facts.flags |= INCIDENT_HOST_ADDRESS;
 }

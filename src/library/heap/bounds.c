@@ -1,4 +1,4 @@
-/* The shadow table as the patches of --thorough see it. */
+/* The buffers as the patches of --thorough see it. */
 #include "heap/bounds.h"
 
 #include "base/fatal.h"
@@ -85,10 +85,10 @@ static struct access_bounds *unit_at(uint64_t address)
     return offset < bounds_table->arena_size ? &bounds_table->units[ACCESS_UNIT(address)] : NULL;
 }
 
-void bounds_allow(const struct slot *slot, uint64_t begin, uint64_t end)
+void bounds_allow(uint64_t start, uint64_t span, uint64_t begin, uint64_t end)
 {
-    for (uint64_t at = 0; bounds_table && at < slot->span; at += ACCESS_UNIT_BYTES) {
-        struct access_bounds *unit = unit_at(slot->start + at);
+    for (uint64_t at = 0; bounds_table && at < span; at += ACCESS_UNIT_BYTES) {
+        struct access_bounds *unit = unit_at(start + at);
         *unit = (struct access_bounds){begin, end};
         bounds_mark_changed(unit);
     }
@@ -156,28 +156,4 @@ void bounds_poison(uint64_t address, uint64_t size, bool poisoned)
             draw_attention(at);
     }
     lock_release(&lock);
-}
-
-void bounds_occupy(const struct block *block, const struct slot *slot)
-{
-    const struct layout *layout = &block->layout;
-    uint64_t begin = slot->base + layout->offset;
-    uint64_t slack = block->kind == BLOCK_DECLARED ? 0 : settings.slack;
-    if (block->kind == BLOCK_GUARDED) {
-        bounds_allow(slot, begin, begin + layout->size + slack);
-        return;
-    }
-    bounds_vacate(block, slot);
-    bounds_poison(begin - layout->front, layout->front, true);
-    bounds_poison(begin + layout->size + slack, layout->back - least(layout->back, slack), true);
-}
-
-/* A cell can have had any layout before. The other kinds have only ever had this one. */
-void bounds_vacate(const struct block *block, const struct slot *slot)
-{
-    const struct layout *layout = &block->layout;
-    if (block->kind == BLOCK_DECLARED)
-        bounds_poison(slot->base + layout->size, layout->back, false);
-    else if (block->kind != BLOCK_GUARDED)
-        bounds_poison(slot->base, slot->bytes, false);
 }

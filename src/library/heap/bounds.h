@@ -1,13 +1,13 @@
-/* The shadow table as the patches of --thorough see it. Without --thorough these do nothing.
+/* The buffers as the patches of --thorough see it. Without --thorough these do nothing.
  *
  * A guarded buffer is one entry for each unit of its slot. Any other buffer is surrounded by
  * poison, a bit for each forbidden byte. Memory that is described in neither way may be used
  * freely. Changes can show at once, so they are made only where no unfinished kernel can be using
- * the memory. The lock inside is the last to be taken. */
+ * the memory. Safe from any thread. */
 #pragma once
 
 #include "access.h"
-#include "heap/block.h"
+#include "base/platform.h"
 #include "table_copy.h"
 
 #define BOUNDS_BYTES round_up(sizeof(struct access_table), TABLE_COPY_CHUNK_BYTES)
@@ -18,14 +18,10 @@ extern struct access_table *bounds_table;
 void bounds_start(void);
 void bounds_set_arena(uint64_t start, uint64_t size);
 
-/* Allows [begin, end) and nothing else in the arena slot. */
-void bounds_allow(const struct slot *slot, uint64_t begin, uint64_t end);
+/* Allows [begin, end) and nothing else in the slot of the arena at `start`. */
+void bounds_allow(uint64_t start, uint64_t span, uint64_t begin, uint64_t end);
 
 void bounds_poison(uint64_t address, uint64_t size, bool poisoned);
-
-/* Describes the buffer that has just been given this block and slot; and undoes that. */
-void bounds_occupy(const struct block *block, const struct slot *slot);
-void bounds_vacate(const struct block *block, const struct slot *slot);
 
 /* Call it after writing to a field of the table directly. */
 void bounds_mark_changed(const void *field);

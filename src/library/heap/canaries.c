@@ -1,7 +1,9 @@
 /* Decides which canaries the device writes and checks, and when. */
 #include "heap/canaries.h"
 
-#include "heap/packed.h"
+#include "heap/private/block.h"
+#include "heap/private/cache.h"
+#include "model/busy.h"
 
 #include <utlist.h>
 
@@ -12,8 +14,8 @@ static bool visible_in(const struct block *block, const struct context *context)
 {
     if (block->kind == BLOCK_PINNED)
         return true;
-    if (block->chunk && block->chunk->context)
-        return block->chunk->context == context;
+    if (block->context)
+        return block->context == context;
     return block->device == context->device;
 }
 
@@ -36,31 +38,76 @@ static bool armed_for(struct block *block, const struct stream *stream)
 bool canaries_ready(const struct stream *stream, const struct allocation *allocation)
 {
     struct block *block = allocation->block;
-    return block && (block->layout.front || block->layout.back) && !stream->context->no_canaries &&
+    return block && layout_has_canaries(&block->layout) && !stream->context->no_canaries &&
            visible_from(block, stream) && armed_for(block, stream);
+}
+
+static struct canary_task task_for(const struct block *block, const struct layout *layout)
+{
+    return (struct canary_task){
+        .address = block->inner + layout->offset,
+        .size = layout->size,
+        .pattern = block->pattern,
+        .front = layout->front,
+        .back = layout->back,
+    };
 }
 
 struct canary_task canaries_task(const struct allocation *allocation, uint64_t since)
 {
+    struct canary_task task = task_for(allocation->block, &allocation->block->layout);
+    task.owner = (uintptr_t)allocation;
+    task.since = (uint32_t)since;
+    return task;
+}
+
+bool canaries_claim(struct allocation *allocation, struct fence fence)
+{
+    if (!canaries_ready(fence.stream, allocation) ||
+        !fence_set_add(&allocation->block->checks, fence))
+        return false;
+    allocation->block->user = fence;
+    return true;
+}
+
+/* The host and other processes need no launch of ours to do damage. */
+bool canaries_may_be_damaged(const struct allocation *allocation)
+{
     const struct block *block = allocation->block;
-    return (struct canary_task){
-        .address = block->inner + block->layout.offset,
-        .size = block->layout.size,
-        .pattern = block->pattern,
-        .owner = (uintptr_t)allocation,
-        .since = (uint32_t)since,
-        .front = block->layout.front,
-        .back = block->layout.back,
-    };
+    return block && layout_has_canaries(&block->layout) &&
+           (block->clean != state.clock || block->kind == BLOCK_PINNED || block->exported);
+}
+
+bool canaries_need_arming(const struct device *device)
+{
+    return block_first_unarmed(device) != NULL;
+}
+
+struct fence canaries_held_up_by(const struct allocation *allocation, const struct stream *stream)
+{
+    const struct block *block = allocation->block;
+    bool held_up = block && !block->armed && !block_vacated_for(block, stream);
+    return held_up ? block->freed : (struct fence){0};
+}
+
+void canaries_prefetch(const struct allocation *allocation)
+{
+    prefetch(allocation->block, BLOCK_LAUNCH_BYTES);
+}
+
+void canaries_count_launch(struct stream *stream)
+{
+    if (stream->window.unchecked++ == 0)
+        stream->window.first_unchecked = state.clock;
 }
 
 void canaries_request(struct stream *stream, struct allocation *allocation)
 {
     struct block *block = allocation->block;
-    if (block && (block->layout.front || block->layout.back) && block->due_on != stream &&
-        stream->window_size < STREAM_WINDOW) {
+    if (block && layout_has_canaries(&block->layout) && block->due_on != stream &&
+        stream->window.size < STREAM_WINDOW) {
         block->due_on = stream;
-        stream->window[stream->window_size++] = allocation;
+        stream->window.buffers[stream->window.size++] = allocation;
     }
 }
 
@@ -68,8 +115,10 @@ void canaries_request_last(struct stream *stream, struct allocation *allocation)
 {
     struct block *block = allocation->block;
     bool written = block->armed || block->arming.fences[0].stream;
-    if (!written || !(block->layout.front || block->layout.back) ||
-        (block->clean == state.clock && !block->exported))
+    bool may_be_damaged = block->clean != state.clock || block->exported;
+    /* The check is also what writes the next tenant's canaries. A small block has time for it. */
+    bool worth_repainting = stream && block->varies && block->layout.bytes <= 2 * GPU_PAGE;
+    if (!written || !layout_has_canaries(&block->layout) || !(may_be_damaged || worth_repainting))
         return;
     block->owes_check = true;
     if (stream)
@@ -78,11 +127,19 @@ void canaries_request_last(struct stream *stream, struct allocation *allocation)
         block_set_overdue(block);
 }
 
+uint64_t canaries_take_over_freed(const struct device *device)
+{
+    cache_set_overdue(device);
+    uint64_t count;
+    const struct block *block;
+    DL_COUNT2(block_first_overdue(device), block, count, overdue_next);
+    return count;
+}
+
 static bool can_ever_be_checked(const struct block *block)
 {
     for (const struct context *context = contexts; context; context = context->next) {
-        if (context_alive(context) && context->canary_kernel && !context->no_canaries &&
-            visible_in(block, context))
+        if (context_checked(context) && !context->no_canaries && visible_in(block, context))
             return true;
     }
     return false;
@@ -92,7 +149,7 @@ bool canaries_overdue(const struct context *context)
 {
     bool ready = false;
     struct block *block, *next;
-    DL_FOREACH_SAFE2 (context->device->overdue, block, next, overdue_next) {
+    DL_FOREACH_SAFE2 (block_first_overdue(context->device), block, next, overdue_next) {
         if (can_ever_be_checked(block))
             ready |= visible_in(block, context) && block_vacated_for(block, NULL);
         else
@@ -104,7 +161,7 @@ bool canaries_overdue(const struct context *context)
 void canaries_request_overdue(struct stream *stream)
 {
     struct block *block;
-    DL_FOREACH2 (stream->context->device->overdue, block, overdue_next) {
+    DL_FOREACH2 (block_first_overdue(stream->context->device), block, overdue_next) {
         if (block_vacated_for(block, NULL) && fence_set_precedes(&block->checks, stream))
             canaries_request(stream, block->tenant);
     }
@@ -116,12 +173,10 @@ void canaries_request_argument(struct stream *stream, struct allocation *allocat
     struct block *block = allocation->block;
     if (block)
         block->user = fence_next(stream);
-    if (!block || !(block->layout.front || block->layout.back))
+    if (!block || !layout_has_canaries(&block->layout))
         return;
-    if (!armed_for(block, stream) && block->kind != BLOCK_DECLARED && visible_from(block, stream)) {
-        block_cancel_arming(block);
-        DL_PREPEND2(block->device->unarmed, block, unarmed_prev, unarmed_next);
-    }
+    if (!armed_for(block, stream) && block->kind != BLOCK_DECLARED && visible_from(block, stream))
+        block_request_arming(block);
     canaries_request(stream, allocation);
 }
 
@@ -138,7 +193,7 @@ static void gather_unarmed(struct stream *stream, struct canary_launch *launch)
     int skipped = 0;
     struct fence fence = {stream, stream->issued + 1};
     struct block *block, *next;
-    DL_FOREACH_SAFE2 (stream->context->device->unarmed, block, next, unarmed_next) {
+    DL_FOREACH_SAFE2 (block_first_unarmed(stream->context->device), block, next, unarmed_next) {
         if (launch->count == CANARY_TASKS || skipped == SKIP_LIMIT)
             break;
         if (!may_arm(block, stream) || !fence_set_add(&block->checks, fence)) {
@@ -152,6 +207,16 @@ static void gather_unarmed(struct stream *stream, struct canary_launch *launch)
     }
 }
 
+/* Called with the state lock, and lets go of it. */
+static void submit(struct stream *stream, struct canary_launch *launch)
+{
+    launch->marker = ++stream->issued;
+    atomic_store_explicit(&stream->window.queueing, true, memory_order_relaxed);
+    state_unlock();
+    stream_submit(stream, launch);
+    atomic_store_explicit(&stream->window.queueing, false, memory_order_release);
+}
+
 void canaries_arm(struct stream *stream)
 {
     struct canary_launch launch;
@@ -159,20 +224,40 @@ void canaries_arm(struct stream *stream)
         launch.count = 0;
         state_lock();
         gather_unarmed(stream, &launch);
-        launch.marker = launch.count ? ++stream->issued : 0;
-        state_unlock();
-        if (launch.count)
-            stream_submit(stream, &launch);
+        if (!launch.count) {
+            state_unlock();
+            return;
+        }
+        submit(stream, &launch);
     } while (launch.count == CANARY_TASKS);
 }
 
 struct flush {
     struct stream *stream;
     uint64_t serial;
-
     uint64_t others;
     struct canary_launch launch;
 };
+
+/* After a freed block's last check, the same launch writes the canaries that its next tenant is
+ * likely to need. They lie in what was the buffer, which no other stream may still be reading. */
+static void repaint(struct flush *flush, struct block *block)
+{
+    if (!block->wanted.size && !block->varies)
+        return;
+    struct layout next = block->wanted.size ? block->wanted : layout_for_neighbours(block->layout);
+    if (layout_covers(&block->painted, &next) || !block_is_ours(block) || block->exported ||
+        !busy_others_passed(block->freed, block->free_serial))
+        return;
+    struct stream *stream = flush->stream;
+    block_cancel_arming(block);
+    block->painted = next;
+    block->armed = false;
+    block->arming = (struct fence_set){{{stream, stream->issued + 1}}};
+    struct canary_task *task = &flush->launch.tasks[flush->launch.count++];
+    *task = task_for(block, &next);
+    task->address |= CANARY_ARM | CANARY_CHAINED;
+}
 
 static void add_check(struct flush *flush, struct allocation *allocation)
 {
@@ -189,8 +274,10 @@ static void add_check(struct flush *flush, struct allocation *allocation)
     flush->launch.tasks[flush->launch.count++] = canaries_task(block->tenant, block->clean);
     if (fence_precedes(block->user, stream))
         block->clean = state.clock;
-    if (block->owes_check && fence_precedes(block->freed, stream))
+    if (block->owes_check && fence_precedes(block->freed, stream)) {
         block_set_checked(block);
+        repaint(flush, block);
+    }
 }
 
 /* A buffer that another stream is working on is left to that stream, which knows whom to blame.
@@ -202,7 +289,7 @@ static bool in_rotation(const struct allocation *allocation, const struct stream
     if (!block || !fence_precedes(block->user, stream) ||
         !fence_set_precedes(&block->checks, stream))
         return false;
-    return block->kind <= BLOCK_PACKED || stream == stream->context->own_stream ||
+    return block_is_ours(block) || stream == stream->context->own_stream ||
            (block->kind == BLOCK_DECLARED && block->freed.stream == stream);
 }
 
@@ -210,16 +297,19 @@ static void gather_checks(struct flush *flush)
 {
     struct stream *stream = flush->stream;
     struct device *device = stream->context->device;
-    while (flush->launch.count < CANARY_TASKS && stream->window_size) {
-        struct allocation *allocation = stream->window[--stream->window_size];
+    while (stream->window.size) {
+        struct allocation *allocation = stream->window.buffers[stream->window.size - 1];
+        uint32_t tasks = allocation_live(allocation) ? 1 : 2; /* a freed one may be repainted */
+        if (flush->launch.count + tasks > CANARY_TASKS)
+            break;
+        stream->window.size--;
         if (allocation->block && allocation->block->due_on == stream)
             allocation->block->due_on = NULL;
         add_check(flush, allocation);
     }
-    flush->others = least(flush->others, device->live_count);
+    flush->others = least(flush->others, allocation_count(device));
     for (; flush->launch.count < CANARY_TASKS && flush->others; flush->others--) {
-        struct allocation *allocation = device->turn ? device->turn : device->live;
-        device->turn = allocation->next;
+        struct allocation *allocation = allocation_next_in_turn(device);
         if (in_rotation(allocation, stream))
             add_check(flush, allocation);
     }
@@ -236,8 +326,8 @@ struct fence canaries_flush(struct stream *stream, uint64_t others)
     flush.others = others;
     state_lock();
     flush.serial = ++flushes;
-    uint64_t before = stream->unchecked ? stream->first_unchecked - 1 : state.clock;
-    stream->unchecked = 0;
+    uint64_t before = stream->window.unchecked ? stream->window.first_unchecked - 1 : state.clock;
+    stream->window.unchecked = 0;
     for (;;) {
         flush.launch.count = 0;
         gather_checks(&flush);
@@ -246,12 +336,26 @@ struct fence canaries_flush(struct stream *stream, uint64_t others)
         tag.reach = least(state.clock - before, 2047);
         tag.stream = stream->index;
         flush.launch.tag = tag.bits;
-        flush.launch.marker = ++stream->issued;
-        bool more = stream->window_size || flush.others;
-        state_unlock();
-        stream_submit(stream, &flush.launch);
+        bool more = stream->window.size || flush.others;
+        submit(stream, &flush.launch);
         if (!more)
             return (struct fence){stream, flush.launch.marker};
         state_lock();
+    }
+}
+
+struct fence canaries_flush_unlocked(struct stream *stream)
+{
+    stream_lock(stream);
+    struct fence fence = canaries_flush(stream, 0);
+    stream_unlock(stream);
+    return fence;
+}
+
+void canaries_await_queueing(struct stream *stream)
+{
+    if (stream->window.queueing) {
+        stream_lock(stream);
+        stream_unlock(stream);
     }
 }

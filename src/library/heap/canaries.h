@@ -1,7 +1,7 @@
 /* Decides which canaries the device writes and checks, and when. */
 #pragma once
 
-#include "heap/block.h"
+#include "heap/allocation.h"
 
 /* What a flush leaves in its damage reports. The top bit stays clear. */
 union canaries_tag {
@@ -15,12 +15,30 @@ union canaries_tag {
 
 /* These need the state lock. */
 
+/* How many buffers are in the stream's window, and how many launches came since its last check. */
+static inline uint32_t canaries_due(const struct stream *stream)
+{
+    return stream->window.size;
+}
+
+static inline uint32_t canaries_unchecked(const struct stream *stream)
+{
+    return stream->window.unchecked;
+}
+
+/* The launch that was last put in the log is being queued in the stream. */
+void canaries_count_launch(struct stream *stream);
+
 /* Puts the buffer in the stream's window, to be checked by the next flush. */
 void canaries_request(struct stream *stream, struct allocation *allocation);
 
 /* The buffer is being freed in `stream`, or with NULL in no stream. If its canaries can have
  * changed, its block owes a check from now on. */
 void canaries_request_last(struct stream *stream, struct allocation *allocation);
+
+/* Makes every freed block that still owes a check overdue, for gpuguard's own stream to check.
+ * Returns how many the device has. */
+uint64_t canaries_take_over_freed(const struct device *device);
 
 /* Whether the context could check an overdue block now. Lets off those that none ever can. */
 bool canaries_overdue(const struct context *context);
@@ -35,11 +53,37 @@ void canaries_request_argument(struct stream *stream, struct allocation *allocat
 bool canaries_ready(const struct stream *stream, const struct allocation *allocation);
 struct canary_task canaries_task(const struct allocation *allocation, uint64_t since);
 
+/* The same for a check that the caller queues itself. If they are in place, they are kept until the
+ * fence. */
+bool canaries_claim(struct allocation *allocation, struct fence fence);
+
+/* Whether anything can have changed the buffer's canaries since they were last checked. */
+bool canaries_may_be_damaged(const struct allocation *allocation);
+
+/* Whether some of the device's buffers are waiting for their canaries. */
+bool canaries_need_arming(const struct device *device);
+
+/* What keeps this stream from writing the canaries of a live buffer: the end of the work on its
+ * memory's previous tenant, in another stream. Zeroed if nothing does. */
+struct fence canaries_held_up_by(const struct allocation *allocation, const struct stream *stream);
+
+/* Brings what a launch is about to read into the processor's cache. */
+void canaries_prefetch(const struct allocation *allocation);
+
 /* These need the stream's lock and not the state lock. */
 
-/* Writes the canaries of new buffers. Call it before a launch, if the device has `unarmed` ones. */
+/* Writes the canaries of new buffers. Call it before a launch. */
 void canaries_arm(struct stream *stream);
 
 /* Checks the window, and `others` more buffers in rotation, then writes a marker. Returns the fence
  * after it all, or a zeroed one if the stream cannot be used now. */
 struct fence canaries_flush(struct stream *stream, uint64_t others);
+
+/* These take the stream's lock themselves. */
+
+/* canaries_flush for only the window. */
+struct fence canaries_flush_unlocked(struct stream *stream);
+
+/* Returns once the checks that another thread has chosen for the stream are queued. A copy into a
+ * new buffer takes no lock, and must not get ahead of its previous tenant's last check. */
+void canaries_await_queueing(struct stream *stream);

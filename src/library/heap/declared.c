@@ -1,21 +1,22 @@
 /* The sub-allocations that a program declares through gpuguard.h. */
 #include "heap/declared.h"
 
-#include "base/slab.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
+#include "heap/private/ranges.h"
+#include "heap/private/supply.h"
 
 static const char *problem_with(const struct allocation *outer, uint64_t address, uint64_t span)
 {
-    if (!outer || !allocation_live(outer) || !allocation_holds(outer, address))
+    if (!outer || !allocation_live(outer) || !allocation_contains(outer, address))
         return "it is not inside a live CUDA allocation";
     /* A program's own mappings lie side by side, and one buffer may run across several. */
     const struct allocation *last = outer;
     if (outer->facts.kind == ALLOCATION_MAPPING)
-        last = shadow_find(address + span - 1);
-    if (address + span < address || !last || !allocation_holds(last, address + span - 1))
+        last = heap_find(address + span - 1);
+    if (address + span < address || !last || !allocation_contains(last, address + span - 1))
         return "with its red zone it runs past the end of its CUDA allocation";
-    if (shadow_overlapping(SHADOW_DECLARED, address, span))
+    if (ranges_overlapping(RANGES_DECLARED, address, span))
         return "with its red zone it overlaps another declared buffer";
     return NULL;
 }
@@ -23,20 +24,19 @@ static const char *problem_with(const struct allocation *outer, uint64_t address
 static void add(const struct allocation *outer, struct layout layout, uint64_t address,
                 struct stream *stream, uint32_t stack)
 {
-    struct slot *slot = slab_take(sizeof *slot);
-    *slot = (struct slot){address, layout.bytes, address, layout.bytes, .mapped = true};
-    shadow_insert(SHADOW_DECLARED, slot);
+    struct slot *slot = slot_create(address, layout.bytes, address, layout.bytes);
+    ranges_insert(RANGES_DECLARED, slot);
     struct block *block = block_new(BLOCK_DECLARED, outer->device);
     block->inner = address;
     block->freed = fence_next(stream);
     block_set_layout(block, layout);
-    heap_occupy(block, slot,
-                (struct record_allocation){
-                    .kind = ALLOCATION_DECLARED,
-                    .protection = layout.back ? PROTECTION_CANARY : PROTECTION_NONE,
-                    .peers = outer->facts.peers,
-                    .stack = stack,
-                });
+    block_occupy(block, slot,
+                 (struct record_allocation){
+                     .kind = ALLOCATION_DECLARED,
+                     .protection = layout.back ? PROTECTION_CANARY : PROTECTION_NONE,
+                     .peers = outer->facts.peers,
+                     .stack = stack,
+                 });
 }
 
 /* The red zone is written at once: later, the pool may have given those bytes to someone else. */
@@ -48,7 +48,7 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
     stream_lock(stream);
     bool usable = stream_usable(stream);
     state_lock();
-    const struct allocation *outer = shadow_find(address);
+    const struct allocation *outer = heap_find(address);
     const char *problem = problem_with(outer, address, size + red_zone);
     if (!problem) {
         struct layout layout = {.bytes = size + red_zone, .size = size};
@@ -71,17 +71,15 @@ static void forget(struct slot *slot, const struct stream *stream, uint32_t stac
     struct allocation *allocation = slot->allocation;
     /* A check in another stream may run after the pool has reused the red zone. */
     allocation->muted = !fence_set_precedes(&allocation->block->checks, stream);
-    shadow_mark_freed(allocation, ALLOCATION_FREED, stack);
-    bounds_vacate(allocation->block, slot);
-    block_destroy(allocation->block);
-    shadow_remove(SHADOW_DECLARED, slot);
-    shadow_vacate(slot);
-    slab_give(slot, sizeof *slot);
+    allocation_mark_freed(allocation, ALLOCATION_FREED, stack);
+    block_unpoison(allocation->block, slot);
+    supply_destroy(allocation->block);
+    ranges_remove(RANGES_DECLARED, slot);
 }
 
 static struct slot *starting_at(uint64_t address)
 {
-    struct slot *slot = shadow_overlapping(SHADOW_DECLARED, address, 1);
+    struct slot *slot = ranges_overlapping(RANGES_DECLARED, address, 1);
     return slot && slot->start == address ? slot : NULL;
 }
 
@@ -109,6 +107,11 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
 void declared_release_within(const struct allocation *outer, uint32_t stack)
 {
     struct slot *slot;
-    while ((slot = shadow_overlapping(SHADOW_DECLARED, outer->facts.address, outer->facts.size)))
+    while ((slot = ranges_overlapping(RANGES_DECLARED, outer->facts.address, outer->facts.size)))
         forget(slot, NULL, stack);
+}
+
+bool declared_within(uint64_t address, uint64_t size)
+{
+    return ranges_overlapping(RANGES_DECLARED, address, size) != NULL;
 }

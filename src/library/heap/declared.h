@@ -12,5 +12,9 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
 /* False if no declared buffer starts there. */
 bool declared_release(uint64_t address, struct stream *stream, uint32_t stack);
 
-/* Needs the state lock. Forgets the declarations in a buffer that is being freed. */
+/* These need the state lock. */
+
+bool declared_within(uint64_t address, uint64_t size);
+
+/* Forgets the declarations in a buffer that is being freed. */
 void declared_release_within(const struct allocation *outer, uint32_t stack);

@@ -3,6 +3,7 @@
 
 #include "base/fatal.h"
 #include "heap/canaries.h"
+#include "heap/private/block.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
@@ -57,7 +58,7 @@ struct graph_owner *graph_owner_of(CUgraph graph)
     bool retained = !driver.cuGraphRetainUserObject(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
     state_lock();
     owner->graph = retained ? graph : NULL;
-    owner->first_id = shadow_newest_id() + 1;
+    owner->first_id = allocation_newest_id() + 1;
     LL_PREPEND(graph_owners, owner);
     state_unlock();
     return retained ? owner : NULL;
@@ -120,12 +121,12 @@ struct allocation *graph_owner_reuse(const struct heap_request *request)
         free(kept);
         struct record_allocation facts = earlier->facts;
         facts.stack = request->stack;
-        struct allocation *allocation = heap_occupy(earlier->block, earlier->slot, facts);
+        struct allocation *allocation = block_occupy(earlier->block, earlier->slot, facts);
         allocation->pool = earlier->pool;
         allocation->context = earlier->context;
         allocation->earlier = earlier;
         earlier->context = NULL;
-        shadow_hold(earlier);
+        allocation_hold_for_graph(earlier);
         earlier->later = allocation;
         return allocation;
     }
@@ -136,7 +137,7 @@ static void let_go(struct allocation *allocation)
 {
     if (allocation->earlier) {
         allocation->earlier->later = NULL;
-        shadow_drop(allocation->earlier);
+        allocation_drop_for_graph(allocation->earlier);
         allocation->earlier = NULL;
     }
     bool reset = allocation->context && allocation->context->ended;
@@ -144,10 +145,10 @@ static void let_go(struct allocation *allocation)
         return;
     enum allocation_state how = allocation->given_up ? ALLOCATION_FREED : ALLOCATION_RESET;
     if (!allocation->slot) {
-        shadow_mark_freed(allocation, how, allocation->given_up_at);
+        allocation_mark_freed(allocation, how, allocation->given_up_at);
         return;
     }
-    if (!reset && allocation->block && allocation->block->kind <= BLOCK_PACKED)
+    if (!reset && block_is_ours(allocation->block))
         canaries_request_last(NULL, allocation);
     heap_free(allocation, allocation->slot->freed, how, allocation->given_up_at);
 }

@@ -1,7 +1,8 @@
-/* Allocates and frees device buffers: chooses their protection, and keeps the accounts. */
+/* Allocates, frees and looks up the program's buffers. What is behind them, in private/, is known
+ * only within this folder. */
 #pragma once
 
-#include "heap/block.h"
+#include "heap/allocation.h"
 
 struct heap_request {
     uint64_t size;
@@ -16,6 +17,13 @@ struct heap_request {
     uint32_t stack;
 };
 
+/* Bytes of a device's memory. */
+struct heap_usage {
+    uint64_t live, cached; /* in blocks */
+    uint64_t needed, peak; /* in live blocks, were none of them larger than it has to be */
+    uint64_t overhead;     /* what live buffers take for guard pages, beyond canaries alone */
+};
+
 /* These take their own locks. */
 
 /* The buffer's address, or 0 if the device or the address space is full. */
@@ -24,34 +32,23 @@ CUdeviceptr heap_allocate(const struct heap_request *request);
 /* Frees the buffer at this point in the stream. The caller has set `given_up`. */
 void heap_free_in_order(struct allocation *allocation, struct stream *stream, uint32_t stack);
 
-/* The driver has destroyed the context, but not what was allocated in it. */
-void heap_leave_context(struct context *context);
-
-/* Frees what lived and died with a context that the driver has destroyed. */
-void heap_end_context(struct context *context, uint32_t stack);
-
 /* These need the state lock. */
 
 /* The memory is reused once `after` has passed, or at once in the same stream. A zeroed fence says
- * that the device has finished with the buffer. */
+ * that the device has finished with the buffer. See reclaim.h for when it is unmapped. */
 void heap_free(struct allocation *allocation, struct fence after, enum allocation_state how,
                uint32_t stack);
 
-/* Places a new allocation in a block's slot. */
-struct allocation *heap_occupy(struct block *block, struct slot *slot,
-                               struct record_allocation facts);
+/* The allocation, live or freed, in whose territory the address lies; or NULL. */
+struct allocation *heap_find(uint64_t address);
 
-/* Gives one more device access to a buffer in the arena, for as long as the buffer lives. */
-void heap_lend(struct allocation *allocation, const struct device *device);
+/* The same, but a declared sub-allocation comes before the buffer around it. */
+struct allocation *heap_find_innermost(uint64_t address);
 
-/* The `peers` of the device or of one of its pools have changed. */
-void heap_update_peers(struct device *device);
-
-/* Unmaps and releases what the device has finished with, and blocks idle for `age` nanoseconds. */
-void heap_collect(uint64_t age);
+/* Whether the address is among those that gpuguard maps device memory at. */
+bool heap_maps(uint64_t address);
 
 /* Whether a freed buffer is still mapped, or one has ever been left so. */
 bool heap_unmaps_late(void);
 
-/* Rises whenever a buffer that a graph points to is freed. */
-uint64_t heap_held_frees(void);
+struct heap_usage heap_usage(const struct device *device);

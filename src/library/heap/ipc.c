@@ -4,7 +4,9 @@
 #include "base/fatal.h"
 #include "base/lock.h"
 #include "heap/bounds.h"
-#include "heap/packed.h"
+#include "heap/private/mapper.h"
+#include "heap/private/packed.h"
+#include "heap/reclaim.h"
 #include "record/journal.h"
 
 #include <errno.h>
@@ -67,26 +69,33 @@ static void limit_waiting(int connection, time_t seconds)
     setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
 }
 
+/* Needs the mapper's lock, which keeps the memory from being released meanwhile. */
 static bool prepare_offer(const struct ticket *ticket, struct offer *offer, int *file)
 {
-    const struct allocation *allocation = shadow_find(ticket->address);
+    state_lock();
+    const struct allocation *allocation = heap_find(ticket->address);
     if (!allocation || allocation->facts.id != ticket->id || !allocation_live(allocation) ||
-        !allocation->block)
+        !allocation->block) {
+        state_unlock();
         return false;
-    const struct chunk *chunk = allocation->block->chunk;
-    const struct slot *slot = chunk ? chunk->slot : allocation->slot;
-    *offer = (struct offer){.bytes = slot->bytes,
-                            .offset = allocation->facts.address - slot->base,
-                            .size = allocation->facts.size};
-    if (chunk && chunk->context) {
-        bool entered = context_enter(chunk->context);
-        CUresult result = driver.cuIpcGetMemHandle(&offer->handle, slot->base);
-        context_leave(entered);
-        return result == CUDA_SUCCESS;
     }
-    return !driver.cuMemExportToShareableHandle(file,
-                                                chunk ? chunk->memory : allocation->block->memory,
-                                                CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    const struct block *block = allocation->block;
+    const struct slot *slot = block->chunk ? block->chunk->slot : allocation->slot;
+    const struct context *context = block->context;
+    CUmemGenericAllocationHandle memory = block->chunk ? slot->own_memory : block->memory;
+    CUdeviceptr base = slot->base;
+    *offer = (struct offer){.bytes = slot->bytes,
+                            .offset = allocation->facts.address - base,
+                            .size = allocation->facts.size};
+    state_unlock();
+
+    if (!context)
+        return !driver.cuMemExportToShareableHandle(file, memory,
+                                                    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 0);
+    bool entered = context_enter(context);
+    CUresult result = driver.cuIpcGetMemHandle(&offer->handle, base);
+    context_leave(entered);
+    return result == CUDA_SUCCESS;
 }
 
 static void answer(int connection)
@@ -97,9 +106,9 @@ static void answer(int connection)
     limit_waiting(connection, 2);
     if (recv(connection, &ticket, sizeof ticket, 0) != sizeof ticket || ticket.secret != own.secret)
         return;
-    state_lock();
+    mapper_lock();
     bool valid = prepare_offer(&ticket, &offer, &file);
-    state_unlock();
+    mapper_unlock();
     if (!valid)
         return;
 
@@ -149,7 +158,7 @@ CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address)
     pthread_once(&started, start_serving);
     struct ticket ticket = own;
     state_lock();
-    struct allocation *allocation = shadow_find(address);
+    struct allocation *allocation = heap_find(address);
     if (allocation && allocation_live(allocation) && allocation->block) {
         allocation->block->exported = true;
         ticket.address = allocation->facts.address;
@@ -201,17 +210,21 @@ static CUresult map_offer(struct import *import, const struct offer *offer, int 
         return result;
     struct device *device = import->context->device;
     state_lock();
-    struct slot *slot = arena_map(memory, offer->bytes, device->ordinal, device->peers);
+    uint64_t peers = device->peers;
+    state_unlock();
+    struct slot *slot = mapper_map(memory, offer->bytes, device, peers);
+    state_lock();
     if (slot) {
         import->address = slot->base + offer->offset;
         struct record_allocation facts = {.address = import->address,
                                           .size = offer->size,
-                                          .peers = device->peers,
+                                          .peers = peers,
                                           .kind = ALLOCATION_IMPORTED,
                                           .protection = PROTECTION_GUARD,
                                           .stack = stack};
-        bounds_allow(slot, facts.address, facts.address + facts.size + settings.slack);
-        shadow_create(slot, device, facts)->context = import->context;
+        bounds_allow(slot->start, slot->span, facts.address,
+                     facts.address + facts.size + settings.slack);
+        slot_occupy(slot, device, facts)->context = import->context;
     }
     state_unlock();
     driver.cuMemRelease(memory);
@@ -268,18 +281,32 @@ bool ipc_close(CUdeviceptr address, uint32_t stack)
     struct import *import;
     lock_take(&lock);
     LL_SEARCH_SCALAR(imports, import, address, address);
-    bool found = import && !import->context->ended;
+    bool found = import != NULL;
     if (found && --import->opens == 0) {
         if (import->opened) {
             driver.cuIpcCloseMemHandle(import->opened);
         } else {
             state_lock();
-            heap_free(shadow_find(address), (struct fence){0}, ALLOCATION_FREED, stack);
+            heap_free(heap_find(address), (struct fence){0}, ALLOCATION_FREED, stack);
             state_unlock();
+            reclaim_unmap(true);
         }
         LL_DELETE(imports, import);
         free(import);
     }
     lock_release(&lock);
     return found;
+}
+
+void ipc_forget_context(const struct context *context)
+{
+    struct import *import, *next;
+    lock_take(&lock);
+    LL_FOREACH_SAFE (imports, import, next) {
+        if (import->context == context) {
+            LL_DELETE(imports, import);
+            free(import);
+        }
+    }
+    lock_release(&lock);
 }

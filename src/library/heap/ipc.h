@@ -18,3 +18,6 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
 
 /* False if ipc_open did not return this address. The device has finished with the buffer. */
 bool ipc_close(CUdeviceptr address, uint32_t stack);
+
+/* What was opened in the context went with it. */
+void ipc_forget_context(const struct context *context);

@@ -1,8 +1,9 @@
 /* Pinned host buffers, in mappings of our own between inaccessible pages. */
 #include "heap/pinned.h"
 
-#include "base/slab.h"
-#include "heap/bounds.h"
+#include "heap/private/arena.h"
+#include "heap/private/ranges.h"
+#include "heap/private/supply.h"
 #include "heap/tracked.h"
 #include "record/journal.h"
 
@@ -65,10 +66,8 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
     }
 
     uint64_t base = (uintptr_t)start + gap, buffer = base + layout.offset;
-    struct slot *slot = slab_take(sizeof *slot);
-    *slot = (struct slot){(uintptr_t)start, span, base, layout.bytes, .mapped = true};
-
     state_lock();
+    struct slot *slot = slot_create((uintptr_t)start, span, base, layout.bytes);
     struct block *block = block_new(BLOCK_PINNED, context->device);
     block->armed = true;
     block->layout = layout;
@@ -76,14 +75,14 @@ void *pinned_allocate(struct context *context, uint64_t size, unsigned flags, ui
     write_canary(block, buffer - layout.front, layout.front);
     write_canary(block, buffer + size, layout.back);
     tracked_remove(slot->start, span, 0);
-    shadow_insert(SHADOW_BUFFERS, slot);
+    ranges_insert(RANGES_BUFFERS, slot);
     block->clean = state.clock;
     struct allocation *allocation =
-        heap_occupy(block, slot,
-                    (struct record_allocation){.kind = ALLOCATION_PINNED,
-                                               .protection = PROTECTION_GUARD,
-                                               .peers = UINT64_MAX,
-                                               .stack = stack});
+        block_occupy(block, slot,
+                     (struct record_allocation){.kind = ALLOCATION_PINNED,
+                                                .protection = PROTECTION_GUARD,
+                                                .peers = UINT64_MAX,
+                                                .stack = stack});
     allocation->context = context;
     allocation->flags = (uint8_t)flags;
     state_unlock();
@@ -108,8 +107,8 @@ CUresult pinned_unregister(struct allocation *allocation)
 void pinned_release(struct allocation *allocation)
 {
     struct slot *slot = allocation->slot;
-    bounds_vacate(allocation->block, slot);
-    block_destroy(allocation->block);
+    block_unpoison(allocation->block, slot);
+    supply_destroy(allocation->block);
     reserve((void *)slot->base, slot->bytes);
     slot->mapped = false;
     DL_APPEND(quarantine, slot);
@@ -119,8 +118,6 @@ void pinned_release(struct allocation *allocation)
     struct slot *oldest = quarantine;
     DL_DELETE(quarantine, oldest);
     quarantine_count--;
-    shadow_remove(SHADOW_BUFFERS, oldest);
-    shadow_vacate(oldest);
     munmap((void *)oldest->start, oldest->span);
-    slab_give(oldest, sizeof *oldest);
+    ranges_remove(RANGES_BUFFERS, oldest);
 }

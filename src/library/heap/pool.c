@@ -3,12 +3,16 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "heap/private/cache.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
 /* A program has a handful. */
 static struct pool *pools;
+
+/* Each device's current one; NULL if the driver has to be asked. */
+static struct pool *_Atomic current[DEVICE_LIMIT];
 
 static struct pool *add(CUmemoryPool handle, struct device *device)
 {
@@ -39,24 +43,31 @@ struct pool *pool_get(CUmemoryPool handle)
     LL_SEARCH_SCALAR(pools, pool, handle, handle);
     if (!pool)
         pool = add(handle, NULL);
-    if (!pool->device && !pool->left_to_driver)
-        pool->device = device_with_default(handle);
+    bool unknown = !pool->device && !pool->left_to_driver;
     state_unlock();
+    struct device *device = unknown ? device_with_default(handle) : NULL;
+    if (device) {
+        state_lock();
+        if (!pool->device)
+            pool->device = device;
+        state_unlock();
+    }
     return pool;
 }
 
 struct pool *pool_current(struct device *device)
 {
     CUmemoryPool handle;
-    if (!device->pool && driver.cuDeviceGetMemPool(&handle, device->ordinal) == CUDA_SUCCESS)
-        device->pool = pool_get(handle);
-    return device->pool;
+    if (!current[device->ordinal] &&
+        driver.cuDeviceGetMemPool(&handle, device->ordinal) == CUDA_SUCCESS)
+        current[device->ordinal] = pool_get(handle);
+    return current[device->ordinal];
 }
 
 void pool_forget_current(void)
 {
     for (struct context *context = contexts; context; context = context->next)
-        context->device->pool = NULL;
+        current[context->device->ordinal] = NULL;
 }
 
 /* The buffers of a pool that can be exported have to be the driver's own. */
@@ -91,7 +102,8 @@ void pool_destroyed(CUmemoryPool handle)
 /* The device's cache stands in for the memory that a pool holds on to. */
 static uint64_t reserved(const struct pool *pool)
 {
-    return pool->backing + (pool->device && pool->reserved_high ? pool->device->cached_bytes : 0);
+    return pool->backing +
+           (pool->device && pool->reserved_high ? cache_usage(pool->device)->cached : 0);
 }
 
 uint64_t pool_statistic(CUmemoryPool handle, CUmemPool_attribute attribute)
@@ -151,4 +163,10 @@ uint64_t pool_apply_grants(uint64_t peers, const struct device *owner,
         peers |= (uint64_t)(grants[i].flags != CU_MEM_ACCESS_FLAGS_PROT_NONE) << device;
     }
     return peers;
+}
+
+/* A framework that believes it is using cuMemAlloc gives peer access only to contexts. */
+uint64_t pool_peers(const struct pool *pool, const struct device *device)
+{
+    return (pool ? pool->peers : 0) | (!pool || state.pools_split ? device->peers : 0);
 }

@@ -33,6 +33,9 @@ bool pool_is_full(const struct pool *pool, uint64_t size);
 /* Needs the state lock. The changes wrap around to subtract. */
 void pool_account(struct pool *pool, uint64_t used, uint64_t backing);
 
+/* Needs the state lock. The other devices that may use a new buffer. `pool` may be NULL. */
+uint64_t pool_peers(const struct pool *pool, const struct device *device);
+
 /* The mask of other devices that may use `owner`'s memory, after these grants and denials. */
 uint64_t pool_apply_grants(uint64_t peers, const struct device *owner,
                            const CUmemAccessDesc *grants, size_t count);

@@ -1,9 +1,9 @@
 /* Buffers that the driver itself placed. */
 #include "heap/tracked.h"
 
-#include "base/slab.h"
 #include "heap/bounds.h"
-#include "heap/heap.h"
+#include "heap/declared.h"
+#include "heap/private/ranges.h"
 #include "record/journal.h"
 
 #include <string.h>
@@ -14,17 +14,16 @@ static struct allocation *add(struct record_allocation facts, bool padded, struc
     uint64_t span = facts.size;
     if (padded && facts.address % TRACKED_ALIGNMENT == 0)
         span = round_up(span, TRACKED_ALIGNMENT);
-    struct slot *slot = slab_take(sizeof *slot);
-    *slot = (struct slot){facts.address, span, facts.address, facts.size, .mapped = true};
+    struct slot *slot = slot_create(facts.address, span, facts.address, facts.size);
     tracked_remove(facts.address, span, 0);
-    if (!shadow_insert(SHADOW_BUFFERS, slot)) {
-        slab_give(slot, sizeof *slot);
+    if (!ranges_insert(RANGES_BUFFERS, slot)) {
+        slot_destroy(slot);
         return NULL;
     }
     bounds_poison(slot->base + slot->bytes, span - slot->bytes, settings.slack == 0);
     /* The driver decides who may use it, so no use is another device's mistake. */
     facts.peers = ~(UINT64_C(1) << device->ordinal);
-    return shadow_create(slot, device, facts);
+    return slot_occupy(slot, device, facts);
 }
 
 void tracked_add(CUdeviceptr address, uint64_t size, enum allocation_kind kind,
@@ -56,15 +55,16 @@ void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const
 void tracked_remove(uint64_t start, uint64_t size, uint32_t stack)
 {
     struct slot *slot;
-    while ((slot = shadow_overlapping(SHADOW_BUFFERS, start, size)) && slot->allocation &&
+    while ((slot = ranges_overlapping(RANGES_BUFFERS, start, size)) && slot->allocation &&
            slot->allocation->facts.protection == PROTECTION_NONE)
-        heap_free(slot->allocation, (struct fence){0}, ALLOCATION_FREED, stack);
+        tracked_free(slot->allocation, ALLOCATION_FREED, stack);
 }
 
-void tracked_release(struct slot *slot)
+void tracked_free(struct allocation *allocation, enum allocation_state how, uint32_t stack)
 {
+    struct slot *slot = allocation->slot;
+    declared_release_within(allocation, stack);
+    allocation_mark_freed(allocation, how, stack);
     bounds_poison(slot->base + slot->bytes, slot->span - slot->bytes, false);
-    shadow_remove(SHADOW_BUFFERS, slot);
-    shadow_vacate(slot);
-    slab_give(slot, sizeof *slot);
+    ranges_remove(RANGES_BUFFERS, slot);
 }

@@ -2,7 +2,7 @@
  * --thorough forbids the padding after those whose padding is known. */
 #pragma once
 
-#include "heap/shadow.h"
+#include "heap/heap.h"
 
 /* The driver starts no allocation closer to another than this. */
 enum { TRACKED_ALIGNMENT = 256 };
@@ -20,5 +20,5 @@ void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const
 /* Frees everything unguarded in the range. */
 void tracked_remove(uint64_t start, uint64_t size, uint32_t stack);
 
-/* Takes a freed buffer out of the shadow table, since the driver will use its address again. */
-void tracked_release(struct slot *slot);
+/* Frees one, and forgets its address at once, since the driver will use that again. */
+void tracked_free(struct allocation *allocation, enum allocation_state how, uint32_t stack);

@@ -1,5 +1,5 @@
 /* The copies and memsets. One that leaves its buffer is reported and refused. */
-#include "checks/memory.h"
+#include "checks/copies.h"
 #include "checks/peers.h"
 #include "evidence/fault.h"
 #include "evidence/misuse.h"
@@ -48,10 +48,9 @@ static bool cross_devices(struct transfer transfer, struct queueing how, CUresul
     return false;
 }
 
-static void note(struct transfer transfer, struct queueing how)
+static void note(struct call call, struct transfer transfer, struct queueing how)
 {
-    memory_note_transfer(how.cu_stream, how.per_thread, transfer.source.address,
-                         transfer.target.address);
+    copies_note(call.api, transfer.source, transfer.target, how);
 }
 
 #define BLOCKING ((struct queueing){NULL, call.per_thread, true})
@@ -77,7 +76,7 @@ static void note(struct transfer transfer, struct queueing how)
                 break;                                                                             \
         }                                                                                          \
         for (size_t i = 0; i < transfers && result == CUDA_SUCCESS; i++)                           \
-            note(transfer_i, how);                                                                 \
+            note(call, transfer_i, how);                                                           \
         return fault_filter(result);                                                               \
     }
 

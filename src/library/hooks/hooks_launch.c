@@ -3,6 +3,7 @@
 #include "checks/watcher.h"
 #include "evidence/fault.h"
 #include "hooks/hook.h"
+#include "model/modules.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -34,8 +35,8 @@ HOOK_PAIR(cuLaunchKernelEx, _ptsz,
 {
     if (!config)
         return real(config, f, parameters, extra);
-    watcher_enter(&LAUNCH_CALL_OF(call.api, f, config, parameters, extra), config->hStream,
-                  call.per_thread);
+    struct launch_call launch = arguments_of_config(call.api, f, config, parameters, extra);
+    watcher_enter(&launch, config->hStream, call.per_thread);
     return watcher_leave(real(config, f, parameters, extra));
 }
 
@@ -91,11 +92,11 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
     }
 
 FINDS_KERNEL(cuModuleGetFunction, (CUfunction * f, CUmodule module, const char *name),
-             (f, module, name), kernel_note_name(*f, name))
+             (f, module, name), modules_note_name(*f, name))
 FINDS_KERNEL(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
-             (kernel, library, name), kernel_note_name((CUfunction)*kernel, name))
+             (kernel, library, name), modules_note_name((CUfunction)*kernel, name))
 FINDS_KERNEL(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
-             kernel_note_function(*f, kernel))
+             modules_note_function(*f, kernel))
 
 #define MAY_BLOCK(name, parameters, arguments)                                                     \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \

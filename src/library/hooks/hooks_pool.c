@@ -1,6 +1,7 @@
 /* The calls that manage stream-ordered memory pools. */
-#include "checks/memory.h"
 #include "heap/pool.h"
+#include "heap/reclaim.h"
+#include "heap/sharing.h"
 #include "hooks/hook.h"
 
 HOOK(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties), (pool, properties))
@@ -36,7 +37,7 @@ HOOK(cuMemSetMemPool, (CUmemLocation * location, CUmemAllocationType type, CUmem
 
 HOOK(cuMemPoolTrimTo, (CUmemoryPool pool, size_t keep), (pool, keep))
 {
-    memory_trim();
+    reclaim_idle(0);
     return real(pool, keep);
 }
 
@@ -64,11 +65,7 @@ HOOK(cuMemPoolSetAccess, (CUmemoryPool handle, const CUmemAccessDesc *grants, si
 {
     CUresult result = real(handle, grants, count);
     struct pool *pool = result == CUDA_SUCCESS ? pool_get(handle) : NULL;
-    if (pool && pool->device) {
-        state_lock();
-        pool->peers = pool_apply_grants(pool->peers, pool->device, grants, count);
-        heap_update_peers(pool->device);
-        state_unlock();
-    }
+    if (pool && pool->device)
+        sharing_set_pool_access(pool, grants, count);
     return result;
 }

@@ -1,5 +1,5 @@
 /* The calls that ask about memory or share it. Guarded buffers answer as the driver's own would. */
-#include "checks/memory.h"
+#include "checks/queries.h"
 #include "checks/sync.h"
 #include "evidence/fault.h"
 #include "heap/ipc.h"
@@ -14,23 +14,6 @@
 
 /* Keeps our ids apart from the driver's. */
 #define BUFFER_ID_BASE (UINT64_C(1) << 48)
-
-enum place { NOT_OURS, INSIDE, OUTSIDE };
-
-/* OUTSIDE is a gap, a canary or a freed buffer, of which the driver would know nothing. */
-static enum place locate(uint64_t address, struct allocation *copy)
-{
-    state_lock();
-    const struct allocation *allocation = shadow_find(address);
-    enum place place = NOT_OURS;
-    if (allocation && allocation->facts.protection != PROTECTION_NONE) {
-        *copy = *allocation;
-        place =
-            allocation_live(allocation) && allocation_holds(allocation, address) ? INSIDE : OUTSIDE;
-    }
-    state_unlock();
-    return place;
-}
 
 static bool is_stream_ordered(const struct allocation *buffer)
 {
@@ -76,12 +59,12 @@ HOOK(cuPointerGetAttribute, (void *value, CUpointer_attribute attribute, CUdevic
      (value, attribute, address))
 {
     struct allocation buffer;
-    enum place place = value ? locate(address, &buffer) : NOT_OURS;
-    if (place == OUTSIDE)
+    enum place place = value ? queries_locate(address, &buffer) : PLACE_NOT_OURS;
+    if (place == PLACE_OUTSIDE)
         return CUDA_ERROR_INVALID_VALUE;
     CUresult result = real(value, attribute, address);
-    bool ours =
-        place == INSIDE && !driver_error_is_fatal(result) && answer(attribute, &buffer, value);
+    bool ours = place == PLACE_INSIDE && !driver_error_is_fatal(result) &&
+                answer(attribute, &buffer, value);
     return ours ? CUDA_SUCCESS : result;
 }
 
@@ -92,13 +75,13 @@ HOOK(cuPointerGetAttributes,
 {
     static const char unknown_to_the_driver;
     struct allocation buffer;
-    enum place place = locate(address, &buffer);
+    enum place place = queries_locate(address, &buffer);
     CUresult result = real(count, attributes, values,
-                           place == OUTSIDE ? (uintptr_t)&unknown_to_the_driver : address);
+                           place == PLACE_OUTSIDE ? (uintptr_t)&unknown_to_the_driver : address);
     for (unsigned i = 0; i < count && result == CUDA_SUCCESS; i++) {
-        if (place == INSIDE)
+        if (place == PLACE_INSIDE)
             answer(attributes[i], &buffer, values[i]);
-        else if (place == OUTSIDE &&
+        else if (place == PLACE_OUTSIDE &&
                  (attributes[i] == CU_POINTER_ATTRIBUTE_HOST_POINTER ||
                   attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) &&
                  *(const void **)values[i] == &unknown_to_the_driver)
@@ -113,13 +96,9 @@ HOOK(cuPointerSetAttribute, (const void *value, CUpointer_attribute attribute, C
     struct allocation buffer;
     CUresult result = real(value, attribute, address);
     if (!value || attribute != CU_POINTER_ATTRIBUTE_SYNC_MEMOPS ||
-        locate(address, &buffer) != INSIDE)
+        queries_locate(address, &buffer) != PLACE_INSIDE)
         return result;
-    state_lock();
-    struct allocation *allocation = shadow_find(address);
-    if (allocation)
-        allocation->sync_memops = *(const char *)value != 0;
-    state_unlock();
+    queries_set_sync_memops(address, *(const char *)value != 0);
     return CUDA_SUCCESS;
 }
 
@@ -127,9 +106,9 @@ HOOK(cuMemGetAddressRange_v2, (CUdeviceptr * base, size_t *size, CUdeviceptr add
      (base, size, address))
 {
     struct allocation buffer;
-    enum place place = locate(address, &buffer);
-    if (place != INSIDE)
-        return place == OUTSIDE ? CUDA_ERROR_NOT_FOUND : real(base, size, address);
+    enum place place = queries_locate(address, &buffer);
+    if (place != PLACE_INSIDE)
+        return place == PLACE_OUTSIDE ? CUDA_ERROR_NOT_FOUND : real(base, size, address);
     if (base)
         *base = buffer.facts.address;
     if (size)
@@ -142,14 +121,14 @@ HOOK(cuMemRetainAllocationHandle, (CUmemGenericAllocationHandle * memory, void *
      (memory, address))
 {
     struct allocation buffer;
-    return locate((uintptr_t)address, &buffer) == NOT_OURS ? real(memory, address)
-                                                           : CUDA_ERROR_INVALID_VALUE;
+    return queries_locate((uintptr_t)address, &buffer) == PLACE_NOT_OURS ? real(memory, address)
+                                                                         : CUDA_ERROR_INVALID_VALUE;
 }
 
 HOOK(cuMemHostGetFlags, (unsigned *flags, void *address), (flags, address))
 {
     struct allocation buffer;
-    if (!flags || locate((uintptr_t)address, &buffer) != INSIDE ||
+    if (!flags || queries_locate((uintptr_t)address, &buffer) != PLACE_INSIDE ||
         buffer.facts.kind != ALLOCATION_PINNED)
         return real(flags, address);
     *flags = buffer.flags | CU_MEMHOSTALLOC_DEVICEMAP;
@@ -159,21 +138,13 @@ HOOK(cuMemHostGetFlags, (unsigned *flags, void *address), (flags, address))
 HOOK(cuMemHostUnregister, (void *address), (address))
 {
     struct allocation buffer;
-    return locate((uintptr_t)address, &buffer) == NOT_OURS ? real(address)
-                                                           : CUDA_ERROR_INVALID_VALUE;
+    return queries_locate((uintptr_t)address, &buffer) == PLACE_NOT_OURS ? real(address)
+                                                                         : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* Memory that a free has given back must look free. */
 HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, total))
 {
-    struct context *context = context_current();
-    state_lock();
-    block_collect();
-    CUresult result = real(available, total);
-    if (result == CUDA_SUCCESS && context && available)
-        *available += context->device->cached_bytes;
-    state_unlock();
-    return fault_filter(result);
+    return fault_filter(queries_memory(available, total, real));
 }
 
 HOOK(cuTexObjectCreate,
@@ -185,7 +156,8 @@ HOOK(cuTexObjectCreate,
     CUresult result = real(texture, resource, sampling, view);
     if (result == CUDA_ERROR_INVALID_VALUE && resource &&
         resource->resType >= CU_RESOURCE_TYPE_LINEAR &&
-        locate(resource->res.linear.devPtr, &buffer) == INSIDE && buffer.facts.address % 512 &&
+        queries_locate(resource->res.linear.devPtr, &buffer) == PLACE_INSIDE &&
+        buffer.facts.address % 512 &&
         journal_note(
             "A texture was refused on a buffer that is not aligned to 512 bytes. Use --align=512."))
         dprintf(STDERR_FILENO, "gpuguard: this program's textures need --align=512\n");
@@ -195,11 +167,12 @@ HOOK(cuTexObjectCreate,
 HOOK(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address), (handle, address))
 {
     struct allocation buffer;
-    enum place place = handle ? locate(address, &buffer) : NOT_OURS;
-    if (place == NOT_OURS)
+    enum place place = handle ? queries_locate(address, &buffer) : PLACE_NOT_OURS;
+    if (place == PLACE_NOT_OURS)
         return real(handle, address);
-    return place == INSIDE && buffer.facts.kind == ALLOCATION_DEVICE ? ipc_export(handle, address)
-                                                                     : CUDA_ERROR_INVALID_VALUE;
+    return place == PLACE_INSIDE && buffer.facts.kind == ALLOCATION_DEVICE
+               ? ipc_export(handle, address)
+               : CUDA_ERROR_INVALID_VALUE;
 }
 
 #define OPENS_HANDLE(name)                                                                         \
@@ -218,8 +191,8 @@ HOOK(cuIpcCloseMemHandle, (CUdeviceptr address), (address))
 {
     struct allocation buffer;
     CUresult result = CUDA_SUCCESS;
-    if (locate(address, &buffer) == INSIDE && buffer.facts.kind == ALLOCATION_IMPORTED &&
-        !state.captures)
+    if (queries_locate(address, &buffer) == PLACE_INSIDE &&
+        buffer.facts.kind == ALLOCATION_IMPORTED && !state.captures)
         result = sync_context(buffer.context, sync_call_driver);
     return ipc_close(address, stacks_capture(STACK_HEAP)) ? result : real(address);
 }

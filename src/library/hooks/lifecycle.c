@@ -16,7 +16,7 @@
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
 #include "hooks/python_startup.h"
-#include "model/kernels.h"
+#include "model/selection.h"
 #include "record/journal.h"
 #include "record/reporter.h"
 #include "stacks/python_frames.h"
@@ -49,10 +49,10 @@ static void check_at_exit(void)
     if (!is_owner() || atomic_flag_test_and_set(&done))
         return;
     for (struct context *context = contexts; context; context = context->next) {
-        if (context_alive(context) && context->canary_kernel && !sync_briefly(context))
+        if (context_checked(context) && !sync_briefly(context))
             sync_check(context, NULL);
     }
-    kernels_note_selection();
+    selection_note();
     background_stop();
     watcher_prepare_exit();
     journal_header->finished = 1;

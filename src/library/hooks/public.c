@@ -1,5 +1,6 @@
 /* What include/gpuguard.h calls. Misuse is noted in the summary, and the call is ignored. */
 #include "base/platform.h"
+#include "checks/queries.h"
 #include "checks/sync.h"
 #include "evidence/incident.h"
 #include "heap/declared.h"
@@ -8,24 +9,10 @@
 #include "stacks/stacks.h"
 
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-
-enum { NAME_LIMIT = 255 };
 
 EXPORT void gpuguard_v1_name(const void *buffer, const char *name)
 {
-    if (!hooks_active)
-        return;
-    state_lock();
-    struct allocation *allocation = shadow_find_innermost((uintptr_t)buffer);
-    bool found = allocation && allocation_live(allocation);
-    if (found) {
-        free(allocation->name);
-        allocation->name = name ? strndup(name, NAME_LIMIT) : NULL;
-    }
-    state_unlock();
-    if (!found)
+    if (hooks_active && !queries_set_name((uintptr_t)buffer, name))
         journal_note("A gpuguard_name call was ignored: its pointer is not in a live buffer.");
 }
 

@@ -3,14 +3,18 @@
 
 static uint64_t frees;
 
+/* For each device, the streams that may have unfinished work. */
+static struct stream *busy[DEVICE_LIMIT];
+
 struct fence busy_add_work(struct stream *stream)
 {
     struct fence fence = fence_next(stream);
     struct stream_progress *progress = &stream->progress;
     if (!progress->last_work) {
         struct device *device = stream->context->device;
-        *progress = (struct stream_progress){.frees_passed = frees, .next_busy = device->busy};
-        device->busy = stream;
+        *progress =
+            (struct stream_progress){.frees_passed = frees, .next_busy = busy[device->ordinal]};
+        busy[device->ordinal] = stream;
     }
     progress->last_work = fence.marker;
     return fence;
@@ -23,7 +27,7 @@ uint64_t busy_count_free(void)
 
 static void drop_idle(struct device *device)
 {
-    for (struct stream **link = &device->busy, *stream; (stream = *link);) {
+    for (struct stream **link = &busy[device->ordinal], *stream; (stream = *link);) {
         if (fence_passed((struct fence){stream, stream->progress.last_work})) {
             stream->progress.last_work = 0;
             *link = stream->progress.next_busy;
@@ -50,14 +54,17 @@ static bool has_passed(struct stream *stream, uint64_t serial)
 
 bool busy_free_passed(struct fence freed, uint64_t serial)
 {
-    if (!fence_passed(freed))
-        return false;
+    return fence_passed(freed) && busy_others_passed(freed, serial);
+}
+
+bool busy_others_passed(struct fence freed, uint64_t serial)
+{
     if (!serial)
         return true;
     struct device *device = freed.stream->context->device;
     drop_idle(device);
     bool passed = true;
-    for (struct stream *stream = device->busy; stream; stream = stream->progress.next_busy)
+    for (struct stream *stream = busy[device->ordinal]; stream; stream = stream->progress.next_busy)
         passed &= stream == freed.stream || has_passed(stream, serial);
     return passed;
 }
@@ -65,13 +72,13 @@ bool busy_free_passed(struct fence freed, uint64_t serial)
 bool busy_any(struct device *device)
 {
     drop_idle(device);
-    return device->busy != NULL;
+    return busy[device->ordinal] != NULL;
 }
 
 struct fence busy_other(const struct stream *stream)
 {
     drop_idle(stream->context->device);
-    struct stream *other = stream->context->device->busy;
+    struct stream *other = busy[stream->context->device->ordinal];
     if (other == stream)
         other = other->progress.next_busy;
     return other ? (struct fence){other, other->progress.last_work} : (struct fence){0};

@@ -20,6 +20,9 @@ uint64_t busy_count_free(void);
  * that stream counts. */
 bool busy_free_passed(struct fence freed, uint64_t serial);
 
+/* The same for all streams but the one that freed it. */
+bool busy_others_passed(struct fence freed, uint64_t serial);
+
 bool busy_any(struct device *device);
 
 /* The end of the work in a stream of the device that is not `stream`; zeroed if all are idle. */

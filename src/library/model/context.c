@@ -33,6 +33,7 @@ static void describe_device(struct device *device, int ordinal)
     if (device_has(ordinal, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED))
         driver.cuMemGetAllocationGranularity(&page, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
     device->ordinal = ordinal;
+    driver.cuDeviceTotalMem_v2(&device->memory_bytes, ordinal);
     device->can_map = page != 0 && 2 * MIB % page == 0;
     device->can_export =
         device_has(ordinal, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
@@ -73,22 +74,54 @@ uint32_t *context_queue_control(void)
     return page;
 }
 
-/* The mailbox is our own mapping, so that it outlives the context. The kernel is loaded now, since
- * loading can wait for running kernels and none of the program's has started yet. */
-static CUresult equip(struct context *context)
+#define MAILBOX_BYTES round_up(sizeof(struct canary_mailbox), processor_page_size())
+
+/* The mailbox is our own mapping, so that it outlives the context. */
+static struct context *create(struct device *device)
 {
-    size_t page = processor_page_size(), size = round_up(sizeof *context->mailbox, page);
-    context->mailbox = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    struct context *context = calloc_or_die(1, sizeof *context);
+    context->device = device;
+    context->ended = true;
+    context->mailbox =
+        mmap(NULL, MAILBOX_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (context->mailbox == MAP_FAILED)
         fatal("out of host memory");
     /* An old size of 0 maps shared memory a second time. If it fails, the count just stays 0. */
-    mremap(context_queue_control(), 0, page, MREMAP_MAYMOVE | MREMAP_FIXED, context->mailbox);
-    context_dismiss_faults(context);
-    madvise(context->mailbox, size, MADV_DONTFORK);
+    mremap(context_queue_control(), 0, processor_page_size(), MREMAP_MAYMOVE | MREMAP_FIXED,
+           context->mailbox);
+    madvise(context->mailbox, MAILBOX_BYTES, MADV_DONTFORK);
+    context->next = contexts;
+    contexts = context;
+    return context;
+}
 
+/* It counts as ended until it has been set up. */
+static struct context *take(struct device *device)
+{
+    struct context *context = contexts;
+    while (context && !(context->device == device && context->reusable))
+        context = context->next;
+    if (!context)
+        return create(device);
+    context->reusable = context->no_canaries = false;
+    context->own_stream = NULL;
+    context->damages_read = 0;
+    context->attachments = 0;
+    context->table = 0;
+    state_lock();
+    context->order.legacy = NULL;
+    state_unlock();
+    return context;
+}
+
+/* The kernel is loaded now, since loading can wait for running kernels and none of the program's
+ * has started yet. */
+static CUresult equip(struct context *context)
+{
+    context_dismiss_faults(context);
     CUmodule module;
     CUresult result =
-        driver.cuMemHostRegister_v2(context->mailbox, size, CU_MEMHOSTREGISTER_DEVICEMAP);
+        driver.cuMemHostRegister_v2(context->mailbox, MAILBOX_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP);
     if (result == CUDA_SUCCESS)
         result =
             driver.cuMemHostGetDevicePointer_v2(&context->mailbox_address, context->mailbox, 0);
@@ -107,9 +140,10 @@ static void set_up(CUcontext handle)
     driver.cuCtxGetDevice(&ordinal);
     struct device *device = device_get(ordinal);
     if (device) {
-        struct context *context = calloc_or_die(1, sizeof *context);
+        static uint64_t serials;
+        struct context *context = take(device);
         context->handle = handle;
-        context->device = device;
+        context->serial = ++serials;
         CUstreamCaptureMode mode = driver_relax_capture_mode();
         CUresult result = equip(context);
         driver_restore_capture_mode(mode);
@@ -119,8 +153,7 @@ static void set_up(CUcontext handle)
                          "not be set up there (CUDA error %d).",
                          ordinal, result);
         }
-        context->next = contexts;
-        contexts = context;
+        context->ended = false;
     }
     driver.cuCtxPopCurrent_v2(&handle);
 }
@@ -128,7 +161,7 @@ static void set_up(CUcontext handle)
 struct context *context_find(CUcontext handle)
 {
     struct context *context = contexts;
-    while (context && (context->handle != handle || context->ended))
+    while (context && (context->ended || context->handle != handle))
         context = context->next;
     return context;
 }
@@ -180,4 +213,10 @@ void context_forget(struct context *context)
 {
     context->ended = true;
     madvise(context->mailbox, sizeof *context->mailbox, MADV_DONTNEED);
+}
+
+/* One that died keeps its error, for the calls that are still to meet it. */
+void context_release(struct context *context)
+{
+    context->reusable = !context->error;
 }

@@ -1,4 +1,7 @@
-/* What gpuguard keeps for each device and each context. Neither kind of struct is ever freed. */
+/* What gpuguard keeps for each device and each context.
+ *
+ * Threads walk the contexts without a lock, so the struct of one that has ended is not freed. The
+ * device's next context takes it over, with its mailbox and its streams' structs. */
 #pragma once
 
 #include "base/state.h"
@@ -7,30 +10,18 @@
 
 enum { DEVICE_LIMIT = 64 };
 
-/* Under the state lock, but for the facts that never change. */
 struct device {
     int ordinal;
+    uint64_t memory_bytes;
     bool can_map; /* it has virtual memory management with pages of 2 MiB */
     bool can_export;
     bool can_rdma;
-    uint64_t peers;            /* a bit for each device that was given peer access to this one */
-    struct pool *_Atomic pool; /* its current one; NULL if the driver has to be asked */
-    struct allocation *live;   /* every live allocation, */
-    struct allocation *turn;   /* and the next whose canaries are due */
-    uint64_t live_count;
-    struct block *unarmed;             /* blocks whose canaries have yet to be written */
-    struct block *overdue;             /* freed blocks whose check no stream is sure to make */
-    struct stream *busy;               /* streams that may have unfinished work */
-    struct block *cached;              /* free blocks, longest idle first */
-    uint64_t live_bytes, cached_bytes; /* in blocks */
-    uint64_t needed_bytes, peak_bytes; /* in blocks, were none of them larger than it has to be */
-    uint64_t leeway;                   /* that the cache has earned */
-    uint64_t freed_bytes;              /* ever; the clock of the quarantine */
-    uint64_t overhead;                 /* what live guarded buffers cost beyond their size */
+    uint64_t peers; /* a bit for each device that has peer access to it; under the state lock */
 };
 
 struct context {
-    CUcontext handle;
+    _Atomic CUcontext handle;
+    _Atomic uint64_t serial; /* tells apart the contexts that have had this struct */
     struct device *device;
     CUfunction canary_kernel;
     struct canary_mailbox *mailbox;
@@ -47,7 +38,12 @@ struct context {
     _Atomic bool no_canaries;        /* the canary kernel cannot run here */
     _Atomic bool dying;              /* its fault is being reported */
     _Atomic bool ended;
+    _Atomic bool reusable;
     _Atomic CUresult error; /* set once its fault has been reported */
+    struct {
+        const struct stream *legacy;
+        bool blocking_work; /* since the legacy stream's last */
+    } order;                /* belongs to order.c */
     struct context *next;
 };
 
@@ -72,6 +68,12 @@ static inline bool context_alive(const struct context *context)
     return !context->ended && !context->error;
 }
 
+/* Whether it is alive, and gpuguard's kernel runs in it. */
+static inline bool context_checked(const struct context *context)
+{
+    return context_alive(context) && context->canary_kernel;
+}
+
 /* Makes the context current on this thread. Pass the result to context_leave. */
 bool context_enter(const struct context *context);
 void context_leave(bool entered);
@@ -84,3 +86,6 @@ void context_dismiss_faults(struct context *context);
 
 /* The driver has destroyed it. */
 void context_forget(struct context *context);
+
+/* Nothing that lives on points to the ended context, so its struct may serve another. */
+void context_release(struct context *context);

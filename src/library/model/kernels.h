@@ -6,31 +6,33 @@
 
 #include <stdatomic.h>
 
-/* Never freed. Functions with one name and one parameter list share it. */
+/* Functions with one name and one parameter list share it. */
 struct kernel {
     const char *name; /* mangled */
+    uint64_t hash;    /* of the name and the parameters */
     const struct record_parameter *parameters;
     uint32_t parameter_count;
     uint32_t parameter_bytes;
-    bool selected;           /* by --kernel and --skip-kernel */
-    _Atomic bool may_block;  /* it can wait for the host, so the host must not wait for it */
-    _Atomic bool suspect;    /* it was one of several candidates for some damage */
-    uint64_t stale_launches; /* with a freed buffer among the arguments; under the state lock */
+    bool selected;          /* by --kernel and --skip-kernel */
+    _Atomic bool may_block; /* it can wait for the host, so the host must not wait for it */
+    _Atomic bool suspect;   /* it was one of several candidates for some damage */
+    _Atomic uint32_t holds;
+
+    /* Under the state lock. */
+    uint64_t stale_launches; /* with a freed buffer among the arguments */
+    uint64_t needed_until;   /* the launch that pushes its last one out of the log */
 };
 
-/* Takes the state lock. `function` may also be a CUkernel. */
-struct kernel *kernel_get(CUfunction function);
+/* Asks the driver about a CUfunction or a CUkernel, and returns the kernel with a hold on it.
+ * `fallback` is the name if the driver has none. Hold no lock. */
+struct kernel *kernel_describe(CUfunction function, const char *fallback);
 
-/* The program has looked a function up, by its name or by its CUkernel. Before CUDA 12.3 that is
- * the only way to learn the name. These take the state lock. */
-void kernel_note_name(CUfunction function, const char *name);
-void kernel_note_function(CUfunction function, CUkernel kernel);
+/* Safe from any thread, and with NULL. A hold may be taken only by someone who can count on
+ * another.
+ */
+struct kernel *kernel_hold(struct kernel *kernel);
+void kernel_drop(struct kernel *kernel);
 
-/* Handles can be reused after a module or a context goes. Takes the state lock. */
-void kernels_forget_handles(void);
-
-/* Whether --kernel and --skip-kernel give the costly checks to this mangled name. */
-bool kernel_name_selected(const char *name);
-
-/* Tells the coverage what those options have left out so far. Takes the state lock. */
-void kernels_note_selection(void);
+/* Frees the kernels that nothing holds and the log no longer mentions. Returns how many are left.
+ * Needs the state lock. */
+size_t kernels_collect(void);

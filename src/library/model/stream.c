@@ -27,6 +27,7 @@ struct stream_entry {
 
 static struct stream_entry *entries;
 static struct stream *waiting_streams;
+static uint32_t stream_total;
 static _Atomic uint64_t retirements;
 
 static THREAD_LOCAL bool submitting;
@@ -69,8 +70,7 @@ static struct stream *take_stream(struct context *context)
     for (uint32_t i = 0; i < count; i++) {
         struct stream *stream = context->streams[i];
         if ((stream->retired || (count == CANARY_STREAMS && stream->key.thread)) &&
-            fence_passed((struct fence){stream, most(stream->issued, stream->wanted)}) &&
-            stream_try_lock(stream)) {
+            !stream_has_open_fence(stream) && stream_try_lock(stream)) {
             retire_locked(stream);
             return stream;
         }
@@ -80,6 +80,7 @@ static struct stream *take_stream(struct context *context)
     struct stream *stream = calloc_or_die(1, sizeof *stream);
     stream->context = context;
     stream->index = count;
+    stream->number = stream_total++;
     stream->lock = (struct lock)LOCK_INITIALIZER(LOCK_STREAM);
     stream_try_lock(stream);
     context->streams[count] = stream;
@@ -91,12 +92,16 @@ static struct stream *create(const struct stream_key *key)
 {
     CUcontext handle = key->context;
     unsigned long long id = 0;
+    unsigned flags = CU_STREAM_DEFAULT;
     if (key->cu_stream != CU_STREAM_LEGACY && key->cu_stream != CU_STREAM_PER_THREAD) {
         if (driver.cuStreamGetCtx(key->cu_stream, &handle) != CUDA_SUCCESS)
             return NULL;
-        /* Asking a capturing stream for its id would spoil the capture. */
-        if (!state.captures)
+        /* Asking a capturing stream would spoil the capture. */
+        flags = CU_STREAM_NON_BLOCKING;
+        if (!state.captures) {
             driver.cuStreamGetId(key->cu_stream, &id);
+            driver.cuStreamGetFlags(key->cu_stream, &flags);
+        }
     }
     struct context *context = context_get(handle);
     if (!context)
@@ -107,6 +112,8 @@ static struct stream *create(const struct stream_key *key)
     if (!stream && (stream = take_stream(context))) {
         stream->key = *key;
         stream->stream_id = id;
+        stream->blocking = key->cu_stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
+        stream->table_version = 0;
         stream->retired = false;
         stream->feeds_graphics = false;
         stream_unlock(stream);
@@ -177,6 +184,21 @@ void stream_retire(struct stream *stream)
     stream_unlock(stream);
 }
 
+/* Markers go on rising if the structs are reused, so that old fences stay passed. */
+void streams_end_context(struct context *context)
+{
+    context_forget(context);
+    for (uint32_t i = 0; i < context->stream_count; i++) {
+        struct stream *stream = context->streams[i];
+        stream_lock(stream);
+        state_lock();
+        retire_locked(stream);
+        stream_confirm(stream, fence_without_marker(stream).marker);
+        state_unlock();
+        stream_unlock(stream);
+    }
+}
+
 /* The legacy stream answers with an error while a stream that it would join is capturing. */
 static CUresult capture_status(const struct stream *stream, CUstreamCaptureStatus *status)
 {
@@ -201,6 +223,11 @@ bool stream_usable(const struct stream *stream)
     return !stream->retired && !stream->feeds_graphics && context_alive(stream->context) &&
            (!stream->key.thread || stream->key.thread == thread_id()) &&
            !capture_status(stream, &status) && status == CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+bool stream_takes_work(const struct stream *stream)
+{
+    return stream && (!state.captures || stream_usable(stream));
 }
 
 static void submit(struct stream *stream, struct canary_launch *launch, bool by_kernel)
@@ -352,6 +379,22 @@ struct fence fence_next(struct stream *stream)
 {
     stream->wanted = stream->issued + 1;
     return (struct fence){stream, stream->wanted};
+}
+
+struct fence fence_without_marker(struct stream *stream)
+{
+    stream->issued += stream_owes_marker(stream);
+    return (struct fence){stream, stream->issued};
+}
+
+bool stream_owes_marker(const struct stream *stream)
+{
+    return stream->wanted > stream->issued;
+}
+
+bool stream_has_open_fence(struct stream *stream)
+{
+    return !fence_passed((struct fence){stream, most(stream->issued, stream->wanted)});
 }
 
 bool fence_set_add(struct fence_set *set, struct fence fence)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "model/context.h"
+#include "model/order.h"
 
 #include <sys/types.h>
 
@@ -17,9 +18,11 @@ struct stream_key {
     int64_t thread;     /* of a per-thread stream */
 };
 
+/* Never freed, but reused for another CUstream of its context once it is idle. */
 struct stream {
     struct context *context;
-    uint32_t index;
+    uint32_t index;             /* in its context */
+    uint32_t number;            /* in the process */
     _Atomic uint64_t confirmed; /* reached, and not by running on after a core dump */
 
     /* Held from taking a marker until it is queued, and across a launch and its check. */
@@ -29,21 +32,18 @@ struct stream {
     /* Changed under both locks. */
     struct stream_key key;
     uint64_t stream_id;
+    bool blocking; /* it waits for the legacy stream, and that for it */
     bool retired;
     _Atomic bool feeds_graphics; /* it is being captured for a graphics API */
     _Atomic bool began_capture;  /* and has not ended it */
     uint64_t issued;             /* the last marker taken */
 
     /* Under the state lock. */
-    uint64_t wanted;         /* the highest marker that a fence names */
-    uint64_t program_waited; /* the program has waited for this marker */
-    uint64_t host_wait;      /* work up to this marker may be waiting for the host */
-    struct allocation *window[STREAM_WINDOW]; /* buffers whose canaries are due */
-    uint32_t window_size;
-    uint32_t unchecked;       /* launches since the last check, */
-    uint64_t first_unchecked; /* and the first of them */
-    uint64_t stopped_before;  /* while a fault is being reported */
+    uint64_t wanted;    /* the highest marker that a fence names */
+    uint64_t host_wait; /* work up to this marker may be waiting for the host */
     struct stream *next_waiting;
+    uint64_t stopped_before;  /* belongs to evidence/suspects.c */
+    struct order_stamp order; /* belongs to order.c */
     struct stream_progress {
         uint64_t last_work;    /* the marker after the program's latest work; 0 if not busy */
         uint64_t frees_passed; /* its work from before the free with this serial has finished, */
@@ -52,6 +52,13 @@ struct stream {
         bool holds_up_frees;
         struct stream *next_busy;
     } progress; /* belongs to busy.c */
+    struct stream_window {
+        _Atomic bool queueing;    /* a thread has chosen canaries, and has yet to launch for them */
+        uint32_t unchecked;       /* launches since the last check, */
+        uint64_t first_unchecked; /* and the first of them */
+        uint32_t size;
+        struct allocation *buffers[STREAM_WINDOW]; /* whose canaries are due */
+    } window;                                      /* belongs to heap/canaries.c */
 };
 
 /* A zeroed fence has passed. */
@@ -92,6 +99,12 @@ struct stream *stream_own(struct context *context);
 
 /* The stream is about to be destroyed, or went with its context. Takes both locks. */
 void stream_retire(struct stream *stream);
+
+/* The driver has destroyed the context, and all its streams' work is over. Hold no lock. */
+void streams_end_context(struct context *context);
+
+/* Whether the stream, which may be NULL, runs what the program queues, and does not capture it. */
+bool stream_takes_work(const struct stream *stream);
 
 /* Whether this thread may queue work there now. The caller holds the stream's lock. */
 bool stream_usable(const struct stream *stream);
@@ -137,6 +150,14 @@ bool streams_wait_for_host(void);
 
 /* The point after everything that is queued in the stream now. */
 struct fence fence_next(struct stream *stream);
+
+/* The same for a caller that will learn from the driver that the stream is idle. The marker is
+ * taken and never queued. The caller holds the stream's lock too. */
+struct fence fence_without_marker(struct stream *stream);
+
+/* Whether a fence names a marker that has not been queued, and whether any has not passed. */
+bool stream_owes_marker(const struct stream *stream);
+bool stream_has_open_fence(struct stream *stream);
 
 /* Whether work queued on `stream` from now on comes after the fence. `stream` may be NULL. */
 static inline bool fence_precedes(struct fence fence, const struct stream *stream)

@@ -9,6 +9,8 @@
 #include "checks/thorough/instrument.h"
 #include "evidence/accesses.h"
 #include "heap/bounds.h"
+#include "model/modules.h"
+#include "model/selection.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +21,7 @@ enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_
 struct known_function {
     struct function_key {
         CUfunction handle; /* as the program gave it, so perhaps a CUkernel */
-        struct context *context;
+        uint64_t context;  /* its serial number */
     } key;
     CUfunction function;
     struct module *module;
@@ -40,19 +42,37 @@ static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHING);
 static struct known_function *functions;
 static struct shape_count *shapes;
 
+static void free_unloaded_modules(void)
+{
+    struct module *unloaded = sanitizer_take_unloaded(), *module, *next_module;
+    if (unloaded)
+        accesses_collect();
+    LL_FOREACH_SAFE2 (unloaded, module, next_module, next_unloaded) {
+        struct known_function *known, *next;
+        LL_FOREACH_SAFE2 (module->functions, known, next, sibling) {
+            if (known->data)
+                accesses_withdraw(known->data, &known->patched);
+            /* NOLINTNEXTLINE(clang-analyzer-*): it is in the table */
+            HASH_DEL(functions, known);
+            kernel_drop(known->patched.kernel);
+            free(known);
+        }
+        free(module->cubin);
+        free(module);
+    }
+}
+
 static struct known_function *function_for(CUfunction handle, struct kernel *kernel,
                                            struct context *context)
 {
     struct function_key key;
     memset(&key, 0, sizeof key);
     key.handle = handle;
-    key.context = context;
+    key.context = context->serial;
     struct known_function *known;
     HASH_FIND(hh, functions, &key, sizeof key, known);
-    if (known && !known->module->unloaded)
-        return known;
     if (known)
-        HASH_DEL(functions, known);
+        return known;
 
     CUmodule module;
     CUfunction function = handle;
@@ -64,7 +84,7 @@ static struct known_function *function_for(CUfunction handle, struct kernel *ker
     known->key = key;
     known->function = function;
     known->module = sanitizer_module(module);
-    known->patched.kernel = kernel;
+    known->patched.kernel = kernel_hold(kernel);
     LL_PREPEND2(known->module->functions, known, sibling);
     HASH_ADD(hh, functions, key, sizeof key, known);
     return known;
@@ -135,7 +155,7 @@ static bool within_launch_limit(const struct launch_call *call, const struct ker
 {
     if (!settings.thorough_launches)
         return true;
-    uint64_t key = hash_mix((uintptr_t)kernel, call->shared_bytes);
+    uint64_t key = hash_mix(kernel->hash, call->shared_bytes);
     for (int i = 0; i < 3; i++)
         key = hash_mix(key, (uint64_t)call->grid[i] << 32 | call->block[i]);
     struct shape_count *shape;
@@ -216,6 +236,7 @@ static bool prepare(CUfunction function, const struct launch_call *call, struct 
     lock_take(&lock);
     bool entered = context_enter(context);
     CUstreamCaptureMode mode = driver_relax_capture_mode();
+    free_unloaded_modules();
     struct known_function *known = function_for(function, kernel, context);
     if (known) {
         struct module *module = known->module;
@@ -243,5 +264,5 @@ void thorough_prepare_node(CUfunction function)
 {
     struct context *context = settings.thorough && function ? context_current() : NULL;
     if (context && context_alive(context))
-        prepare(function, NULL, kernel_get(function), context);
+        prepare(function, NULL, modules_kernel(function), context);
 }

@@ -12,11 +12,12 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <utlist.h>
 
 struct sanitizer sanitizer;
 
 static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHED_MODULES);
-static struct module *modules;
+static struct module *modules, *unloaded;
 
 struct module *sanitizer_module(CUmodule handle)
 {
@@ -49,11 +50,20 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
 static void module_unloading(CUmodule handle)
 {
     struct module *module = sanitizer_module(handle);
+    variables_release(module->variables);
     lock_take(&lock);
     HASH_DEL(modules, module);
-    module->unloaded = true;
+    LL_PREPEND2(unloaded, module, next_unloaded);
     lock_release(&lock);
-    variables_release(module->variables);
+}
+
+struct module *sanitizer_take_unloaded(void)
+{
+    lock_take(&lock);
+    struct module *taken = unloaded;
+    unloaded = NULL;
+    lock_release(&lock);
+    return taken;
 }
 
 static void SANITIZERAPI on_event(__attribute__((unused)) void *unused,

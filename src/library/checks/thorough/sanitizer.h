@@ -24,13 +24,12 @@ struct sanitizer {
 };
 extern struct sanitizer sanitizer;
 
-/* Never freed, since functions point to it. */
 struct module {
     CUmodule handle;
     void *cubin; /* a copy, if it has line information */
     size_t cubin_size;
     struct variable *variables;
-    _Atomic bool unloaded;
+    struct module *next_unloaded;
 
     /* These belong to whoever patches. */
     struct known_function *functions; /* those that the program has used */
@@ -43,6 +42,9 @@ struct module {
 };
 
 struct module *sanitizer_module(CUmodule handle);
+
+/* The modules that have been unloaded since the last call, for the caller to free. */
+struct module *sanitizer_take_unloaded(void);
 
 /* Stops the process if a call failed: --thorough never checks less than it was asked to. */
 void sanitizer_require(SanitizerResult result, const char *doing);

@@ -31,8 +31,9 @@ static void pin(struct context *context)
 {
     static struct lock lock = LOCK_INITIALIZER(LOCK_TABLE_PIN);
     static struct context *pinner;
+    static uint64_t pinner_serial;
     lock_take(&lock);
-    if (!pinner || pinner->ended) {
+    if (!pinner || pinner->ended || pinner->serial != pinner_serial) {
         CUstreamCaptureMode mode = driver_relax_capture_mode();
         require(
             driver.cuMemHostRegister_v2(bounds_table, BOUNDS_BYTES,
@@ -40,6 +41,7 @@ static void pin(struct context *context)
             "pinning its table");
         driver_restore_capture_mode(mode);
         pinner = context;
+        pinner_serial = context->serial;
     }
     lock_release(&lock);
 }

@@ -84,8 +84,7 @@ void variables_release(struct variable *variables)
     struct variable *variable, *next;
     LL_FOREACH_SAFE (variables, variable, next) {
         state_lock();
-        const struct allocation *tracked =
-            variable->address ? shadow_find(variable->address) : NULL;
+        const struct allocation *tracked = variable->address ? heap_find(variable->address) : NULL;
         if (tracked && tracked->facts.kind == ALLOCATION_VARIABLE)
             tracked_remove(variable->address, 1, 0);
         state_unlock();

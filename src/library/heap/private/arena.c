@@ -1,18 +1,15 @@
 /* The reserved address space that guarded slots come from. */
-#include "heap/arena.h"
+#include "heap/private/arena.h"
 
 #include "base/fatal.h"
-#include "base/slab.h"
 #include "heap/bounds.h"
-#include "model/busy.h"
 #include "record/journal.h"
 
 #include <sys/resource.h>
-#include <utlist.h>
 
 /* A slot is a whole number of units. An odd number of pages in a unit keeps a wild offset that is a
  * power of two from landing in another slot's buffer. */
-#define UNIT (257 * ARENA_PAGE)
+#define UNIT (257 * GPU_PAGE)
 #define LEAST_GAP (256 * MIB)
 #define LARGEST_ARENA (32768 * GIB)
 enum { LIMIT_SHARE = 16 };
@@ -20,7 +17,6 @@ _Static_assert(UNIT == ACCESS_UNIT_BYTES && LARGEST_ARENA / UNIT <= ACCESS_UNITS
 
 static uint64_t arena_start, unit_count, cursor, mapped_units;
 static struct slot **units;
-static struct slot *to_unmap;
 
 uint64_t arena_address_budget(void)
 {
@@ -31,24 +27,28 @@ uint64_t arena_address_budget(void)
 
 static void reserve(void)
 {
-    static bool tried;
-    if (tried)
-        return;
-    tried = true;
     uint64_t largest = least(LARGEST_ARENA, arena_address_budget());
     if (largest < LARGEST_ARENA)
         journal_note("Address space is limited (ulimit -v), so guard pages got only 1/%d of it.",
                      LIMIT_SHARE);
     for (uint64_t size = largest / UNIT * UNIT; size >= 2 * UNIT; size = size / 2 / UNIT * UNIT) {
         CUdeviceptr start;
-        if (driver.cuMemAddressReserve(&start, size, ARENA_PAGE, 0, 0) == CUDA_SUCCESS) {
+        if (driver.cuMemAddressReserve(&start, size, GPU_PAGE, 0, 0) == CUDA_SUCCESS) {
+            state_lock();
             arena_start = round_up(start, UNIT);
             unit_count = (start + size - arena_start) / UNIT;
             units = calloc_or_die(unit_count, sizeof *units);
             bounds_set_arena(arena_start, unit_count * UNIT);
+            state_unlock();
             return;
         }
     }
+}
+
+void arena_reserve(void)
+{
+    static pthread_once_t reserved = PTHREAD_ONCE_INIT;
+    pthread_once(&reserved, reserve);
 }
 
 /* A 32-bit index into a buffer wraps by no more than its size, and a byte offset by 4 GiB. */
@@ -64,8 +64,7 @@ static void clear(uint64_t unit)
         return;
     for (uint64_t i = 0; i < slot->span / UNIT; i++)
         units[(slot->start - arena_start) / UNIT + i] = NULL;
-    shadow_vacate(slot);
-    slab_give(slot, sizeof *slot);
+    slot_destroy(slot);
 }
 
 /* Finds `count` units in a row with nothing mapped, and returns the first; or -1. */
@@ -81,27 +80,8 @@ static int64_t next_free_run(uint64_t count)
     return -1;
 }
 
-static CUresult set_access(uint64_t base, uint64_t bytes, uint64_t devices, CUmemAccess_flags flags)
+struct slot *arena_claim(uint64_t bytes)
 {
-    CUmemAccessDesc grants[DEVICE_LIMIT];
-    size_t count = 0;
-    for (; devices; devices &= devices - 1) {
-        CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE,
-                                  .id = __builtin_ctzll(devices)};
-        grants[count++] = (CUmemAccessDesc){location, flags};
-    }
-    return count ? driver.cuMemSetAccess(base, bytes, grants, count) : CUDA_SUCCESS;
-}
-
-CUresult arena_set_access(uint64_t base, uint64_t bytes, uint64_t devices)
-{
-    return set_access(base, bytes, devices, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
-}
-
-struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int device,
-                       uint64_t peers)
-{
-    reserve();
     uint64_t span = round_up(bytes + 2 * gap_around(bytes), UNIT);
     int64_t first = next_free_run(span / UNIT);
     if (first < 0) {
@@ -109,59 +89,22 @@ struct slot *arena_map(CUmemGenericAllocationHandle memory, uint64_t bytes, int 
         return NULL;
     }
     uint64_t start = arena_start + (uint64_t)first * UNIT;
-    uint64_t base = start + (span - bytes) / 2 / ARENA_PAGE * ARENA_PAGE;
-    if (driver.cuMemMap(base, bytes, 0, memory, 0) != CUDA_SUCCESS)
-        return NULL;
-    if (arena_set_access(base, bytes, peers | UINT64_C(1) << device) != CUDA_SUCCESS) {
-        driver.cuMemUnmap(base, bytes);
-        return NULL;
-    }
-
-    struct slot *slot = slab_take(sizeof *slot);
-    *slot = (struct slot){start, span, base, bytes, .peers = peers, .mapped = true};
+    uint64_t base = start + (span - bytes) / 2 / GPU_PAGE * GPU_PAGE;
+    struct slot *slot = slot_create(start, span, base, bytes);
     for (cursor = (uint64_t)first; cursor < (uint64_t)first + span / UNIT; cursor++) {
         clear(cursor);
         units[cursor] = slot;
     }
     mapped_units += span / UNIT;
-    bounds_allow(slot, base, base + bytes);
+    bounds_allow(start, span, base, base + bytes);
     return slot; /* NOLINT(clang-analyzer-unix.Malloc): a slot has at least one unit */
 }
 
-void arena_set_peers(struct slot *slot, uint64_t peers)
+void arena_give_back(struct slot *slot)
 {
-    arena_set_access(slot->base, slot->bytes, peers & ~slot->peers);
-    set_access(slot->base, slot->bytes, slot->peers & ~peers, CU_MEM_ACCESS_FLAGS_PROT_NONE);
-    slot->peers = peers;
-}
-
-void arena_unmap(struct slot *slot)
-{
-    driver.cuMemUnmap(slot->base, slot->bytes);
-    bounds_allow(slot, 0, 0);
+    bounds_allow(slot->start, slot->span, 0, 0);
     slot->mapped = false;
     mapped_units -= slot->span / UNIT;
-}
-
-void arena_unmap_later(struct slot *slot)
-{
-    DL_APPEND(to_unmap, slot);
-}
-
-void arena_collect(void)
-{
-    struct slot *slot, *next;
-    DL_FOREACH_SAFE (to_unmap, slot, next) {
-        if (busy_free_passed(slot->freed, slot->free_serial)) {
-            DL_DELETE(to_unmap, slot);
-            arena_unmap(slot);
-        }
-    }
-}
-
-struct fence arena_unmap_fence(void)
-{
-    return to_unmap ? to_unmap->prev->freed : (struct fence){0};
 }
 
 struct slot *arena_find(uint64_t address)

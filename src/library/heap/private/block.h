@@ -1,27 +1,19 @@
-/* A block is the memory behind one buffer, with its canaries. It can serve one buffer after
- * another. Everything here needs the state lock.
+/* A block is the memory behind one buffer, with its canaries. It serves one buffer after another,
+ * which are its tenants. Everything here needs the state lock.
  *
  * A guarded block is mapped several times. Each buffer gets one of its views, in turn, so the
  * memory can be reused at once while the freed address is not. The canary kernel uses a mapping of
  * its own, so unmapping a view never has to wait for gpuguard's checks. */
 #pragma once
 
-#include "heap/arena.h"
+#include "heap/private/layout.h"
+#include "heap/private/slot.h"
 
 enum { BLOCK_VIEWS = 3 };
 
 enum block_kind { BLOCK_GUARDED, BLOCK_PACKED, BLOCK_PINNED, BLOCK_DECLARED };
 
-/* Where a buffer lies in a block. */
-struct layout {
-    uint64_t bytes; /* of the block */
-    uint64_t offset;
-    uint64_t size;
-    uint16_t front, back; /* canary widths */
-    uint64_t surplus;     /* whole pages more than it needs */
-};
-
-/* Each group fills a cache line, and a launch reads the first three. */
+/* A launch reads the fields up to `views`, and the cache those up to `arming`. */
 struct block {
     enum block_kind kind;
     bool armed;      /* the canaries are in place for every stream */
@@ -32,13 +24,14 @@ struct block {
     struct layout layout;
     CUdeviceptr inner; /* where the canary kernel sees it */
 
-    struct chunk *chunk;
+    struct context *context;   /* if only that one can reach the memory */
     struct allocation *tenant; /* the latest */
     struct fence user;         /* the last launch that had it as an argument */
     struct stream *due_on;     /* the stream whose window holds it */
     uint64_t flush;            /* the last flush that checked it */
     uint64_t clean;            /* launches up to this one have been checked */
     uint32_t pattern;          /* of its canaries; no other block has the same */
+    uint8_t varies;            /* not 0 if its size has changed with one of its last tenants */
 
     struct fence_set checks; /* canary launches that use it */
 
@@ -48,63 +41,60 @@ struct block {
     uint64_t cached_at_bytes, cached_at_time;
     struct block *prev, *next;
 
-    struct cache_place {
-        struct bucket *bucket;
-        struct block *prev, *next;
-    } same_layout, same_bytes;
+    struct bucket *bucket; /* these five belong to cache.c */
+    struct block *bucket_prev, *bucket_next;
+    struct block *class_prev, *class_next;
     struct block *unarmed_prev, *unarmed_next;
     struct block *overdue_prev, *overdue_next;
+    struct layout painted; /* where it has canaries, or is to get them; may be more than `layout` */
 
     struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
+    struct layout wanted;    /* by an allocation that is waiting for its last check; else size 0 */
+    struct chunk *chunk;
     CUmemGenericAllocationHandle memory;
 };
 
 #define BLOCK_LAUNCH_BYTES offsetof(struct block, views)
 #define BLOCK_CACHE_BYTES offsetof(struct block, arming)
 
-/* Sets the canary widths from the other fields. */
-struct layout layout_with_canaries(struct layout layout);
-
-/* A buffer against the edge of whole pages, as --guard and --slack say. */
-struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page);
-
-/* The same in a block of `bytes`, which may be more than it needs. */
-struct layout layout_stretched(struct layout layout, uint64_t bytes);
-
 /* A block with no memory yet. */
 struct block *block_new(enum block_kind kind, struct device *device);
+void block_delete(struct block *block);
 
-/* NULL if the device has no memory for it. */
-struct block *block_create_guarded(struct device *device, struct layout layout);
+/* Whether it is device memory that gpuguard allocated. */
+static inline bool block_is_ours(const struct block *block)
+{
+    return block && block->kind <= BLOCK_PACKED;
+}
 
-/* Allocates device memory as every guarded block and chunk has it. */
-CUresult block_create_memory(const struct device *device, uint64_t bytes,
-                             CUmemGenericAllocationHandle *memory);
-
-/* Gives the block to a new buffer, whose canaries are written before the next launch. */
+/* Ends the last tenant's claim, and makes ready for a buffer with this layout. Unless its canaries
+ * are in place already, they are written before the next launch. */
 void block_set_layout(struct block *block, struct layout layout);
 
-/* Takes it off the list of blocks to arm. */
+/* Makes a new allocation its tenant, at this slot's address. */
+struct allocation *block_occupy(struct block *block, struct slot *slot,
+                                struct record_allocation facts);
+
+/* Ends the tenant's claim on the canaries. */
+void block_evict(struct block *block);
+
+/* Tells --thorough where the block's buffer lies in this slot; and undoes that. */
+void block_set_bounds(const struct block *block, const struct slot *slot);
+void block_unpoison(const struct block *block, const struct slot *slot);
+
+/* The list of a device's blocks whose canaries have yet to be written. */
+struct block *block_first_unarmed(const struct device *device);
+void block_request_arming(struct block *block);
 void block_cancel_arming(struct block *block);
 
-/* The slot for the block's next buffer, or NULL if none can be mapped. */
-struct slot *block_next_view(struct block *block, uint64_t peers);
-
-/* Makes sure that a freed buffer's address will fault. Does nothing unless it is a guarded view. */
-void block_unmap_view_later(struct slot *view);
+/* Forgets that its canaries have been written, and asks for them again. */
+void block_rearm(struct block *block);
 
 /* Whether the last tenant's work is over, for work that is queued on `stream` (NULL: anywhere). */
 bool block_vacated_for(const struct block *block, const struct stream *stream);
 
 /* A block that owes a check is neither reused nor released. Usually the stream that freed it makes
  * the check. Where that may not happen, the block is overdue, and gpuguard's own stream does. */
+struct block *block_first_overdue(const struct device *device);
 void block_set_overdue(struct block *block);
 void block_set_checked(struct block *block);
-
-/* Ends the tenant's claim on the canaries. */
-void block_evict(struct block *block);
-
-/* Frees the block in a later block_collect, once the device has finished with it and it owes no
- * check. */
-void block_destroy(struct block *block);
-void block_collect(void);

@@ -1,0 +1,103 @@
+/* Decides how soon after a launch its canaries are checked. */
+#include "checks/schedule.h"
+
+#include "base/platform.h"
+#include "checks/arguments.h"
+#include "heap/canaries.h"
+#include "record/journal.h"
+
+#include <string.h>
+
+enum {
+    BATCH_LAUNCHES = 24, /* fast mode checks at least this often */
+    NOVEL_LAUNCHES = 2,  /* a launch is new until it has been seen this often */
+    HABIT_SLOTS = 1 << 16,
+    SWEEP_LIMIT = 512, /* live buffers up to which a check may cover them all */
+    ROTATION_STEP = 4,
+    CHECK_BUFFERS = 32, /* what one check of the allowance buys, and what sync mode fills up to */
+};
+
+/* A check costs about 5 microseconds, so these come to 0.25%, 1% and 10% of the time. */
+static struct allowance spare_checks = {.burst = 4096, .interval = 2 * MILLISECONDS};
+static struct allowance new_shape_checks = {.burst = 4096, .interval = 500 * MICROSECONDS};
+static struct allowance sync_node_checks = {.burst = 16384, .interval = 50 * MICROSECONDS};
+
+struct habit {
+    uint16_t tag;
+    uint8_t seen;
+};
+
+static bool is_new(struct habit *habits, uint64_t hash)
+{
+    struct habit *habit = &habits[hash % HABIT_SLOTS];
+    if (habit->tag != (uint16_t)(hash >> 48))
+        *habit = (struct habit){(uint16_t)(hash >> 48), 0};
+    if (habit->seen == NOVEL_LAUNCHES)
+        return false;
+    habit->seen++;
+    return true;
+}
+
+/* A bug that depends only on the kernel, its shape, its scalars and the sizes of its buffers shows
+ * the first time that they come together. */
+static uint64_t shape_of(const struct operation *launch, uint64_t hash)
+{
+    for (int i = 0; i < 3; i++)
+        hash = hash_mix(hash, (uint64_t)launch->grid[i] << 32 | launch->block[i]);
+    for (uint32_t i = 0; i < launch->buffer_count && i < LAUNCH_FIRST_BUFFERS; i++)
+        hash = hash_mix(hash, launch->buffers[i]->facts.size);
+    for (uint32_t i = 0; i < launch->kernel->parameter_count; i++) {
+        struct record_parameter place = launch->kernel->parameters[i];
+        uint64_t value = 0;
+        if (place.size == 4 || place.size == 8)
+            memcpy(&value, launch->arguments + place.offset, place.size);
+        /* Only what could be a count or an index: pointers and most floats change all the time. */
+        if (value < (UINT64_C(1) << 29))
+            hash = hash_mix(hash, value);
+    }
+    return hash;
+}
+
+/* Where every step has new shapes, only a share of them can have a check of their own. The rest
+ * still have all their buffers in the next batch. */
+uint32_t schedule_launch(struct operation *launch)
+{
+    static struct habit sites[HABIT_SLOTS], shapes[HABIT_SLOTS];
+    const struct kernel *kernel = launch->kernel;
+    bool new_shape = false;
+    if (kernel->selected && settings.mode == MODE_SYNC) {
+        launch->checked_at_once = true;
+    } else if (kernel->selected) {
+        uint64_t site = hash_mix(kernel->hash, launch->stack);
+        new_shape = is_new(shapes, shape_of(launch, site));
+        launch->checked_at_once =
+            (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
+            kernel->suspect || allowance_take(&spare_checks, 1);
+    }
+    return launch->checked_at_once || new_shape
+               ? launch->buffer_count
+               : (uint32_t)least(launch->buffer_count, LAUNCH_FIRST_BUFFERS);
+}
+
+bool schedule_batch_is_due(const struct stream *stream)
+{
+    return canaries_unchecked(stream) >= BATCH_LAUNCHES ||
+           canaries_due(stream) >= CANARY_TASKS - LAUNCH_FIRST_BUFFERS;
+}
+
+bool schedule_node_checks(const struct replay *replay, uint64_t launches)
+{
+    return launches < NOVEL_LAUNCHES || replay->suspect || settings.thorough ||
+           allowance_take(settings.mode == MODE_SYNC ? &sync_node_checks : &spare_checks,
+                          replay->kernel_count);
+}
+
+uint64_t schedule_others(const struct stream *stream, bool thoroughly)
+{
+    uint64_t live = allocation_count(stream->context->device), due = canaries_due(stream);
+    if (thoroughly && live <= SWEEP_LIMIT && allowance_take(&spare_checks, live / CHECK_BUFFERS))
+        return live;
+    if (thoroughly && settings.mode == MODE_SYNC)
+        return CHECK_BUFFERS - least(due, CHECK_BUFFERS);
+    return least(CANARY_TASKS - least(due, CANARY_TASKS), ROTATION_STEP);
+}

@@ -1,0 +1,12 @@
+/* Ends a stream or a context by calling `real`, with the last checks before and the bookkeeping
+ * after. Hold no lock. */
+#pragma once
+
+#include "driver/driver.h"
+
+CUresult teardown_stream(__typeof__(cuStreamDestroy) *real, CUstream cu_stream);
+CUresult teardown_context(__typeof__(cuCtxDestroy) *real, CUcontext handle);
+CUresult teardown_green_context(__typeof__(cuGreenCtxDestroy) *real, CUgreenCtx green);
+
+/* Without `reset` it is a release, which ends the context only if it is the last. */
+CUresult teardown_primary(__typeof__(cuDevicePrimaryCtxReset) *real, CUdevice device, bool reset);

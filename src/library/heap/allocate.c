@@ -1,0 +1,160 @@
+/* Allocates device buffers: chooses their protection, and finds each a block and an address. */
+#include "heap/heap.h"
+
+#include "heap/bounds.h"
+#include "heap/canaries.h"
+#include "heap/graph_owner.h"
+#include "heap/pool.h"
+#include "heap/private/accounts.h"
+#include "heap/private/arena.h"
+#include "heap/private/cache.h"
+#include "heap/private/supply.h"
+#include "model/log.h"
+#include "record/journal.h"
+
+#define LARGEST_BUFFER (4096 * GIB)
+
+/* The functions below are called with the state lock, and let go of it to call the driver. */
+
+static struct block *create_block(const struct heap_request *request,
+                                  const struct cache_request *wanted)
+{
+    bool evicted = false;
+    uint64_t bytes = cache_make_room(wanted, &evicted);
+    state_unlock();
+    if (evicted)
+        supply_collect();
+    struct block *block = supply_create(wanted->kind, wanted->device, request->context, bytes);
+    if (!block && bytes > wanted->layout.bytes)
+        block = supply_create(wanted->kind, wanted->device, request->context, wanted->layout.bytes);
+    state_lock();
+    return block;
+}
+
+/* The last tenant's canaries are checked before the block changes hands, or the next would get the
+ * blame. The same launch writes the next one's. */
+static struct block *reuse_block(const struct heap_request *request,
+                                 const struct cache_request *wanted)
+{
+    struct block *block = cache_choose(wanted);
+    for (int tries = 0; block && block->owes_check && tries < 2; tries++) {
+        block->wanted = layout_stretched(wanted->layout, block->layout.bytes);
+        state_unlock();
+        canaries_flush_unlocked(request->stream);
+        state_lock();
+        block = cache_choose(wanted);
+    }
+    if (!block || block->owes_check)
+        return NULL;
+    cache_remove(block);
+    return block;
+}
+
+/* The peers can change while a view is being mapped. */
+static struct slot *next_view(struct block *block, const struct heap_request *request,
+                              uint64_t *peers)
+{
+    supply_turn_view(block);
+    for (;;) {
+        *peers = request->peers | pool_peers(request->pool, request->device);
+        struct slot *view = supply_view(block, *peers);
+        if (view || !supply_map_view(block, *peers))
+            return view;
+    }
+}
+
+static struct allocation *place(const struct heap_request *request, enum block_kind kind,
+                                struct layout layout)
+{
+    struct cache_request wanted = {
+        .device = request->device,
+        .context = request->context,
+        /* A graph runs in any stream, and --thorough sees a change of bounds at once. */
+        .stream = request->owner || bounds_table ? NULL : request->stream,
+        .kind = kind,
+        .layout = layout,
+        .stack = request->stack,
+    };
+    struct block *block = reuse_block(request, &wanted);
+    if (!block && !(block = create_block(request, &wanted)))
+        return NULL;
+    block_set_layout(block, layout_stretched(layout, block->layout.bytes));
+    uint64_t peers;
+    struct slot *view = next_view(block, request, &peers);
+    if (!view) {
+        supply_destroy(block);
+        state_unlock();
+        supply_collect();
+        state_lock();
+        return NULL;
+    }
+    struct allocation *allocation =
+        block_occupy(block, view,
+                     (struct record_allocation){
+                         .kind = (uint8_t)request->kind,
+                         .protection = kind == BLOCK_GUARDED ? PROTECTION_GUARD : PROTECTION_CANARY,
+                         .peers = peers,
+                         .stack = request->stack,
+                     });
+    if (request->kind == ALLOCATION_DEVICE || block->context)
+        allocation->context = request->context;
+    allocation->pool = request->pool;
+    accounts_add(allocation);
+    return allocation;
+}
+
+static void note_only_canaries(bool affordable, bool small)
+{
+    static bool noted_cost[2], noted_space;
+    if (!affordable && !noted_cost[small])
+        noted_cost[small] = journal_note("Some %s buffers have only canaries, which miss reads: "
+                                         "their guard pages would have cost more than "
+                                         "--max-overhead.",
+                                         small ? "small" : "large");
+    if (affordable && arena_nearly_full() && !noted_space)
+        noted_space = journal_note("Some small buffers have only canaries, which miss reads: "
+                                   "address space for their guard pages ran short.");
+}
+
+static struct allocation *place_as_well_as_possible(const struct heap_request *request)
+{
+    uint64_t align = most(request->align, settings.align);
+    if (request->device->can_map) {
+        struct layout guarded = layout_guarded(request->size, align, GPU_PAGE);
+        bool small = request->size <= SMALL_BUFFER;
+        bool affordable = accounts_can_guard(request->device, &guarded);
+        if (affordable && !(small && arena_nearly_full())) {
+            struct allocation *allocation = place(request, BLOCK_GUARDED, guarded);
+            if (allocation || !small)
+                return allocation;
+        }
+        note_only_canaries(affordable, small);
+    }
+    return place(request, BLOCK_PACKED, layout_packed(request->size, align));
+}
+
+CUdeviceptr heap_allocate(const struct heap_request *request)
+{
+    if (request->size > LARGEST_BUFFER)
+        return 0;
+    state_lock();
+    struct allocation *allocation = request->owner ? graph_owner_reuse(request) : NULL;
+    if (!allocation)
+        allocation = place_as_well_as_possible(request);
+    if (!allocation) {
+        state_unlock();
+        return 0;
+    }
+    if (request->owner)
+        graph_owner_add(request->owner, allocation);
+    log_add(&(struct operation){.kind = OPERATION_ALLOCATE,
+                                .stack = request->stack,
+                                .buffers = &allocation,
+                                .buffer_count = 1},
+            request->owner ? NULL : request->stream);
+    CUdeviceptr address = allocation->facts.address;
+    state_unlock();
+    if (request->stream)
+        canaries_await_queueing(request->stream);
+    return address;
+}

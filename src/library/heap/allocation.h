@@ -1,0 +1,70 @@
+/* The record of one buffer, live or freed. Everything here needs the state lock.
+ *
+ * Launches and damage reports name allocations for a while after their last hold. So records are
+ * never freed, only reused, and a late reader finds a younger allocation and no bad pointer. */
+#pragma once
+
+#include "common/record.h"
+#include "model/stream.h"
+
+/* What its neighbours in the lists, its slot and its block touch is in the second cache line. */
+struct allocation {
+    struct record_allocation facts;
+    struct slot *slot;              /* until the address goes to another buffer */
+    struct block *block;            /* while its canaries can be checked */
+    struct allocation *prev, *next; /* among the device's live allocations */
+    uint64_t mentioned;             /* the last description of a launch that listed it */
+    uint32_t holds;                 /* after the last, the record is soon reused */
+    uint32_t graph_holds;           /* those of them that are graphs which point to it */
+    uint32_t graph_owners;          /* graphs that keep it alive */
+    uint32_t given_up_at;           /* a stack */
+
+    struct device *device;
+    struct context *context; /* whose end frees it; NULL if it outlives contexts */
+    struct pool *pool;
+    uint64_t lent_to; /* a bit for each device that has access only so that its copies work */
+    struct allocation *earlier, *later; /* at the same address in the same capture */
+    char *name;
+    uint64_t overrun_seen;          /* the launch in which --thorough last saw a write beside it */
+    struct order_point last_kernel; /* that was given it, in sync mode */
+    bool given_up; /* the program has freed it, but a graph or a wait comes first */
+    bool sync_memops;
+    bool muted;    /* damage to its canaries proves nothing */
+    uint8_t flags; /* the program's own, for pinned memory */
+};
+
+/* A live allocation, counted in the coverage. Being live is its one hold. */
+struct allocation *allocation_create(struct device *device, struct record_allocation facts);
+void allocation_mark_freed(struct allocation *allocation, enum allocation_state how,
+                           uint32_t stack);
+
+void allocation_hold(struct allocation *allocation);
+void allocation_drop(struct allocation *allocation);
+void allocation_hold_for_graph(struct allocation *allocation);
+void allocation_drop_for_graph(struct allocation *allocation);
+
+/* Rises whenever a buffer that a graph points to is freed. */
+uint64_t allocation_graph_frees(void);
+
+/* The id that the newest allocation has. */
+uint64_t allocation_newest_id(void);
+
+/* The device's live allocations: the first of the list, and how many there are. */
+struct allocation *allocation_list(const struct device *device);
+uint64_t allocation_count(const struct device *device);
+
+/* Goes round the device's live allocations, one with each call. There must be one. */
+struct allocation *allocation_next_in_turn(const struct device *device);
+
+/* The freed allocation that last had this address before the heap forgot it, or NULL. Slow. */
+struct allocation *allocation_recall(uint64_t address);
+
+static inline bool allocation_live(const struct allocation *allocation)
+{
+    return allocation->facts.state == ALLOCATION_LIVE;
+}
+
+static inline bool allocation_contains(const struct allocation *allocation, uint64_t address)
+{
+    return address - allocation->facts.address < allocation->facts.size;
+}

@@ -1,0 +1,14 @@
+/* What live buffers cost, and whether guard pages for one more are within --max-overhead. Needs the
+ * state lock. */
+#pragma once
+
+#include "heap/private/block.h"
+
+/* Buffers up to this size can cost more in guard pages than they hold. */
+#define SMALL_BUFFER MIB
+
+/* Counts a buffer in a block of device memory, or stops counting it. */
+void accounts_add(struct allocation *allocation);
+void accounts_remove(struct allocation *allocation);
+
+bool accounts_can_guard(const struct device *device, const struct layout *guarded);

@@ -1,0 +1,311 @@
+/* Keeps freed blocks mapped and armed for the next allocation.
+ *
+ * A block is on three lists. Its bucket has the blocks whose canaries suit the same sizes, which
+ * cost nothing to reuse. Its size class has those with about as much memory, which cost a launch.
+ * The device's list has them all. */
+#include "heap/private/cache.h"
+
+#include "base/fatal.h"
+#include "base/slab.h"
+#include "heap/private/supply.h"
+#include "record/journal.h"
+
+#include <uthash.h>
+#include <utlist.h>
+
+enum {
+    LOOK_AHEAD = 8,
+    LENDING_CLASSES = 4 * SIZE_CLASS_STEPS, /* a block serves down to a sixteenth of its size */
+    SITES = 1 << 16,
+};
+
+/* Moving the canaries of a block costs a launch. For a small one of a size that has been freed
+ * before, and so is likely to come again, a new block is the better buy. */
+#define WORTH_REARMING (4 * MIB)
+#define STALE_AFTER SECONDS
+
+struct bucket_key {
+    uint64_t device_and_kind;
+    uint64_t bytes; /* that the buffer needs */
+    uint64_t size;  /* or for a block whose size varies, the complement of its neighbourhood */
+    const struct stream *stream;
+};
+
+struct bucket {
+    struct bucket_key key;
+    struct block *blocks; /* longest idle first */
+    UT_hash_handle hh;
+};
+
+static struct bucket *buckets;
+
+static struct cache {
+    struct heap_usage usage;
+    uint64_t leeway;      /* above the usual limit; see cache_make_room */
+    uint64_t leeway_peak; /* when that was last taken away */
+    uint64_t freed_bytes; /* ever; the clock of the quarantine */
+    struct block *blocks; /* longest idle first */
+    struct block *classes[BLOCK_PACKED + 1][SIZE_CLASSES];
+} caches[DEVICE_LIMIT];
+
+/* Whether a buffer from this stack has been freed in a stream. The next may well be too. */
+static bool short_lived[SITES];
+
+static struct cache *cache_of(const struct device *device)
+{
+    return &caches[device->ordinal];
+}
+
+struct heap_usage *cache_usage(const struct device *device)
+{
+    return &cache_of(device)->usage;
+}
+
+static struct bucket *bucket_for(struct bucket_key key, bool create)
+{
+    uint64_t mixed = hash_mix(key.device_and_kind << 48 ^ key.bytes, key.size);
+    unsigned hash = (unsigned)hash_mix(mixed, (uintptr_t)key.stream);
+    struct bucket *bucket;
+    HASH_FIND_BYHASHVALUE(hh, buckets, &key, sizeof key, hash, bucket);
+    if (!bucket && create) {
+        bucket = slab_take(sizeof *bucket);
+        bucket->key = key;
+        HASH_ADD_BYHASHVALUE(hh, buckets, key, sizeof key, hash, bucket);
+    }
+    return bucket;
+}
+
+static struct bucket_key key_of(const struct device *device, enum block_kind kind,
+                                const struct layout *layout, const struct stream *stream,
+                                bool varies)
+{
+    return (struct bucket_key){(uint64_t)device->ordinal << 8 | kind,
+                               layout->bytes - layout->surplus,
+                               varies ? ~layout_neighbourhood(layout) : layout->size, stream};
+}
+
+static struct block **class_list(const struct block *block)
+{
+    return &cache_of(block->device)->classes[block->kind][size_class_of(block->layout.bytes)];
+}
+
+void cache_put(struct block *block, struct stream *stream)
+{
+    struct cache *cache = cache_of(block->device);
+    cache->usage.cached += block->layout.bytes;
+    cache->freed_bytes += block->layout.bytes;
+    block->cached_at_bytes = cache->freed_bytes;
+    block->cached_at_time = clock_coarse();
+    if (stream)
+        short_lived[block->tenant->facts.stack % SITES] = true;
+    /* A block that was lent to a much smaller buffer goes where no request looks, so that it is
+     * free again when a buffer of its own size comes. */
+    bool lent = block->layout.surplus > block->layout.bytes / SIZE_CLASS_STEPS;
+    struct bucket_key key =
+        key_of(block->device, block->kind, &block->layout, stream, block->varies);
+    block->bucket = bucket_for(lent ? (struct bucket_key){0} : key, true);
+    DL_APPEND2(block->bucket->blocks, block, bucket_prev, bucket_next);
+    struct block **list = class_list(block);
+    DL_APPEND2(*list, block, class_prev, class_next);
+    DL_APPEND(cache->blocks, block);
+}
+
+void cache_remove(struct block *block)
+{
+    const struct block *next = block->bucket_next;
+    if (next) {
+        prefetch(next->views[(next->turn + 1) % BLOCK_VIEWS], sizeof(struct slot));
+        prefetch(next->tenant ? &next->tenant->block : NULL, 1);
+        prefetch(next->bucket_next, BLOCK_CACHE_BYTES);
+    }
+    struct cache *cache = cache_of(block->device);
+    struct block **list = class_list(block);
+    /* NOLINTBEGIN(clang-analyzer-core.NullDereference): it is on the lists */
+    DL_DELETE2(block->bucket->blocks, block, bucket_prev, bucket_next);
+    DL_DELETE2(*list, block, class_prev, class_next);
+    DL_DELETE(cache->blocks, block);
+    /* NOLINTEND(clang-analyzer-core.NullDereference) */
+    cache->usage.cached -= block->layout.bytes;
+}
+
+/* By how much a block of `bytes` would take the total past its limit. That is the program's own
+ * peak, plus a sixteenth, plus `leeway` up to a half, plus room for small blocks. */
+static uint64_t excess(const struct cache *cache, uint64_t bytes, uint64_t leeway)
+{
+    const struct heap_usage *usage = &cache->usage;
+    uint64_t peak = most(usage->peak, usage->needed + bytes);
+    uint64_t limit = peak + least(peak / 16 + leeway, peak / 2) + settings.quarantine + 128 * MIB;
+    uint64_t total = usage->live + usage->cached + bytes;
+    return total - least(total, limit);
+}
+
+/* The largest block that the buffer may have. What it does not use cannot be had back while it
+ * lives. So it gets much more than it needs only if it is likely to be freed soon, and the card
+ * has room to spare. */
+static uint64_t largest_block(const struct cache_request *request)
+{
+    const struct heap_usage *usage = cache_usage(request->device);
+    uint64_t bytes = request->layout.bytes, card = request->device->memory_bytes;
+    if (bytes <= GPU_PAGE || !short_lived[request->stack % SITES])
+        return bytes + bytes / SIZE_CLASS_STEPS;
+    uint64_t spare = (card - least(card, usage->peak)) / 2, unused = usage->live - usage->needed;
+    return bytes + most(bytes / 4, spare - least(spare, unused));
+}
+
+/* A block with no view left has lost its old address, and one that would fill much of the
+ * quarantine has to make do with a new view. */
+static bool quarantined(const struct block *block)
+{
+    return block->views[block->turn] && block->layout.bytes <= settings.quarantine / 16 &&
+           cache_of(block->device)->freed_bytes - block->cached_at_bytes < settings.quarantine;
+}
+
+static bool same_place(const struct layout *a, const struct layout *b)
+{
+    return a->offset == b->offset && a->size == b->size;
+}
+
+/* A check that is due in the new buffer's own stream can be queued before the block changes hands.
+ * Where the canaries stay as they are, that stream has to wait for nothing else. */
+static bool available(const struct block *block, const struct cache_request *request)
+{
+    const struct stream *stream = request->stream;
+    if ((block->owes_check && (!stream || block->due_on != stream)) ||
+        (block->context && block->context != request->context))
+        return false;
+    struct layout layout = layout_stretched(request->layout, block->layout.bytes);
+    bool unchanged = block->freed.stream == stream && same_place(&block->layout, &layout) &&
+                     same_place(&block->painted, &layout);
+    return unchanged ||
+           (block_vacated_for(block, stream) && fence_set_precedes(&block->checks, stream));
+}
+
+/* Sets `*seen` if a buffer that would have gone there has been freed before. */
+static struct block *from_bucket(const struct cache_request *request, bool varies, bool *seen)
+{
+    struct bucket_key key =
+        key_of(request->device, request->kind, &request->layout, request->stream, varies);
+    const struct bucket *bucket = bucket_for(key, false);
+    struct block *block = bucket ? bucket->blocks : NULL;
+    prefetch(block, BLOCK_CACHE_BYTES);
+    *seen |= bucket != NULL;
+    return block && !quarantined(block) && available(block, request) ? block : NULL;
+}
+
+/* A block that another stream is holding up goes to the back, or a few would hide all the rest. */
+static struct block *from_class(struct block **list, const struct cache_request *request,
+                                uint64_t largest, bool only_stale)
+{
+    uint64_t now = clock_coarse();
+    struct block *block = *list, *next;
+    for (int i = 0; block && i < LOOK_AHEAD; i++, block = next) {
+        next = block->class_next;
+        if (block->layout.bytes < request->layout.bytes || block->layout.bytes > largest ||
+            quarantined(block))
+            continue;
+        if (!available(block, request)) {
+            DL_DELETE2(*list, block, class_prev, class_next);
+            DL_APPEND2(*list, block, class_prev, class_next);
+        } else if (!only_stale || block->layout.size == request->layout.size ||
+                   now - block->cached_at_time > STALE_AFTER) {
+            return block;
+        }
+    }
+    return NULL;
+}
+
+struct block *cache_choose(const struct cache_request *request)
+{
+    bool seen = false;
+    struct block *block = from_bucket(request, false, &seen);
+    if (block || (block = from_bucket(request, true, &seen)))
+        return block;
+
+    struct cache *cache = cache_of(request->device);
+    uint64_t bytes = request->layout.bytes, largest = largest_block(request);
+    bool full = excess(cache, bytes, 0) > 0;
+    bool only_stale = request->stream && seen && bytes <= WORTH_REARMING && !full;
+    /* The sizes of a job peak at different times. Lending one size's blocks to another keeps the
+     * total near the program's own peak, with no driver call. */
+    unsigned first = size_class_of(bytes);
+    unsigned last = size_class_of(full ? largest : least(largest, size_class_round_up(bytes)));
+    for (unsigned i = first; !block && i <= least(last, first + LENDING_CLASSES); i++) {
+        if (cache->classes[request->kind][i])
+            block = from_class(&cache->classes[request->kind][i], request, largest, only_stale);
+    }
+    return block;
+}
+
+static void destroy(struct block *block)
+{
+    cache_remove(block);
+    supply_destroy(block);
+}
+
+/* Making a block costs the same whatever its size, so the fewest blocks go: the smallest that is
+ * enough, or else the largest. Blocks that a training loop no longer uses go first. */
+static struct block *victim(const struct cache *cache, uint64_t wanted)
+{
+    uint64_t now = clock_coarse();
+    struct block *block, *best = NULL;
+    DL_FOREACH (cache->blocks, block) {
+        if (block->owes_check || !block_vacated_for(block, NULL))
+            continue;
+        if (now - block->cached_at_time > STALE_AFTER)
+            return block;
+        uint64_t bytes = block->layout.bytes, other = best ? best->layout.bytes : 0;
+        if (other < wanted ? bytes > other : bytes >= wanted && bytes < other)
+            best = block;
+    }
+    return best;
+}
+
+/* A loop that needs a little more than the limit would destroy and make blocks in every step, so
+ * each eviction of a block in recent use raises the limit. Those that come of the program's growing
+ * say nothing of its steady state, and are forgotten. */
+uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
+{
+    struct cache *cache = cache_of(request->device);
+    uint64_t bytes = request->layout.bytes;
+    if (request->kind == BLOCK_GUARDED && short_lived[request->stack % SITES])
+        bytes = least(size_class_round_up(bytes), largest_block(request) / GPU_PAGE * GPU_PAGE);
+    if (cache->usage.peak > cache->leeway_peak + cache->leeway_peak / 64) {
+        cache->leeway_peak = cache->usage.peak;
+        cache->leeway = 0;
+    }
+    struct block *block;
+    for (uint64_t wanted;
+         (wanted = excess(cache, bytes, cache->leeway)) && (block = victim(cache, wanted));) {
+        if (clock_coarse() - block->cached_at_time <= STALE_AFTER)
+            cache->leeway += most(block->layout.bytes / 8, least(block->layout.bytes, 8 * MIB));
+        destroy(block);
+        *evicted = true;
+    }
+    return bytes;
+}
+
+void cache_trim(const struct device *device, uint64_t age)
+{
+    struct cache *cache = cache_of(device);
+    uint64_t now = clock_coarse();
+    bool trimmed = false;
+    for (; cache->blocks && now - cache->blocks->cached_at_time >= age; trimmed = true)
+        destroy(cache->blocks);
+    if (!trimmed && HASH_COUNT(buckets) < 4096)
+        return;
+
+    struct bucket *bucket, *next;
+    HASH_ITER (hh, buckets, bucket, next) {
+        if (!bucket->blocks) {
+            HASH_DEL(buckets, bucket); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
+            slab_give(bucket, sizeof *bucket);
+        }
+    }
+}
+
+void cache_set_overdue(const struct device *device)
+{
+    struct block *block;
+    DL_FOREACH (cache_of(device)->blocks, block)
+        block_set_overdue(block);
+}

@@ -1,0 +1,148 @@
+/* The heap's calls to the driver: creating, mapping, unmapping and releasing device memory. */
+#include "heap/private/mapper.h"
+
+#include "heap/private/arena.h"
+#include "model/busy.h"
+
+#include <utlist.h>
+
+static struct lock lock = LOCK_INITIALIZER(LOCK_MAPPER);
+static struct slot *to_unmap, *unmapping;
+
+void mapper_lock(void)
+{
+    lock_take(&lock);
+}
+
+bool mapper_try_lock(void)
+{
+    return lock_try(&lock);
+}
+
+void mapper_unlock(void)
+{
+    lock_release(&lock);
+}
+
+bool mapper_create_memory(const struct device *device, uint64_t bytes,
+                          CUmemGenericAllocationHandle *memory)
+{
+    CUmemAllocationProp properties = {
+        .type = CU_MEM_ALLOCATION_TYPE_PINNED,
+        .requestedHandleTypes =
+            device->can_export ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : CU_MEM_HANDLE_TYPE_NONE,
+        .location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device->ordinal},
+        .allocFlags.gpuDirectRDMACapable = device->can_rdma,
+    };
+    return driver.cuMemCreate(memory, bytes, &properties, 0) == CUDA_SUCCESS;
+}
+
+static CUresult set_access(uint64_t base, uint64_t bytes, uint64_t devices, CUmemAccess_flags flags)
+{
+    CUmemAccessDesc grants[DEVICE_LIMIT];
+    size_t count = 0;
+    for (; devices; devices &= devices - 1) {
+        CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE,
+                                  .id = __builtin_ctzll(devices)};
+        grants[count++] = (CUmemAccessDesc){location, flags};
+    }
+    return count ? driver.cuMemSetAccess(base, bytes, grants, count) : CUDA_SUCCESS;
+}
+
+static bool map_at(uint64_t base, uint64_t bytes, CUmemGenericAllocationHandle memory,
+                   const struct device *device, uint64_t peers)
+{
+    if (driver.cuMemMap(base, bytes, 0, memory, 0) != CUDA_SUCCESS)
+        return false;
+    uint64_t devices = peers | UINT64_C(1) << device->ordinal;
+    if (set_access(base, bytes, devices, CU_MEM_ACCESS_FLAGS_PROT_READWRITE) == CUDA_SUCCESS)
+        return true;
+    driver.cuMemUnmap(base, bytes);
+    return false;
+}
+
+CUdeviceptr mapper_map_privately(CUmemGenericAllocationHandle memory, uint64_t bytes,
+                                 const struct device *device)
+{
+    CUdeviceptr address;
+    if (driver.cuMemAddressReserve(&address, bytes, GPU_PAGE, 0, 0) != CUDA_SUCCESS)
+        return 0;
+    if (map_at(address, bytes, memory, device, 0))
+        return address;
+    driver.cuMemAddressFree(address, bytes);
+    return 0;
+}
+
+void mapper_release(CUmemGenericAllocationHandle memory, CUdeviceptr address, uint64_t bytes)
+{
+    driver.cuMemUnmap(address, bytes);
+    driver.cuMemAddressFree(address, bytes);
+    driver.cuMemRelease(memory);
+}
+
+struct slot *mapper_map(CUmemGenericAllocationHandle memory, uint64_t bytes,
+                        const struct device *device, uint64_t peers)
+{
+    arena_reserve();
+    state_lock();
+    struct slot *slot = arena_claim(bytes);
+    if (slot)
+        slot->peers = peers;
+    state_unlock();
+    if (!slot || map_at(slot->base, bytes, memory, device, peers))
+        return slot;
+    state_lock();
+    arena_give_back(slot);
+    state_unlock();
+    return NULL;
+}
+
+void mapper_set_peers(struct slot *slot, uint64_t peers)
+{
+    lock_assert_held(LOCK_MAPPER, __func__);
+    set_access(slot->base, slot->bytes, peers & ~slot->peers, CU_MEM_ACCESS_FLAGS_PROT_READWRITE);
+    set_access(slot->base, slot->bytes, slot->peers & ~peers, CU_MEM_ACCESS_FLAGS_PROT_NONE);
+    state_lock();
+    slot->peers = peers;
+    state_unlock();
+}
+
+void mapper_unmap_later(struct slot *slot)
+{
+    DL_APPEND(to_unmap, slot);
+}
+
+const struct slot *mapper_last_to_unmap(void)
+{
+    return to_unmap ? to_unmap->prev : unmapping ? unmapping->prev : NULL;
+}
+
+void mapper_unmap_due(void)
+{
+    lock_assert_held(LOCK_MAPPER, __func__);
+    struct slot *slot, *next;
+    state_lock();
+    DL_FOREACH_SAFE (to_unmap, slot, next) {
+        if (busy_free_passed(slot->freed, slot->free_serial)) {
+            DL_DELETE(to_unmap, slot);
+            DL_APPEND(unmapping, slot);
+        }
+    }
+    state_unlock();
+    if (!unmapping)
+        return;
+
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    DL_FOREACH (unmapping, slot) {
+        driver.cuMemUnmap(slot->base, slot->bytes);
+        if (slot->own_memory)
+            driver.cuMemRelease(slot->own_memory);
+    }
+    driver_restore_capture_mode(mode);
+
+    state_lock();
+    DL_FOREACH (unmapping, slot)
+        arena_give_back(slot);
+    unmapping = NULL;
+    state_unlock();
+}

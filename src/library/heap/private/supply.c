@@ -1,0 +1,140 @@
+/* Makes blocks of device memory, maps their views, and gives them back to the driver. */
+#include "heap/private/supply.h"
+
+#include "heap/private/arena.h"
+#include "heap/private/mapper.h"
+#include "heap/private/packed.h"
+
+#include <utlist.h>
+
+static struct block *destroyed;
+
+static struct block *create_guarded(struct device *device, uint64_t bytes)
+{
+    CUmemGenericAllocationHandle memory;
+    if (!mapper_create_memory(device, bytes, &memory))
+        return NULL;
+    CUdeviceptr inner = mapper_map_privately(memory, bytes, device);
+    if (!inner) {
+        driver.cuMemRelease(memory);
+        return NULL;
+    }
+    state_lock();
+    struct block *block = block_new(BLOCK_GUARDED, device);
+    block->layout.bytes = bytes;
+    block->memory = memory;
+    block->inner = inner;
+    state_unlock();
+    return block;
+}
+
+struct block *supply_create(enum block_kind kind, struct device *device, struct context *context,
+                            uint64_t bytes)
+{
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    struct block *block = kind == BLOCK_GUARDED ? create_guarded(device, bytes)
+                                                : packed_create(device, context, bytes);
+    driver_restore_capture_mode(mode);
+    return block;
+}
+
+void supply_turn_view(struct block *block)
+{
+    if (block->kind == BLOCK_GUARDED && !arena_crowded())
+        block->turn = (block->turn + 1) % BLOCK_VIEWS;
+}
+
+/* A chunk's cells share one mapping, so it has the peers of them all. */
+struct slot *supply_view(const struct block *block, uint64_t peers)
+{
+    struct slot *view = block->views[block->turn];
+    if (block->kind == BLOCK_GUARDED)
+        return view && view->peers == peers ? view : NULL;
+    return !peers || block->context || !(peers & ~block->chunk->slot->peers) ? view : NULL;
+}
+
+bool supply_map_view(struct block *block, uint64_t peers)
+{
+    if (block->views[block->turn])
+        supply_unmap_view_later(block->views[block->turn]);
+    struct slot *view = NULL;
+    state_unlock();
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    if (block->kind == BLOCK_GUARDED) {
+        view = mapper_map(block->memory, block->layout.bytes, block->device, peers);
+    } else {
+        mapper_lock();
+        mapper_set_peers(block->chunk->slot, block->chunk->slot->peers | peers);
+        mapper_unlock();
+    }
+    driver_restore_capture_mode(mode);
+    state_lock();
+    if (view) {
+        view->block = block;
+        block->views[block->turn] = view;
+    }
+    return block->views[block->turn] != NULL;
+}
+
+void supply_unmap_view_later(struct slot *view)
+{
+    struct block *block = view->block;
+    if (!block || block->kind != BLOCK_GUARDED)
+        return;
+    for (size_t i = 0; i < BLOCK_VIEWS; i++) {
+        if (block->views[i] == view)
+            block->views[i] = NULL;
+    }
+    view->block = NULL;
+    mapper_unmap_later(view);
+}
+
+void supply_destroy(struct block *block)
+{
+    if (block->owes_check)
+        block_set_overdue(block);
+    else
+        block_evict(block);
+    block_cancel_arming(block);
+    for (size_t i = 0; i < BLOCK_VIEWS; i++) {
+        if (block->views[i])
+            supply_unmap_view_later(block->views[i]);
+    }
+    DL_APPEND(destroyed, block);
+}
+
+/* Returns the guarded blocks among them, whose memory is still to be released. */
+static struct block *take_finished(void)
+{
+    struct block *guarded = NULL, *block, *next;
+    DL_FOREACH_SAFE (destroyed, block, next) {
+        if (block->owes_check || !block_vacated_for(block, NULL) ||
+            !fence_set_precedes(&block->checks, NULL))
+            continue;
+        DL_DELETE(destroyed, block);
+        block_evict(block);
+        if (block->kind == BLOCK_PACKED)
+            packed_release(block);
+        if (block->kind == BLOCK_GUARDED)
+            LL_PREPEND(guarded, block);
+        else
+            block_delete(block);
+    }
+    return guarded;
+}
+
+void supply_collect(void)
+{
+    mapper_lock();
+    state_lock();
+    struct block *finished = take_finished(), *block, *next;
+    state_unlock();
+    mapper_unmap_due();
+    LL_FOREACH_SAFE (finished, block, next) {
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        mapper_release(block->memory, block->inner, block->layout.bytes);
+        driver_restore_capture_mode(mode);
+        block_delete(block);
+    }
+    mapper_unlock();
+}

@@ -1,0 +1,108 @@
+/* Unmaps freed addresses, and gives freed memory back to the driver. */
+#include "heap/reclaim.h"
+
+#include "heap/canaries.h"
+#include "heap/declared.h"
+#include "heap/graph_owner.h"
+#include "heap/pool.h"
+#include "heap/private/cache.h"
+#include "heap/private/mapper.h"
+#include "heap/private/packed.h"
+#include "heap/private/supply.h"
+
+#include <utlist.h>
+
+void reclaim_unmap(bool wait)
+{
+    state_lock();
+    bool any = mapper_last_to_unmap() != NULL;
+    state_unlock();
+    if (any && wait)
+        mapper_lock();
+    else if (!any || !mapper_try_lock())
+        return;
+    mapper_unmap_due();
+    mapper_unlock();
+}
+
+void reclaim_freed(void)
+{
+    supply_collect();
+}
+
+void reclaim_idle(uint64_t age)
+{
+    state_lock();
+    graph_owner_collect();
+    for (struct context *context = contexts; context; context = context->next)
+        cache_trim(context->device, age);
+    state_unlock();
+    supply_collect();
+}
+
+void reclaim_with_wait(void)
+{
+    packed_trim();
+}
+
+static bool has_context(const struct device *device)
+{
+    const struct context *context = contexts;
+    while (context && (context->ended || context->device != device))
+        context = context->next;
+    return context != NULL;
+}
+
+static void free_buffers_of(const struct context *context, uint32_t stack)
+{
+    struct allocation *allocation, *next;
+    DL_FOREACH (allocation_list(context->device), allocation) {
+        if (allocation->context == context)
+            declared_release_within(allocation, stack);
+    }
+    DL_FOREACH_SAFE (allocation_list(context->device), allocation, next) {
+        if (allocation->context == context && !allocation->graph_owners)
+            heap_free(allocation, (struct fence){0}, ALLOCATION_RESET, stack);
+        else if (context->error && block_is_ours(allocation->block))
+            block_rearm(allocation->block); /* the fault may have kept them from being written */
+    }
+}
+
+bool reclaim_context(struct context *context, uint32_t stack)
+{
+    struct device *device = context->device;
+    state_lock();
+    free_buffers_of(context, stack);
+    if (!has_context(device))
+        device->peers = 0;
+    pool_forget_current();
+    graph_owner_collect();
+    cache_trim(device, 0);
+    canaries_overdue(context);
+    state_unlock();
+    supply_collect();
+
+    state_lock();
+    packed_forget(context);
+    const struct allocation *survivor;
+    DL_SEARCH_SCALAR(allocation_list(device), survivor, context, context);
+    state_unlock();
+    return !survivor && device->can_map;
+}
+
+bool reclaim_is_still_mapped(const struct allocation *allocation)
+{
+    return !allocation_live(allocation) && allocation->slot && allocation->slot->mapped;
+}
+
+struct fence reclaim_unmap_soon(const struct allocation *allocation)
+{
+    supply_unmap_view_later(allocation->slot);
+    return allocation->slot->freed;
+}
+
+struct fence reclaim_unmap_fence(void)
+{
+    const struct slot *slot = mapper_last_to_unmap();
+    return slot ? slot->freed : (struct fence){0};
+}

@@ -1,0 +1,86 @@
+/* Which other devices may use the heap's buffers. */
+#include "heap/sharing.h"
+
+#include "base/fatal.h"
+#include "heap/heap.h"
+#include "heap/pool.h"
+#include "heap/private/mapper.h"
+#include "heap/private/packed.h"
+
+#include <stdlib.h>
+#include <utlist.h>
+
+/* Needs the mapper's lock and the state lock, and lets go of the second meanwhile. A chunk's cells
+ * share one mapping, so it keeps the peers of them all. */
+static void set_peers(struct allocation *allocation, uint64_t peers)
+{
+    const struct chunk *chunk = allocation->block ? allocation->block->chunk : NULL;
+    if (!chunk || !chunk->context) {
+        struct slot *slot = chunk ? chunk->slot : allocation->slot;
+        state_unlock();
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        mapper_set_peers(slot, chunk ? slot->peers | peers : peers);
+        driver_restore_capture_mode(mode);
+        state_lock();
+    }
+    allocation->facts.peers = peers;
+}
+
+static bool follows_peers(const struct allocation *allocation)
+{
+    bool mapped = block_is_ours(allocation->block) || allocation->facts.kind == ALLOCATION_IMPORTED;
+    return mapped && allocation_live(allocation) && allocation->slot &&
+           (!allocation->graph_owners || allocation->pool);
+}
+
+/* The list can change while the driver is being called, so this works from a copy. */
+static void update_peers(const struct device *device)
+{
+    size_t count = 0;
+    struct allocation *allocation;
+    struct allocation **all = calloc_or_die(allocation_count(device), sizeof(struct allocation *));
+    DL_FOREACH (allocation_list(device), allocation)
+        allocation_hold(all[count++] = allocation);
+    for (size_t i = 0; i < count; i++) {
+        if (follows_peers(all[i]))
+            set_peers(all[i], pool_peers(all[i]->pool, device) | all[i]->lent_to);
+        allocation_drop(all[i]);
+    }
+    free(all);
+}
+
+void sharing_set_peer(struct device *owner, const struct device *user, bool enabled)
+{
+    uint64_t bit = UINT64_C(1) << user->ordinal;
+    mapper_lock();
+    state_lock();
+    owner->peers = enabled ? owner->peers | bit : owner->peers & ~bit;
+    update_peers(owner);
+    state_unlock();
+    mapper_unlock();
+}
+
+void sharing_set_pool_access(struct pool *pool, const CUmemAccessDesc *grants, size_t count)
+{
+    mapper_lock();
+    state_lock();
+    pool->peers = pool_apply_grants(pool->peers, pool->device, grants, count);
+    update_peers(pool->device);
+    state_unlock();
+    mapper_unlock();
+}
+
+void sharing_lend(uint64_t address, const struct device *user)
+{
+    mapper_lock();
+    state_lock();
+    struct allocation *allocation = heap_find(address);
+    if (allocation && allocation_live(allocation)) {
+        allocation_hold(allocation);
+        allocation->lent_to |= UINT64_C(1) << user->ordinal;
+        set_peers(allocation, allocation->facts.peers | allocation->lent_to);
+        allocation_drop(allocation);
+    }
+    state_unlock();
+    mapper_unlock();
+}

@@ -1,0 +1,103 @@
+/* The calls that order work or wait for it: events, waits and queries. Any of them can be the first
+ * to meet a fault. That is then on record before the program acts on it. */
+#include "checks/memory.h"
+#include "checks/sync.h"
+#include "evidence/fault.h"
+#include "hooks/hook.h"
+#include "model/events.h"
+
+HOOK_PAIR(cuStreamSynchronize, _ptsz, (CUstream cu_stream), (cu_stream))
+{
+    struct stream *stream = stream_get(cu_stream, call.per_thread);
+    struct fence fence = sync_before_wait(stream);
+    CUresult result = sync_after_wait(fence, real(cu_stream));
+    if (result == CUDA_SUCCESS)
+        events_host_saw_stream(stream);
+    return result;
+}
+
+HOOK_PAIR(cuStreamQuery, _ptsz, (CUstream cu_stream), (cu_stream))
+{
+    CUresult result = fault_filter(real(cu_stream));
+    if (result == CUDA_SUCCESS)
+        events_host_saw_stream(stream_get(cu_stream, call.per_thread));
+    return result;
+}
+
+#define AWAITS_EVENT(name)                                                                         \
+    HOOK(name, (CUevent event), (event))                                                           \
+    {                                                                                              \
+        CUresult result = fault_filter(real(event));                                               \
+        if (result == CUDA_SUCCESS)                                                                \
+            events_host_saw_event(event);                                                          \
+        return result;                                                                             \
+    }
+
+AWAITS_EVENT(cuEventSynchronize)
+AWAITS_EVENT(cuEventQuery)
+
+static CUresult synchronize(struct context *context, CUresult (*wait)(CUcontext))
+{
+    CUresult result = sync_context(context, wait);
+    if (result == CUDA_SUCCESS) {
+        events_host_saw_context(context);
+        memory_after_wait(context);
+    }
+    return result;
+}
+
+HOOK(cuCtxSynchronize_v2, (CUcontext handle), (handle))
+{
+    struct context *context = handle ? context_get(handle) : context_current();
+    return context ? synchronize(context, real) : fault_filter(real(handle));
+}
+
+/* The macros cannot spell an empty parameter list. */
+static CUresult wrap_synchronize(void)
+{
+    if (!hooks_active)
+        return hooks_resolve(true) ? driver.cuCtxSynchronize() : CUDA_ERROR_NOT_FOUND;
+    struct context *context = context_current();
+    return context ? synchronize(context, sync_call_driver)
+                   : fault_filter(driver.cuCtxSynchronize());
+}
+HOOK_EXPORT(cuCtxSynchronize, wrap_synchronize);
+
+/* The calls below are too frequent to look for a fault that they have not met. */
+static CUresult pass_on(CUresult result)
+{
+    return driver_error_is_fatal(result) ? fault_filter(result) : result;
+}
+
+HOOK(cuEventCreate, (CUevent * event, unsigned flags), (event, flags))
+{
+    return pass_on(real(event, flags));
+}
+
+/* Once the driver has let go, another thread can be given the handle. */
+HOOK(cuEventDestroy_v2, (CUevent event), (event))
+{
+    events_destroyed(event);
+    return pass_on(real(event));
+}
+
+HOOK_PAIR(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus *status),
+          (stream, status))
+{
+    return pass_on(real(stream, status));
+}
+
+#define QUEUES_EVENT(name, parameters, arguments, note)                                            \
+    HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
+    {                                                                                              \
+        CUresult result = real arguments;                                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            note(call.api, event, stream_get(stream, call.per_thread));                            \
+        return pass_on(result);                                                                    \
+    }
+
+QUEUES_EVENT(cuEventRecord, (CUevent event, CUstream stream), (event, stream), events_recorded)
+QUEUES_EVENT(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags),
+             (event, stream, flags), events_recorded)
+QUEUES_EVENT(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
+             (stream, event, flags), events_stream_waits)

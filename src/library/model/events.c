@@ -1,0 +1,89 @@
+/* The program's events and waits, for the log and the vector clocks. */
+#include "model/events.h"
+
+#include "base/fatal.h"
+#include "model/log.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+struct event {
+    CUevent handle;
+    struct order_stamp stamp; /* of its latest record */
+    UT_hash_handle hh;
+};
+
+static struct event *events;
+
+static struct event *find(CUevent handle)
+{
+    struct event *event;
+    HASH_FIND_PTR(events, &handle, event);
+    return event;
+}
+
+void events_recorded(const char *api, CUevent handle, struct stream *stream)
+{
+    if (!stream_takes_work(stream))
+        return;
+    state_lock();
+    struct event *event = find(handle);
+    if (!event) {
+        event = calloc_or_die(1, sizeof *event);
+        event->handle = handle;
+        HASH_ADD_PTR(events, handle, event);
+    }
+    log_add(&(struct operation){.kind = OPERATION_EVENT_RECORD, .api = api, .event = handle},
+            stream);
+    order_copy(&event->stamp, order_latest(stream));
+    state_unlock();
+}
+
+void events_stream_waits(const char *api, CUevent handle, struct stream *stream)
+{
+    if (!stream_takes_work(stream))
+        return;
+    state_lock();
+    log_add(&(struct operation){.kind = OPERATION_EVENT_WAIT, .api = api, .event = handle}, stream);
+    const struct event *event = find(handle);
+    if (event)
+        order_stream_waits(stream, &event->stamp);
+    state_unlock();
+}
+
+void events_host_saw_event(CUevent handle)
+{
+    state_lock();
+    const struct event *event = find(handle);
+    if (event)
+        order_host_waits(&event->stamp);
+    state_unlock();
+}
+
+void events_host_saw_stream(struct stream *stream)
+{
+    if (!stream)
+        return;
+    state_lock();
+    order_host_waits_for_stream(stream);
+    state_unlock();
+}
+
+void events_host_saw_context(const struct context *context)
+{
+    state_lock();
+    order_host_waits_for_context(context);
+    state_unlock();
+}
+
+void events_destroyed(CUevent handle)
+{
+    state_lock();
+    struct event *event = find(handle);
+    if (event) {
+        HASH_DEL(events, event);
+        order_release(&event->stamp);
+        free(event);
+    }
+    state_unlock();
+}

@@ -1,0 +1,111 @@
+/* The operation log: what the program has lately asked of the GPU. */
+#include "model/log.h"
+
+#include "base/platform.h"
+#include "model/busy.h"
+#include "model/order.h"
+
+#include <string.h>
+
+enum { STORAGE_BYTES = 1 << 22 };
+
+/* Frameworks allocate and free more often than they launch. With one ring for all, that would push
+ * out launches that are still running. */
+static struct ring {
+    uint64_t count, stored;
+    struct operation operations[LOG_LENGTH];
+    unsigned char storage[STORAGE_BYTES];
+} launches, others;
+
+static void *store(struct ring *ring, const void *bytes, size_t size)
+{
+    void *place = ring->storage + ring->stored % STORAGE_BYTES;
+    ring->stored += round_up(size, 8);
+    return size ? memcpy(place, bytes, size) : place;
+}
+
+static void keep(struct ring *ring, const struct operation *operation)
+{
+    size_t buffer_bytes = operation->buffer_count * sizeof *operation->buffers;
+    size_t attribute_bytes = operation->attribute_count * sizeof *operation->attributes;
+    size_t bytes = round_up(operation->argument_bytes, 8) + buffer_bytes + attribute_bytes;
+    if (ring->stored % STORAGE_BYTES + bytes > STORAGE_BYTES)
+        ring->stored = round_up(ring->stored, STORAGE_BYTES);
+    struct operation *kept = &ring->operations[++ring->count % LOG_LENGTH];
+    *kept = *operation;
+    kept->position = ring->stored;
+    kept->attributes = store(ring, operation->attributes, attribute_bytes);
+    kept->arguments = store(ring, operation->arguments, operation->argument_bytes);
+    kept->buffers = store(ring, operation->buffers, buffer_bytes);
+    prefetch(&ring->operations[(ring->count + 1) % LOG_LENGTH], sizeof *kept);
+    prefetch(ring->storage + least(ring->stored % STORAGE_BYTES, STORAGE_BYTES - KIB),
+             least(bytes, KIB));
+}
+
+void log_add(struct operation *operation, struct stream *stream)
+{
+    state_assert_locked();
+    bool is_launch = operation->kind <= OPERATION_GRAPH_LAUNCH;
+    state.clock += is_launch;
+    operation->id = state.clock;
+    operation->serial = launches.count + others.count + 1;
+    operation->fence = is_launch ? busy_add_work(stream) : (struct fence){stream, 0};
+    if (stream) {
+        operation->stream_id = stream->stream_id;
+        order_add(stream, operation->serial);
+    }
+    if (operation->kernel)
+        operation->kernel->needed_until = state.clock + LOG_LENGTH;
+    keep(is_launch ? &launches : &others, operation);
+}
+
+static struct operation *get(struct ring *ring, uint64_t number)
+{
+    if (number == 0 || number > ring->count || ring->count - number >= LOG_LENGTH)
+        return NULL;
+    struct operation *operation = &ring->operations[number % LOG_LENGTH];
+    if (ring->stored - operation->position > STORAGE_BYTES)
+        operation->argument_bytes = operation->buffer_count = operation->attribute_count = 0;
+    return operation;
+}
+
+void log_void_launch(uint64_t id)
+{
+    struct operation *launch = get(&launches, id);
+    if (launch)
+        launch->fence = (struct fence){0};
+}
+
+const struct operation *log_launch(uint64_t id)
+{
+    return get(&launches, id);
+}
+
+static const struct operation *newest_before(struct ring *ring, uint64_t serial)
+{
+    uint64_t low = ring->count - least(ring->count, LOG_LENGTH), high = ring->count;
+    while (low < high) {
+        uint64_t middle = high - (high - low) / 2;
+        if (ring->operations[middle % LOG_LENGTH].serial < serial)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return get(ring, low);
+}
+
+const struct operation *log_before(uint64_t serial)
+{
+    const struct operation *launch = newest_before(&launches, serial);
+    const struct operation *other = newest_before(&others, serial);
+    return !launch || (other && other->serial > launch->serial) ? other : launch;
+}
+
+bool operation_mentions(const struct operation *operation, const struct allocation *allocation)
+{
+    for (uint32_t i = 0; i < operation->buffer_count; i++) {
+        if (operation->buffers[i] == allocation)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,106 @@
+/* The functions of the program's loaded modules and libraries, by their handles. */
+#include "model/modules.h"
+
+#include "base/fatal.h"
+#include "base/platform.h"
+#include "base/state.h"
+#include "record/journal.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+enum { FIRST_WITH_NAMES = 12030 };
+
+struct function {
+    CUfunction handle;
+    struct kernel *kernel; /* held */
+    UT_hash_handle hh;
+};
+
+static struct function *functions;
+static _Atomic uint64_t epoch = 1;
+
+static struct function *find(CUfunction handle)
+{
+    struct function *function;
+    HASH_FIND_PTR(functions, &handle, function);
+    return function;
+}
+
+static void forget(struct function *function)
+{
+    HASH_DEL(functions, function); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
+    kernel_drop(function->kernel);
+    free(function);
+    epoch++;
+}
+
+/* Returns the kernel with a hold on it. */
+static struct kernel *look_up(CUfunction handle, const char *fallback)
+{
+    state_lock();
+    struct function *function = find(handle);
+    struct kernel *kernel = function ? kernel_hold(function->kernel) : NULL;
+    state_unlock();
+    if (kernel)
+        return kernel;
+
+    kernel = kernel_describe(handle, fallback);
+    state_lock();
+    if (*kernel->name && !find(handle)) {
+        function = calloc_or_die(1, sizeof *function);
+        function->handle = handle;
+        function->kernel = kernel_hold(kernel);
+        HASH_ADD_PTR(functions, handle, function);
+    }
+    state_unlock();
+    return kernel;
+}
+
+struct kernel *modules_kernel(CUfunction function)
+{
+    static THREAD_LOCAL struct recent {
+        CUfunction function;
+        struct kernel *kernel; /* held */
+        uint64_t epoch;
+    } recents[32];
+    struct recent *recent = &recents[hash_mix(0, (uintptr_t)function) % LENGTH(recents)];
+    uint64_t now = epoch;
+    if (recent->function != function || recent->epoch != now) {
+        struct kernel *kernel = look_up(function, "");
+        kernel_drop(recent->kernel);
+        *recent = (struct recent){function, kernel, now};
+    }
+    return recent->kernel;
+}
+
+void modules_note_function(CUfunction function, CUkernel kernel)
+{
+    if (journal_header->driver_version < FIRST_WITH_NAMES)
+        modules_note_name(function, modules_kernel((CUfunction)kernel)->name);
+}
+
+void modules_note_name(CUfunction handle, const char *name)
+{
+    if (journal_header->driver_version >= FIRST_WITH_NAMES)
+        return;
+    state_lock();
+    struct function *function = find(handle);
+    if (function)
+        forget(function);
+    epoch++;
+    state_unlock();
+    kernel_drop(look_up(handle, name));
+}
+
+/* The driver does not say which handles were the module's, so all are forgotten, and those that are
+ * still in use are asked about again. An older driver cannot be asked. There, a reused handle gets
+ * its new name from the look-up that returns it. */
+void modules_unloaded(void)
+{
+    state_lock();
+    kernels_collect();
+    while (functions && journal_header->driver_version >= FIRST_WITH_NAMES)
+        forget(functions);
+    state_unlock();
+}

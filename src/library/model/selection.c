@@ -1,0 +1,70 @@
+/* Which kernels --kernel and --skip-kernel give the costly checks to. */
+#include "model/selection.h"
+
+#include "driver/driver.h"
+#include "record/journal.h"
+
+#include <dlfcn.h>
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Atomic bool chosen, spared;
+
+static bool matches_any(const char *globs, const char *name)
+{
+    char *copy = strdup(globs), *rest = copy;
+    bool matched = false;
+    for (const char *glob; !matched && (glob = strsep(&rest, "|"));)
+        matched = fnmatch(glob, name, 0) == 0;
+    free(copy);
+    return matched;
+}
+
+static char *demangle(const char *name)
+{
+    void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
+    char *(*function)(const char *, char *, size_t *, int *) =
+        library ? driver_dlsym(library, "__cxa_demangle") : NULL;
+    return function && strncmp(name, "_Z", 2) == 0 ? function(name, NULL, NULL, NULL) : NULL;
+}
+
+/* A glob may fit the mangled name, the signature, or the name alone as it stands in the source. */
+static bool matches(const char *globs, const char *name)
+{
+    char *signature = demangle(name);
+    bool matched = matches_any(globs, name) || (signature && matches_any(globs, signature));
+    if (signature && !matched) {
+        static const char anonymous[] = "(anonymous namespace)::";
+        char *bare = signature + (strncmp(signature, "void ", 5) == 0 ? 5 : 0);
+        for (char *found; (found = strstr(bare, anonymous));)
+            memmove(found, found + strlen(anonymous), strlen(found + strlen(anonymous)) + 1);
+        bare[strcspn(bare, "(<")] = '\0';
+        const char *last = strrchr(bare, ':');
+        matched = matches_any(globs, bare) || (last && matches_any(globs, last + 1));
+    }
+    free(signature);
+    return matched;
+}
+
+bool kernel_name_selected(const char *name)
+{
+    return (!settings.kernel || matches(settings.kernel, name)) &&
+           !(settings.skip_kernel && matches(settings.skip_kernel, name));
+}
+
+bool selection_decide(const char *name)
+{
+    bool selected = kernel_name_selected(name);
+    *(selected ? &chosen : &spared) = true;
+    return selected;
+}
+
+void selection_note(void)
+{
+    if (spared && !chosen)
+        journal_note("--kernel and --skip-kernel chose none of the kernels that a process "
+                     "launched, so none got the costly checks.");
+    else if (spared)
+        journal_note("--kernel or --skip-kernel spared some kernels the costly checks.");
+}

@@ -1,0 +1,202 @@
+/* What a long job costs in driver calls and memory once it has settled, whatever its sizes. Each
+ * test needs a process of its own:
+ *
+ *     heap_steady TEST [NAME=VALUE...] */
+#include "heap_world.h"
+
+#include "checks/background.h"
+
+enum { LAYERS = 12, LONGEST = 1024 };
+
+static _Atomic uint64_t mappings, own_launches;
+static struct driver_functions real;
+static uint64_t seed = 1;
+
+static CUresult count_map(CUdeviceptr address, size_t size, size_t offset,
+                          CUmemGenericAllocationHandle memory, unsigned long long flags)
+{
+    mappings++;
+    return real.cuMemMap(address, size, offset, memory, flags);
+}
+
+static CUresult count_unmap(CUdeviceptr address, size_t size)
+{
+    mappings++;
+    return real.cuMemUnmap(address, size);
+}
+
+static CUresult count_launch(CUfunction function, unsigned gx, unsigned gy, unsigned gz,
+                             unsigned bx, unsigned by, unsigned bz, unsigned shared,
+                             CUstream stream, void **parameters, void **extra)
+{
+    own_launches++;
+    return real.cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, parameters, extra);
+}
+
+static CUdeviceptr produce(uint64_t size)
+{
+    CUdeviceptr buffer;
+    OK(cuMemAllocAsync(&buffer, size, world.streams[0]));
+    world_launch(KERNEL_POKE, world.streams[0], buffer, size - 1, 0);
+    return buffer;
+}
+
+static void give_up(CUdeviceptr buffer)
+{
+    OK(cuMemFreeAsync(buffer, world.streams[0]));
+}
+
+/* A forward pass that keeps its activations, and a backward pass that frees them. */
+static void train_step(uint64_t length)
+{
+    static const uint64_t row_bytes[] = {64, 3 * KIB, 9 * KIB, 12 * KIB};
+    CUdeviceptr kept[LAYERS * LENGTH(row_bytes)];
+    for (size_t i = 0; i < LENGTH(kept); i++)
+        kept[i] = produce(length * row_bytes[i % LENGTH(row_bytes)]);
+    for (size_t i = LENGTH(kept); i-- > 0;) {
+        give_up(produce(length * row_bytes[i % LENGTH(row_bytes)]));
+        give_up(kept[i]);
+    }
+    OK(cuStreamSynchronize(world.streams[0]));
+}
+
+static uint64_t random_length(void)
+{
+    return 200 + random_below(&seed, LONGEST - 199);
+}
+
+TEST(new_shapes_need_no_mapping)
+{
+    for (int i = 0; i < 120; i++)
+        train_step(i % 10 ? random_length() : LONGEST);
+    mappings = 0;
+    for (int i = 0; i < 200; i++)
+        train_step(random_length());
+    /* For 19,200 buffers. A rare mix of sizes can still add a block, and one that is seldom used
+     * gets its second and third view late. */
+    assert_in_range(mappings, 0, 192);
+    assert_int_equal(world_incident_count(), 0);
+}
+
+static void settle_on_small_sizes(void)
+{
+    settings.skip_kernel = "*"; /* so that the checks are batched */
+    for (int i = 0; i < 3000; i++)
+        give_up(produce(1 + random_below(&seed, 30000)));
+}
+
+TEST(a_neighbouring_size_needs_no_launch_for_its_canaries)
+{
+    settle_on_small_sizes();
+    own_launches = 0;
+    for (int i = 0; i < 2400; i++)
+        give_up(produce(1 + random_below(&seed, 30000)));
+    assert_in_range(own_launches, 2400 / 24, 2400 / 8);
+    OK(cuCtxSynchronize());
+    assert_int_equal(world_incident_count(), 0);
+}
+
+TEST(canaries_that_were_written_ahead_catch_both_edges)
+{
+    settle_on_small_sizes();
+    for (int i = 0; i < 100; i++) {
+        uint64_t size = 1 + 2 * random_below(&seed, 15000);
+        uint64_t offset = i % 2 ? size : UINT64_MAX;
+        CUdeviceptr buffer;
+        OK(cuMemAllocAsync(&buffer, size, world.streams[0]));
+        world_launch(KERNEL_POKE, world.streams[0], buffer, offset, 0);
+        give_up(buffer);
+        OK(cuStreamSynchronize(world.streams[0]));
+        struct record_incident found[WORLD_INCIDENTS];
+        assert_int_equal(world_take_incidents(found), 1);
+        assert_int_equal(found[0].address, buffer + offset);
+    }
+}
+
+/* As FSDP2 does it, which a framework's own pool allows. */
+TEST(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it)
+{
+    state.pools_split = true;
+    settle_on_small_sizes();
+    CUdeviceptr buffer;
+    OK(cuMemAllocAsync(&buffer, 20000, world.streams[0]));
+    world_launch(KERNEL_STAMP, world.streams[0], buffer, 20000, 7);
+    OK(cuStreamSynchronize(world.streams[0]));
+    world_launch(KERNEL_LINGER, world.streams[1], 0, 200 * MILLISECONDS, 0);
+    world_launch(KERNEL_VERIFY, world.streams[1], buffer, 20000, 7);
+    give_up(buffer);
+    OK(cuStreamSynchronize(world.streams[0]));
+    OK(cuCtxSynchronize());
+    assert_int_equal(world.spoiled, 0);
+}
+
+TEST(a_buffer_that_stays_gets_no_block_much_larger_than_itself)
+{
+    for (int i = 0; i < 20; i++)
+        train_step(LONGEST);
+    give_up(produce(GIB));
+    for (int i = 0; i < 100; i++) {
+        CUdeviceptr weights;
+        OK(cuMemAllocAsync(&weights, 3 * MIB, world.streams[0]));
+    }
+    state_lock();
+    struct heap_usage usage = heap_usage(world.device);
+    state_unlock();
+    assert_int_equal(usage.live, 100 * (4 * MIB));
+}
+
+static void fill_the_card_with(uint64_t size, uint64_t percent)
+{
+    static CUdeviceptr buffers[1 << 16];
+    size_t count = 0;
+    while (cuMemAllocAsync(&buffers[count], size, world.streams[0]) == CUDA_SUCCESS)
+        count++;
+    assert_in_range(count * size * 100 / world.device->memory_bytes, percent, 100);
+    assert_int_equal(world_look_up(buffers[0]).protection, PROTECTION_GUARD);
+    assert_int_equal(world_look_up(buffers[count / 2]).protection, PROTECTION_CANARY);
+    while (count)
+        OK(cuMemFreeAsync(buffers[--count], world.streams[0]));
+}
+
+TEST(guards_leave_most_of_the_card_to_buffers_of_any_size)
+{
+    fill_the_card_with(4 * MIB + 512 * KIB, 90);
+    fill_the_card_with(2 * MIB + 4, 90);
+    fill_the_card_with(MIB + 4, 90);
+    fill_the_card_with(512 * KIB, 82);
+}
+
+int main(__attribute__((unused)) int count, char **arguments)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(new_shapes_need_no_mapping),
+        cmocka_unit_test(a_neighbouring_size_needs_no_launch_for_its_canaries),
+        cmocka_unit_test(canaries_that_were_written_ahead_catch_both_edges),
+        cmocka_unit_test(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it),
+        cmocka_unit_test(a_buffer_that_stays_gets_no_block_much_larger_than_itself),
+        cmocka_unit_test(guards_leave_most_of_the_card_to_buffers_of_any_size),
+    };
+    cmocka_set_test_filter(arguments[1]);
+    world_start(arguments + 2);
+    background_pause();
+    real = driver_functions;
+    driver.cuMemMap = count_map;
+    driver.cuMemUnmap = count_unmap;
+    driver.cuLaunchKernel = count_launch;
+    background_resume();
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    world_stop();
+    return failed;
+}
+
+/* gpuguard's allowances and its cache go by this clock. Here it follows the launches, as on a GPU
+ * that takes 30 microseconds for each, so that a slow machine gives the same counts. */
+int __real_clock_gettime(clockid_t clock, struct timespec *now);
+int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+{
+    if (clock != CLOCK_MONOTONIC_COARSE)
+        return __real_clock_gettime(clock, now);
+    uint64_t time = 1000 * SECONDS + world.launches * 30 * MICROSECONDS;
+    *now = (struct timespec){(time_t)(time / SECONDS), (long)(time % SECONDS)};
+    return 0;
+}
