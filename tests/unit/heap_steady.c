@@ -192,7 +192,8 @@ int main(__attribute__((unused)) int count, char **arguments)
 /* gpuguard's allowances and its cache go by this clock. Here it follows the launches, as on a GPU
  * that takes 30 microseconds for each, so that a slow machine gives the same counts. */
 int __real_clock_gettime(clockid_t clock, struct timespec *now);
-int __wrap_clock_gettime(clockid_t clock, struct timespec *now)
+__attribute__((visibility("default"))) int __wrap_clock_gettime(clockid_t clock,
+                                                                struct timespec *now)
 {
     if (clock != CLOCK_MONOTONIC_COARSE)
         return __real_clock_gettime(clock, now);

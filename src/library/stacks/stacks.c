@@ -232,7 +232,8 @@ static int write_module_if_used(struct dl_phdr_info *info, __attribute__((unused
     struct record_module module = {.start = UINT64_MAX, .bias = info->dlpi_addr};
     for (int i = 0; i < info->dlpi_phnum; i++) {
         const ElfW(Phdr) *segment = &info->dlpi_phdr[i];
-        if (segment->p_type == PT_LOAD) {
+        /* Only code: on glibc 2.28 a small library can lie between the loader's code and data. */
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
             module.start = least(module.start, module.bias + segment->p_vaddr);
             module.end = most(module.end, module.bias + segment->p_vaddr + segment->p_memsz);
         }

@@ -1,6 +1,6 @@
 // The summary says when freed buffers stayed mapped while kernels ran, and only then.
 // variant 2000: note="still mapped.*--unmap=prompt"
-// variant 20: modes=sync note="^(?!.*still mapped)"
+// variant 20: aging=no modes=sync note="^(?!.*still mapped)"
 #include "kernels.h"
 
 static void run(bool)

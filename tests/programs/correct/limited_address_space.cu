@@ -1,5 +1,5 @@
 // Under `ulimit -v` the program can still use most of its address space, and has guards.
-// expect: note="ulimit -v" sanitizers=no
+// expect: note="ulimit -v" sanitizers=no aging=no
 // expect: no_emulator="qemu-user ignores RLIMIT_AS"
 #include "kernels.h"
 

@@ -1,5 +1,5 @@
 // Two streams share a buffer. Sync mode hides a race between them, so the summary says so unless
-// the program has ordered them.
+// the program has ordered them. Polling a flag is an order that gpuguard cannot see.
 // expect: modes=sync note="^(?!.*Streams shared)"
 // variant kernel: note="Streams shared a buffer.*--mode=fast"
 // variant copy: note="Streams shared a buffer.*--mode=fast"
@@ -9,9 +9,15 @@
 // variant legacy_stream:
 #include "kernels.h"
 
+__attribute__((no_sanitize("thread"))) static void wait_for(volatile int *flag)
+{
+    while (!*flag)
+        usleep(100);
+}
+
 static void run(bool)
 {
-    int *values, *result;
+    int *values, *result, *flags;
     cudaEvent_t filled;
     cudaStream_t producer = new_stream(), consumer = new_stream();
     if (variant("legacy_stream")) {
@@ -20,9 +26,13 @@ static void run(bool)
     }
     CHECK(cudaEventCreate(&filled));
     CHECK(cudaMalloc(&result, sizeof *result));
+    CHECK(cudaMallocHost(&flags, 2 * sizeof *flags));
+    flags[1] = 0;
     CHECK(cudaMallocAsync(&values, 4096, producer));
     CHECK(cudaEventRecord(filled, producer)); // too early to order the kernel
     LAUNCH(fill, 1, 32, producer, values, 32);
+    LAUNCH(fill, 1, 2, producer, flags, 2);
+    wait_for(&flags[1]);
     if (variant("event"))
         CHECK(cudaEventRecord(filled, producer));
     CHECK(variant("host_waits") ? cudaStreamSynchronize(producer)
