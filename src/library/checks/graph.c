@@ -2,7 +2,6 @@
 #include "checks/graph.h"
 
 #include "base/fatal.h"
-#include "base/platform.h"
 #include "checks/graph_contents.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
@@ -297,8 +296,7 @@ static struct fence follow(struct graph *graph, struct stream *stream)
         record_instrumented_done(graph, stream);
     state_lock();
     journal_header->launches += replay->kernel_count;
-    uint64_t others = schedule_others(stream, true);
-    others = most(others, CANARY_TASKS - least(canaries_due(stream), CANARY_TASKS));
+    uint64_t others = schedule_others_after_graph(stream, graph->last_was_instrumented);
     state_unlock();
     struct fence fence = canaries_flush(stream, others);
     if (replay->may_block)

@@ -12,7 +12,8 @@ enum {
     BATCH_LAUNCHES = 24, /* fast mode checks at least this often */
     NOVEL_LAUNCHES = 2,  /* a launch is new until it has been seen this often */
     HABIT_SLOTS = 1 << 16,
-    SWEEP_LIMIT = 512, /* live buffers up to which a check may cover them all */
+    SWEEP_LIMIT = 512,        /* live buffers up to which a check may cover them all */
+    GRAPH_SWEEP_LIMIT = 4096, /* the same after a graph in sync mode */
     ROTATION_STEP = 4,
     CHECK_BUFFERS = 32, /* what one check of the allowance buys, and what sync mode fills up to */
 };
@@ -100,4 +101,12 @@ uint64_t schedule_others(const struct stream *stream, bool thoroughly)
     if (thoroughly && settings.mode == MODE_SYNC)
         return CHECK_BUFFERS - least(due, CHECK_BUFFERS);
     return least(CANARY_TASKS - least(due, CANARY_TASKS), ROTATION_STEP);
+}
+
+uint64_t schedule_others_after_graph(const struct stream *stream, bool had_node_checks)
+{
+    if (settings.mode == MODE_SYNC && !had_node_checks)
+        return GRAPH_SWEEP_LIMIT;
+    return most(schedule_others(stream, true),
+                CANARY_TASKS - least(canaries_due(stream), CANARY_TASKS));
 }

@@ -16,3 +16,4 @@ bool schedule_node_checks(const struct replay *replay, uint64_t launches);
 
 /* How many buffers besides the stream's window a check should cover. */
 uint64_t schedule_others(const struct stream *stream, bool thoroughly);
+uint64_t schedule_others_after_graph(const struct stream *stream, bool had_node_checks);
