@@ -6,12 +6,11 @@ foreach(test heap_units patches stacks)
   add_test(NAME ${test} COMMAND ${test})
 endforeach()
 
-set(base lock.c state.c fatal.c)
+set(base lock.c state.c)
 list(TRANSFORM base PREPEND "${PROJECT_SOURCE_DIR}/src/library/base/")
 add_executable(locks unit/locks.c ${base})
 target_compile_definitions(locks PRIVATE GPUGUARD_CHECK_LOCKS)
-target_include_directories(locks PRIVATE "${PROJECT_SOURCE_DIR}/src/library")
-target_link_libraries(locks PRIVATE gpuguard_common cuda_headers cmocka pthread)
+target_link_libraries(locks PRIVATE gpuguard_core cmocka)
 add_test(NAME locks COMMAND locks)
 
 # The hooks are linked in, so that a test can call the driver and then look inside the library.

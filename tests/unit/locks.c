@@ -8,8 +8,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-struct driver_functions driver_functions;
-
 static struct lock earlier = LOCK_INITIALIZER(LOCK_STREAM), peer = LOCK_INITIALIZER(LOCK_STREAM);
 
 static int status_of(void (*body)(void))

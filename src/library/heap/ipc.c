@@ -300,12 +300,13 @@ bool ipc_close(CUdeviceptr address, uint32_t stack)
 
 void ipc_forget_context(const struct context *context)
 {
-    struct import *import, *next;
     lock_take(&lock);
-    LL_FOREACH_SAFE (imports, import, next) {
+    for (struct import **link = &imports, *import; (import = *link);) {
         if (import->context == context) {
-            LL_DELETE(imports, import);
+            *link = import->next;
             free(import);
+        } else {
+            link = &import->next;
         }
     }
     lock_release(&lock);

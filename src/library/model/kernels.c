@@ -97,12 +97,15 @@ void kernel_drop(struct kernel *kernel)
 
 size_t kernels_collect(void)
 {
+    size_t left = 0;
     struct known_kernel *known, *next;
     HASH_ITER (hh, known_kernels, known, next) {
         if (!known->kernel.holds && known->kernel.needed_until <= state.clock) {
             HASH_DEL(known_kernels, known); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
             free(known);
+        } else {
+            left++;
         }
     }
-    return HASH_COUNT(known_kernels);
+    return left;
 }

@@ -1,202 +1,19 @@
 /* Follows the progress of each stream, without asking the driver. */
 #include "model/stream.h"
 
-#include "base/fatal.h"
 #include "base/platform.h"
 #include "record/journal.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define HASH_FUNCTION(key, size, hash) ((hash) = hash_of((const struct stream_key *)(key)))
-#include <uthash.h>
-
-static unsigned hash_of(const struct stream_key *key)
-{
-    return (unsigned)hash_mix(hash_mix((uintptr_t)key->cu_stream, (uintptr_t)key->context),
-                              (uint64_t)key->thread);
-}
-
-struct stream_entry {
-    struct stream_key key;
-    struct stream *stream;
-    UT_hash_handle hh;
-};
-
-static struct stream_entry *entries;
 static struct stream *waiting_streams;
-static uint32_t stream_total;
-static _Atomic uint64_t retirements;
-
 static THREAD_LOCAL bool submitting;
-static THREAD_LOCAL struct {
-    struct stream_key key;
-    struct stream *stream;
-    uint64_t retirements;
-} last_used;
 
-static pid_t thread_id(void)
+pid_t stream_thread_id(void)
 {
     static THREAD_LOCAL pid_t id;
     return id ? id : (id = (pid_t)syscall(SYS_gettid)); /* glibc 2.28 has no gettid */
-}
-
-static struct stream *find(const struct stream_key *key)
-{
-    struct stream_entry *entry;
-    HASH_FIND(hh, entries, key, sizeof *key, entry);
-    return entry ? entry->stream : NULL;
-}
-
-static void retire_locked(struct stream *stream)
-{
-    struct stream_entry *entry;
-    HASH_FIND(hh, entries, &stream->key, sizeof stream->key, entry);
-    if (entry && entry->stream == stream) {
-        HASH_DEL(entries, entry);
-        free(entry);
-    }
-    stream->retired = true;
-    retirements++;
-}
-
-/* An idle stream's struct holds nothing that matters, so when they run out, that of any thread's
- * own stream is taken: nothing tells us when one of those goes. Returns it with its lock held. */
-static struct stream *take_stream(struct context *context)
-{
-    uint32_t count = context->stream_count;
-    for (uint32_t i = 0; i < count; i++) {
-        struct stream *stream = context->streams[i];
-        if ((stream->retired || (count == CANARY_STREAMS && stream->key.thread)) &&
-            !stream_has_open_fence(stream) && stream_try_lock(stream)) {
-            retire_locked(stream);
-            return stream;
-        }
-    }
-    if (count == CANARY_STREAMS)
-        return NULL;
-    struct stream *stream = calloc_or_die(1, sizeof *stream);
-    stream->context = context;
-    stream->index = count;
-    stream->number = stream_total++;
-    stream->lock = (struct lock)LOCK_INITIALIZER(LOCK_STREAM);
-    stream_try_lock(stream);
-    context->streams[count] = stream;
-    context->stream_count = count + 1;
-    return stream;
-}
-
-static struct stream *create(const struct stream_key *key)
-{
-    CUcontext handle = key->context;
-    unsigned long long id = 0;
-    unsigned flags = CU_STREAM_DEFAULT;
-    if (key->cu_stream != CU_STREAM_LEGACY && key->cu_stream != CU_STREAM_PER_THREAD) {
-        if (driver.cuStreamGetCtx(key->cu_stream, &handle) != CUDA_SUCCESS)
-            return NULL;
-        /* Asking a capturing stream would spoil the capture. */
-        flags = CU_STREAM_NON_BLOCKING;
-        if (!state.captures) {
-            driver.cuStreamGetId(key->cu_stream, &id);
-            driver.cuStreamGetFlags(key->cu_stream, &flags);
-        }
-    }
-    struct context *context = context_get(handle);
-    if (!context)
-        return NULL;
-
-    state_lock();
-    struct stream *stream = find(key);
-    if (!stream && (stream = take_stream(context))) {
-        stream->key = *key;
-        stream->stream_id = id;
-        stream->blocking = key->cu_stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
-        stream->table_version = 0;
-        stream->retired = false;
-        stream->feeds_graphics = false;
-        stream_unlock(stream);
-        struct stream_entry *entry = calloc_or_die(1, sizeof *entry);
-        *entry = (struct stream_entry){.key = *key, .stream = stream};
-        HASH_ADD(hh, entries, key, sizeof *key, entry);
-    }
-    state_unlock();
-    if (!stream)
-        journal_note("Some streams were not watched: a context had more than %d.", CANARY_STREAMS);
-    return stream;
-}
-
-struct stream *stream_get(CUstream cu_stream, bool per_thread)
-{
-    struct stream_key key = {.cu_stream = cu_stream};
-    if (!cu_stream)
-        key.cu_stream = per_thread ? CU_STREAM_PER_THREAD : CU_STREAM_LEGACY;
-    if (key.cu_stream == CU_STREAM_PER_THREAD)
-        key.thread = thread_id();
-    if (key.thread || key.cu_stream == CU_STREAM_LEGACY)
-        driver.cuCtxGetCurrent(&key.context);
-
-    uint64_t epoch = retirements;
-    if (last_used.stream && last_used.retirements == epoch &&
-        !memcmp(&last_used.key, &key, sizeof key))
-        return last_used.stream;
-    state_lock();
-    struct stream *stream = find(&key);
-    state_unlock();
-    last_used.key = key;
-    last_used.stream = stream ? stream : create(&key);
-    last_used.retirements = epoch;
-    return last_used.stream;
-}
-
-struct stream *stream_find(CUstream cu_stream)
-{
-    state_lock();
-    struct stream *stream = find(&(struct stream_key){.cu_stream = cu_stream});
-    state_unlock();
-    return stream;
-}
-
-struct stream *stream_own(struct context *context)
-{
-    if (!context->own_stream && context_alive(context)) {
-        bool entered = context_enter(context);
-        CUstreamCaptureMode mode = driver_relax_capture_mode();
-        CUstream cu_stream;
-        /* If two threads get here together, both use the first one's, and the other stays idle. */
-        struct stream *none = NULL;
-        if (driver.cuStreamCreate(&cu_stream, CU_STREAM_NON_BLOCKING) == CUDA_SUCCESS)
-            atomic_compare_exchange_strong(&context->own_stream, &none,
-                                           stream_get(cu_stream, false));
-        driver_restore_capture_mode(mode);
-        context_leave(entered);
-    }
-    return context->own_stream;
-}
-
-void stream_retire(struct stream *stream)
-{
-    stream_lock(stream);
-    state_lock();
-    retire_locked(stream);
-    state_unlock();
-    stream_unlock(stream);
-}
-
-/* Markers go on rising if the structs are reused, so that old fences stay passed. */
-void streams_end_context(struct context *context)
-{
-    context_forget(context);
-    for (uint32_t i = 0; i < context->stream_count; i++) {
-        struct stream *stream = context->streams[i];
-        stream_lock(stream);
-        state_lock();
-        retire_locked(stream);
-        stream_confirm(stream, fence_without_marker(stream).marker);
-        state_unlock();
-        stream_unlock(stream);
-    }
 }
 
 /* The legacy stream answers with an error while a stream that it would join is capturing. */
@@ -221,7 +38,7 @@ bool stream_usable(const struct stream *stream)
 {
     CUstreamCaptureStatus status;
     return !stream->retired && !stream->feeds_graphics && context_alive(stream->context) &&
-           (!stream->key.thread || stream->key.thread == thread_id()) &&
+           (!stream->key.thread || stream->key.thread == stream_thread_id()) &&
            !capture_status(stream, &status) && status == CU_STREAM_CAPTURE_STATUS_NONE;
 }
 

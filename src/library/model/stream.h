@@ -122,6 +122,9 @@ static inline bool stream_marks_own_work(const struct stream *stream)
     return stream->key.thread && state.pools_split;
 }
 
+/* What `key.thread` is for the calling thread's own stream. */
+pid_t stream_thread_id(void);
+
 /* True while this thread is queueing gpuguard's own work. */
 bool stream_submitting(void);
 
