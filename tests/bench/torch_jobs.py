@@ -108,7 +108,8 @@ def generate(_):
     from transformers import GPT2Config, GPT2LMHeadModel
 
     model, lengths = GPT2LMHeadModel(GPT2Config()).bfloat16().eval(), random.Random(0)
-    tokens = torch.randint(VOCABULARY, (1, LONGEST_PROMPT))
+    # With one prompt, FlashAttention overruns a buffer of its own (see docs/frameworks.md).
+    tokens = torch.randint(VOCABULARY, (2, LONGEST_PROMPT))
     avoid_cudnn_attention()
 
     def step():

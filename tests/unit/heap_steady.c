@@ -130,6 +130,30 @@ TEST(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it)
     assert_int_equal(world.spoiled, 0);
 }
 
+/* A kernel that has passed many stale pointers is no longer made to fault on each. */
+static void exhaust_stale_trials(void)
+{
+    for (int i = 0; i < 130; i++) {
+        CUdeviceptr live = produce(64), freed = produce(64);
+        give_up(freed);
+        world_launch(KERNEL_STAMP, world.streams[0], live, 1, freed);
+        give_up(live);
+    }
+}
+
+TEST(a_stale_argument_does_not_get_the_next_buffer_accused)
+{
+    settle_on_small_sizes();
+    exhaust_stale_trials();
+    CUdeviceptr buffer = produce(20000);
+    give_up(buffer);
+    OK(cuStreamSynchronize(world.streams[0]));
+    world_launch(KERNEL_STAMP, world.streams[0], buffer, 20000, 7);
+    settle_on_small_sizes();
+    OK(cuCtxSynchronize());
+    assert_int_equal(world_incident_count(), 0);
+}
+
 TEST(a_buffer_that_stays_gets_no_block_much_larger_than_itself)
 {
     for (int i = 0; i < 20; i++)
@@ -173,6 +197,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_neighbouring_size_needs_no_launch_for_its_canaries),
         cmocka_unit_test(canaries_that_were_written_ahead_catch_both_edges),
         cmocka_unit_test(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it),
+        cmocka_unit_test(a_stale_argument_does_not_get_the_next_buffer_accused),
         cmocka_unit_test(a_buffer_that_stays_gets_no_block_much_larger_than_itself),
         cmocka_unit_test(guards_leave_most_of_the_card_to_buffers_of_any_size),
     };

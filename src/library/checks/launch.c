@@ -118,8 +118,10 @@ static void prepare_canaries(struct stream *stream, const struct operation *laun
 {
     for (int pass = 0;; pass++) {
         state_lock();
-        for (uint32_t i = 0; i < count; i++) {
-            if (allocation_live(launch->buffers[i]))
+        for (uint32_t i = 0; i < launch->buffer_count; i++) {
+            if (!allocation_live(launch->buffers[i]))
+                canaries_note_freed_argument(launch->buffers[i]);
+            else if (i < count)
                 canaries_request_argument(stream, launch->buffers[i]);
         }
         if (pass == 1 || !canaries_need_arming(stream->context->device))

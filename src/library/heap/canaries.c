@@ -180,6 +180,18 @@ void canaries_request_argument(struct stream *stream, struct allocation *allocat
     canaries_request(stream, allocation);
 }
 
+/* The launch may write over canaries that are there for the next tenant, or read what they would
+ * replace. So the block gets no more of them, and is armed afresh. */
+void canaries_note_freed_argument(const struct allocation *allocation)
+{
+    struct block *block = allocation->block;
+    if (!block)
+        return;
+    block->used_after_free = true;
+    if (!layout_same_place(&block->painted, &block->layout))
+        block->painted = (struct layout){0};
+}
+
 /* The previous tenant's work and checks come first, unless the canaries stay where they were. */
 static bool may_arm(const struct block *block, const struct stream *stream)
 {
@@ -243,7 +255,7 @@ struct flush {
  * likely to need. They lie in what was the buffer, which no other stream may still be reading. */
 static void repaint(struct flush *flush, struct block *block)
 {
-    if (!block->wanted.size && !block->varies)
+    if (block->used_after_free || (!block->wanted.size && !block->varies))
         return;
     struct layout next = block->wanted.size ? block->wanted : layout_for_neighbours(block->layout);
     if (layout_covers(&block->painted, &next) || !block_is_ours(block) || block->exported ||

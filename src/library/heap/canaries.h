@@ -49,6 +49,9 @@ void canaries_request_overdue(struct stream *stream);
 /* Like canaries_request, for an argument of the launch that is about to be queued. */
 void canaries_request_argument(struct stream *stream, struct allocation *allocation);
 
+/* The same for an argument that points to a freed buffer, which the kernel may or may not use. */
+void canaries_note_freed_argument(const struct allocation *allocation);
+
 /* Whether the buffer has canaries that are in place for work queued on the stream now. */
 bool canaries_ready(const struct stream *stream, const struct allocation *allocation);
 struct canary_task canaries_task(const struct allocation *allocation, uint64_t since);

@@ -6,7 +6,7 @@
 
 __global__ void poke_at(int *values, const long *index)
 {
-    values[*index] = 1; // @site
+    values[*index] = 1;
 }
 
 static void run(bool bug)

@@ -69,6 +69,7 @@ void block_set_layout(struct block *block, struct layout layout)
     block_evict(block);
     block->clean = state.clock;
     block->wanted.size = 0;
+    block->used_after_free = false;
     if (block->layout.size == layout.size)
         block->varies -= block->varies > 0;
     else if (block->layout.size)

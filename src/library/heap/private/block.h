@@ -31,6 +31,7 @@ struct block {
     uint64_t flush;            /* the last flush that checked it */
     uint64_t clean;            /* launches up to this one have been checked */
     uint32_t pattern;          /* of its canaries; no other block has the same */
+    bool used_after_free;      /* a launch has had its freed tenant among the arguments */
     uint8_t varies;            /* not 0 if its size has changed with one of its last tenants */
 
     struct fence_set checks; /* canary launches that use it */

@@ -160,11 +160,6 @@ static bool quarantined(const struct block *block)
            cache_of(block->device)->freed_bytes - block->cached_at_bytes < settings.quarantine;
 }
 
-static bool same_place(const struct layout *a, const struct layout *b)
-{
-    return a->offset == b->offset && a->size == b->size;
-}
-
 /* A check that is due in the new buffer's own stream can be queued before the block changes hands.
  * Where the canaries stay as they are, that stream has to wait for nothing else. */
 static bool available(const struct block *block, const struct cache_request *request)
@@ -174,8 +169,8 @@ static bool available(const struct block *block, const struct cache_request *req
         (block->context && block->context != request->context))
         return false;
     struct layout layout = layout_stretched(request->layout, block->layout.bytes);
-    bool unchanged = block->freed.stream == stream && same_place(&block->layout, &layout) &&
-                     same_place(&block->painted, &layout);
+    bool unchanged = block->freed.stream == stream && layout_same_place(&block->layout, &layout) &&
+                     layout_same_place(&block->painted, &layout);
     return unchanged ||
            (block_vacated_for(block, stream) && fence_set_precedes(&block->checks, stream));
 }

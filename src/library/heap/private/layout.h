@@ -33,6 +33,11 @@ static inline bool layout_has_canaries(const struct layout *layout)
     return layout->front || layout->back;
 }
 
+static inline bool layout_same_place(const struct layout *a, const struct layout *b)
+{
+    return a->offset == b->offset && a->size == b->size;
+}
+
 /* Sizes with the same number here are neighbours. */
 static inline uint64_t layout_neighbourhood(const struct layout *layout)
 {
