@@ -79,10 +79,10 @@ else()
   message(STATUS "Building without --thorough: sanitizer_patching.h was not found")
 endif()
 
+file(GLOB adapters CONFIGURE_DEPENDS src/adapters/*.py)
 set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
   COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/adapters"
-  OBJECT_DEPENDS
-    "${embedded}/canary.fatbin;${embedded}/canary.ptx;${CMAKE_SOURCE_DIR}/src/adapters/startup.py")
+  OBJECT_DEPENDS "${embedded}/canary.fatbin;${embedded}/canary.ptx;${adapters}")
 
 # Everything below the hooks, which the heap's own tests link as well.
 set(core_folders base driver record stacks model heap/private heap evidence checks)

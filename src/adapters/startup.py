@@ -336,6 +336,26 @@ def after_tensorflow(_: Any) -> None:
         note("TensorFlow kept its memory pool; any tensors in it were not guarded apart.")
 
 
+# pytest
+
+
+def after_pytest(_: Any) -> None:
+    import ctypes
+    import types
+
+    source = library().gpuguard_v1_pytest_plugin
+    source.restype = ctypes.c_char_p
+    plugin: Any = sys.modules.setdefault("gpuguard_pytest", types.ModuleType("gpuguard_pytest"))
+    exec(compile(source(), "<gpuguard>", "exec"), vars(plugin))
+
+    def get_config(original: Any, *args: Any, **kwargs: Any) -> Any:
+        config = original(*args, **kwargs)
+        plugin.attach(config)
+        return config
+
+    override(sys.modules["_pytest.config"], "get_config", get_config)
+
+
 # The import hook
 
 BEFORE: "dict[str, Any]" = {}
@@ -344,6 +364,7 @@ AFTER: "dict[str, Any]" = {
     "cupy": after_cupy,
     "jax._src.xla_bridge": after_xla_bridge,
     "tensorflow": after_tensorflow,
+    "pytest": after_pytest,
 }
 if SPLIT:
     BEFORE["torch"] = before_torch
@@ -363,7 +384,10 @@ def adapt(name: str, step: Any, *args: Any) -> None:
         import contextlib
 
         with contextlib.suppress(Exception):  # there may be no ctypes
-            note(f"gpuguard could not adapt {name}, whose arrays may not be guarded: {error!r}")
+            loss = (
+                "tests may not outlive a fault" if name == "pytest" else "arrays may not be guarded"
+            )
+            note(f"gpuguard could not adapt {name}, whose {loss}: {error!r}")
 
 
 class AdaptingLoader:

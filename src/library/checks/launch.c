@@ -136,8 +136,10 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 {
     *watch = (struct launch_watch){0};
     struct stream *stream = call->function ? stream_get(cu_stream, per_thread) : NULL;
-    if (!stream || !context_alive(stream->context))
+    if (!stream || !context_alive(stream->context)) {
+        fault_note_later_use(stream ? stream->context : NULL);
         return;
+    }
     struct kernel *kernel = modules_kernel(call->function);
     bool capturing = state.captures && !stream_usable(stream);
     bool patched =

@@ -347,3 +347,11 @@ bool fault_has_struck(void)
     const struct context *context = context_find(handle);
     return context && context->error;
 }
+
+void fault_note_later_use(const struct context *context)
+{
+    if (context && context->error && !driver_error_is_external(context->error))
+        journal_note(
+            "A process went on using CUDA after its fault. Every such call fails, so tests "
+            "that failed after the fault are collateral damage.");
+}

@@ -13,6 +13,10 @@ CUresult fault_filter_wait(CUresult result, struct fence fence);
 /* Whether the current context's fault has been reported. */
 bool fault_has_struck(void);
 
+/* The program is asking for more work in the context, which may be NULL. If a fault has ended that,
+ * the summary says that what fails now is not to blame. */
+void fault_note_later_use(const struct context *context);
+
 /* Confirms every stream's progress, and looks for a fault that the program has not met yet. */
 void fault_patrol(void);
 

@@ -17,16 +17,20 @@
 #include <unistd.h>
 #include <uthash.h>
 
-enum { ALWAYS_WRITTEN = 16 };
+enum { ALWAYS_WRITTEN = 16, SHOWN_AT_ONCE = 3 };
 
 struct published {
     uint64_t key;
     uint32_t number;
+    int64_t offset; /* of its frame */
+    bool is_recent;
+    struct published *next_recent;
     UT_hash_handle hh;
 };
 
 static struct lock publish_lock = LOCK_INITIALIZER(LOCK_PUBLISH);
 static struct published *published;
+static struct published *_Atomic recent; /* seen since incidents_show_recent; newest first */
 static _Atomic uint64_t seen, unsuppressed;
 static uint32_t announced; /* the number of the open preliminary incident, or 0 */
 static _Atomic bool announced_counts;
@@ -160,6 +164,15 @@ static void print_raw(const struct incident *incident)
     }
 }
 
+static void make_recent(struct published *entry)
+{
+    if (entry->is_recent)
+        return;
+    entry->is_recent = true;
+    entry->next_recent = recent;
+    recent = entry;
+}
+
 static void write_repeat(const struct incident *incident, uint32_t number)
 {
     struct frame frame = {0};
@@ -212,6 +225,8 @@ static bool write_new(struct incident *incident)
         struct published *entry = calloc_or_die(1, sizeof *entry);
         entry->key = incident->key;
         entry->number = incident->facts.number;
+        entry->offset = offset;
+        make_recent(entry);
         HASH_ADD(hh, published, key, sizeof entry->key, entry);
     }
     return answer != 0;
@@ -261,10 +276,12 @@ void incident_publish(struct incident *incident)
     struct published *earlier;
     HASH_FIND(hh, published, &incident->key, sizeof incident->key, earlier);
     bool counts = false;
-    if (earlier)
+    if (earlier) {
         write_repeat(incident, earlier->number);
-    else
+        make_recent(earlier);
+    } else {
         counts = write_new(incident);
+    }
     unsuppressed += counts;
     if (incident->facts.type == INCIDENT_FAULT) {
         announced = 0;
@@ -283,6 +300,32 @@ bool incident_was_published(uint64_t key)
     HASH_FIND(hh, published, &key, sizeof key, earlier);
     lock_release(&publish_lock);
     return earlier != NULL;
+}
+
+bool incidents_are_recent(void)
+{
+    return recent != NULL;
+}
+
+/* Each question starts a process, so they stop once a few findings have been shown. One that gets
+ * no answer counts. */
+bool incidents_show_recent(int file)
+{
+    int shown = 0;
+    lock_take(&publish_lock);
+    struct published *oldest = NULL;
+    for (struct published *entry; (entry = recent);) {
+        recent = entry->next_recent;
+        entry->next_recent = oldest;
+        oldest = entry;
+    }
+    for (struct published *entry = oldest; entry; entry = entry->next_recent) {
+        entry->is_recent = false;
+        if (shown < SHOWN_AT_ONCE)
+            shown += reporter_ask_with_output("show", journal_path(), entry->offset, file) != 0;
+    }
+    lock_release(&publish_lock);
+    return shown > 0;
 }
 
 uint64_t incidents_seen(void)

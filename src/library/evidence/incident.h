@@ -34,6 +34,12 @@ void incident_withdraw(void);
 
 bool incident_was_published(uint64_t key);
 
+/* Whether any has been published, as new or as a repeat, since incidents_show_recent. That writes
+ * the reports of the first few unsuppressed ones to the file, and returns whether there were any.
+ */
+bool incidents_are_recent(void);
+bool incidents_show_recent(int file);
+
 /* Errors so far, repeats included; and the different ones not known to be suppressed. */
 uint64_t incidents_seen(void);
 uint64_t incidents_unsuppressed(void);

@@ -27,6 +27,7 @@ static bool may_serve(const struct context *context, const void *out, size_t siz
 static CUresult track(CUresult result, const CUdeviceptr *address,
                       const struct heap_request *request)
 {
+    fault_note_later_use(request->context);
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
         fault_remember_failed_allocation(request->size, request->stack);
     if (result == CUDA_SUCCESS && request->context && request->size) {

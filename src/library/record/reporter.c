@@ -53,13 +53,15 @@ static int read_answer(int file)
 
 struct question {
     const char *const *arguments;
-    int answer_file;
+    int answer_file, output_file;
 };
 
 /* It calls the kernel directly, since our hook of execve would put the library back. */
 static _Noreturn void become_reporter(const struct question *question, char *const *variables)
 {
     (void)!chdir(first_directory);
+    if (question->output_file >= 0)
+        dup2(question->output_file, STDOUT_FILENO);
     if (dup2(question->answer_file, ANSWER_DESCRIPTOR) >= 0 &&
         fcntl(ANSWER_DESCRIPTOR, F_SETFD, 0) == 0)
         syscall(SYS_execve, program, question->arguments, variables);
@@ -91,7 +93,7 @@ static int start_reporter(char *const *variables, void *question)
 }
 
 /* The answer comes by pipe, as the program's own SIGCHLD handling may take the exit status. */
-int reporter_ask(const char *command, const char *file, int64_t number)
+int reporter_ask_with_output(const char *command, const char *file, int64_t number, int output)
 {
     int ends[2];
     if (!file || pipe2(ends, O_CLOEXEC) != 0)
@@ -102,7 +104,7 @@ int reporter_ask(const char *command, const char *file, int64_t number)
                                NULL};
 
     pid_t child =
-        environment_carry(environ, start_reporter, &(struct question){arguments, ends[1]});
+        environment_carry(environ, start_reporter, &(struct question){arguments, ends[1], output});
     close(ends[1]);
 
     int answer = child < 0 ? -1 : read_answer(ends[0]);
@@ -110,4 +112,9 @@ int reporter_ask(const char *command, const char *file, int64_t number)
     if (child > 0)
         (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
     return answer;
+}
+
+int reporter_ask(const char *command, const char *file, int64_t number)
+{
+    return reporter_ask_with_output(command, file, number, -1);
 }

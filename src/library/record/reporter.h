@@ -9,3 +9,6 @@ void reporter_locate(void);
 /* Runs `gpuguard internal COMMAND FILE [NUMBER]` and waits for it; a negative number is left out.
  * Returns its answer, or -1 if it gave none. Safe in a signal handler. */
 int reporter_ask(const char *command, const char *file, int64_t number);
+
+/* The same, with this descriptor as its standard output. */
+int reporter_ask_with_output(const char *command, const char *file, int64_t number, int output);

@@ -3,7 +3,8 @@
  *     finding FILE.rec OFFSET   prints the incident at OFFSET; answers 1 if it is unsuppressed
  *     print FILE.rec OFFSET     the same, but leaves the output files as they are
  *     verdict FILE.rec OFFSET   the same answer, with no printing and no side effects
- *     exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
+ *     show FILE.rec OFFSET      the same as verdict, and writes an unsuppressed one to standard
+ * output exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
  *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
  *
  * An answer is a decimal number on descriptor 3. No answer means failure. */
@@ -32,6 +33,7 @@ struct question {
     const char *record;
     uint64_t number; /* an offset or a status */
     json_t *stored;  /* the store's event at that offset */
+    bool shows;
     bool kept_dump;
     bool had_preliminary; /* so the output files may hold a finding that no longer counts */
 };
@@ -69,6 +71,8 @@ static int judge(struct question *question, bool expect_stored)
     int answer = finding && !suppressions_match(question->session.result.suppressions, finding);
     if (question->stored ? field(question->stored, "problem") != NULL : event.type >= DIAGNOSE_END)
         answer = NO_ANSWER;
+    if (answer == 1 && question->shows)
+        session_print(&question->session, finding);
     json_decref(event.value);
     json_decref(question->stored);
     return answer;
@@ -76,6 +80,14 @@ static int judge(struct question *question, bool expect_stored)
 
 static int answer_verdict(struct question *question)
 {
+    return judge(question, false);
+}
+
+static int answer_show(struct question *question)
+{
+    question->shows = true;
+    question->session.log = stdout;
+    question->session.colour = false;
     return judge(question, false);
 }
 
@@ -224,6 +236,8 @@ int command_internal(char **arguments)
         return reply(ask(answer_print, arguments[1], arguments[2]));
     if (is(arguments, "verdict", 2))
         return reply(ask(answer_verdict, arguments[1], arguments[2]));
+    if (is(arguments, "show", 2))
+        return reply(ask(answer_show, arguments[1], arguments[2]));
     if (is(arguments, "exit", 2))
         return reply(ask(answer_exit, arguments[1], arguments[2]));
     if (is(arguments, "dump-error", 1))

@@ -1,0 +1,38 @@
+/* What src/adapters/pytest_plugin.py calls, to learn which test an error belongs to. */
+#include "checks/checkpoint.h"
+#include "evidence/incident.h"
+#include "hooks/hook.h"
+#include "model/context.h"
+#include "record/journal.h"
+
+extern const char embedded_pytest_plugin_py[];
+
+EXPORT const char *gpuguard_v1_pytest_plugin(void)
+{
+    return embedded_pytest_plugin_py;
+}
+
+/* Brings out the errors of the work so far. Returns whether gpuguard_v1_take_findings has any. */
+EXPORT int gpuguard_v1_checkpoint(void)
+{
+    if (!hooks_active)
+        return 0;
+    checkpoint_pass();
+    return incidents_are_recent();
+}
+
+/* Writes the reports of the unsuppressed findings since the last call to the file, and returns
+ * whether there are any. With --error-exitcode=0 a finding is to fail nothing, so there are none.
+ */
+EXPORT int gpuguard_v1_take_findings(int file)
+{
+    return hooks_active && incidents_show_recent(file) && settings.error_exitcode;
+}
+
+EXPORT int gpuguard_v1_context_died(void)
+{
+    const struct context *context = hooks_active ? contexts : NULL;
+    while (context && (context->ended || !context->error))
+        context = context->next;
+    return context != NULL;
+}
