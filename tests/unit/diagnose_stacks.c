@@ -171,6 +171,44 @@ TEST(only_the_programs_own_leaks_count)
                      DIAGNOSE_QUIET);
 }
 
+/* A kernel with no line info, launched by `module` or, if that is NULL, by this program. */
+static void launch_from(const char *module, bool in_graph)
+{
+    start(INCIDENT_ACCESS);
+    add_library("/env/site-packages/nvidia/cu13/lib/libcudart.so.13");
+    if (module)
+        add_library(module);
+    add_caller();
+    add_python("/home/a/train.py", 1, false);
+    scene.file = DUMPS "bare.cubin";
+    struct record_launch *launch = &scene_launch("inlined", FIRST_END, 0, 0)->raw;
+    launch->node = in_graph;
+    *(in_graph ? &launch->capture_stack : &launch->stack) = STACK;
+    struct record_site site = {.offset = 0x100};
+    scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS("inlined"));
+    scene_diagnose();
+}
+
+TEST(only_your_own_kernel_is_yours_to_recompile)
+{
+    static const char *const installed[] = {
+        "/env/site-packages/torch/lib/libtorch_cuda.so", "/env/site-packages/vllm/_C.abi3.so",
+        "/opt/cuda/libcublasLt.so.13", "/usr/lib/x86_64-linux-gnu/libfaiss.so"};
+    for (size_t i = 0; i < 2 * COUNT_OF(installed); i++) {
+        launch_from(installed[i / 2], i % 2);
+        EXPECT_PART("notes", "an installed library's");
+        EXPECT_NO_PART("notes", "-lineinfo");
+    }
+    launch_from(NULL, false);
+    EXPECT_PART("notes", "Compile it with -lineinfo");
+    launch_from("/home/a/.cache/torch_extensions/scale/scale.so", true);
+    EXPECT_PART("notes", "Compile it with -lineinfo");
+    launch_from("/env/site-packages/cupy_backends/cuda/api/driver.so", false);
+    EXPECT_PART("notes", "If you wrote it");
+    launch_from("/usr/lib/libffi.so.8", false);
+    EXPECT_PART("notes", "If you wrote it");
+}
+
 static void expect_line(const char *text, int number, const char *expected)
 {
     json_t *line = text_json_source_line(scene_save(1, text, strlen(text)), number);
@@ -205,6 +243,7 @@ int main(void)
         cmocka_unit_test(a_missing_binary_leaves_its_name_and_offset),
         cmocka_unit_test(the_users_python_line_comes_first),
         cmocka_unit_test(only_the_programs_own_leaks_count),
+        cmocka_unit_test(only_your_own_kernel_is_yours_to_recompile),
         cmocka_unit_test(source_lines_are_quoted_as_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

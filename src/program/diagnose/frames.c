@@ -39,6 +39,11 @@ static bool is_framework(const struct frame *frame)
            text_starts_with_any(frame->module, system) || frames_is_gpu_library(frame->module);
 }
 
+bool frames_is_installed(const char *module)
+{
+    return is_framework(&(struct frame){.module = module});
+}
+
 void frames_add(json_t *frames, const struct frame *frame)
 {
     json_t *object = json_object();

@@ -30,5 +30,8 @@ bool frames_unit_holds(const Dwarf_Die *unit, uint64_t address);
 /* The innermost frame with a source line of the user's own, else with any line, else NULL. */
 json_t *frames_best(const json_t *frames);
 
+/* Whether a module came with a package or with the system, and was not built by the user. */
+bool frames_is_installed(const char *module);
+
 /* Whether a path is that of one of NVIDIA's libraries or of a framework that keeps GPU memory. */
 bool frames_is_gpu_library(const char *path);

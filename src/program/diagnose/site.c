@@ -1,14 +1,28 @@
 /* The faulting instruction's function, source line and device call stack. */
 #include "diagnose/diagnosis.h"
 #include "diagnose/frames.h"
+#include "diagnose/stacks.h"
 
 #include <string.h>
 
 static void note_missing_lines(struct diagnosis *diagnosis)
 {
-    if (!frames_best(diagnosis->site.stack))
-        text_add(diagnosis->notes, "The kernel has no line info. Compile it with -lineinfo, which "
-                                   "does not change the optimized code, to get the source line.");
+    static const char *const notes[] = {
+        [BUILDER_UNKNOWN] =
+            "The kernel has no line info. If you wrote it, its compiler's -lineinfo "
+            "option gives the source line.",
+        [BUILDER_USER] = "The kernel has no line info. Compile it with -lineinfo, which does not "
+                         "change the optimized code, to get the source line.",
+        [BUILDER_VENDOR] = "The kernel is an installed library's, and has no line info. Check what "
+                           "your call passed to it.",
+    };
+    if (frames_best(diagnosis->site.stack))
+        return;
+    enum builder builder = BUILDER_UNKNOWN;
+    if (diagnosis->launch)
+        builder =
+            stacks_kernel_builder(diagnosis->diagnoser, diagnosis->incident, diagnosis->launch);
+    text_add(diagnosis->notes, "%s", notes[builder]);
 }
 
 void site_from_dump(struct diagnosis *diagnosis, uint64_t pc, const struct dump_lane *lane)

@@ -12,6 +12,8 @@
 static const char *const driver_modules[] = {"libgpuguard.so", "libcuda.so",          "libcupti.so",
                                              "libcudart",      "libsanitizer-public", NULL};
 static const char *const interpreters[] = {"python", "libpython", NULL};
+static const char *const bindings[] = {"libffi",   "_ctypes",        "_cffi_backend",
+                                       "cydriver", "driver.cpython", NULL};
 static const char *const launch_stubs[] = {"__device_stub_", "__wrapper__device_stub_", NULL};
 
 static bool in_module(const json_t *frame, const char *const *names)
@@ -150,13 +152,25 @@ json_t *stacks_json(struct diagnoser *diagnoser, const struct incident *incident
     return python;
 }
 
+/* NVIDIA's libraries have no line info, and their inner functions have other names. */
+static bool starts_in_static_library(const json_t *native)
+{
+    static const char *const libraries[] = {"cublas",   "cudnn",    "cufft", "curand",
+                                            "cusolver", "cusparse", "nccl",  NULL};
+    size_t i;
+    json_t *frame;
+    json_array_foreach (native, i, frame) {
+        if (text_member(frame, "file"))
+            break;
+        if (text_starts_with_any(text_member(frame, "function"), libraries))
+            return true;
+    }
+    return false;
+}
+
 bool stacks_caller_is_library(struct diagnoser *diagnoser, const struct incident *incident,
                               uint32_t stack)
 {
-    static const char *const bindings[] = {"libffi",   "_ctypes",        "_cffi_backend",
-                                           "cydriver", "driver.cpython", NULL};
-    static const char *const linked_statically[] = {"cublas",   "cudnn",    "cufft", "curand",
-                                                    "cusolver", "cusparse", "nccl",  NULL};
     json_t *native = json_array(), *python = json_array();
     collect(diagnoser, incident, stack, NULL, native, python);
 
@@ -166,15 +180,32 @@ bool stacks_caller_is_library(struct diagnoser *diagnoser, const struct incident
         library = frames_is_gpu_library(text_member(json_array_get(python, 0), "file"));
     else
         library = frames_is_gpu_library(text_member(caller, "module"));
-
-    /* Those libraries have no line info, and their inner functions have other names. */
-    size_t i;
-    json_array_foreach (native, i, caller) {
-        if (text_member(caller, "file"))
-            break;
-        library |= text_starts_with_any(text_member(caller, "function"), linked_statically);
-    }
+    library |= starts_in_static_library(native);
     json_decref(native);
     json_decref(python);
     return library;
+}
+
+enum builder stacks_kernel_builder(struct diagnoser *diagnoser, const struct incident *incident,
+                                   const struct launch *launch)
+{
+    /* These launch their own kernels and the user's alike. */
+    static const char *const launchers[] = {
+        "-packages/cupy",    "-packages/numba", "-packages/cuda/",
+        "-packages/pycuda/", "-packages/warp/", "__triton_launcher",
+        "-packages/triton/", "libtvm",          NULL};
+    json_t *native = json_array(), *python = json_array();
+    collect(diagnoser, incident, launch->raw.node ? launch->raw.capture_stack : launch->raw.stack,
+            launch->name, native, python);
+
+    const json_t *caller = json_array_get(native, 0);
+    const char *module = text_member(caller, "module");
+    enum builder builder = BUILDER_USER;
+    if (!module || in_module(caller, bindings) || text_holds_any(module, launchers))
+        builder = BUILDER_UNKNOWN;
+    else if (frames_is_installed(module) || starts_in_static_library(native))
+        builder = BUILDER_VENDOR;
+    json_decref(native);
+    json_decref(python);
+    return builder;
 }

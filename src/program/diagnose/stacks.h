@@ -11,3 +11,9 @@ json_t *stacks_json(struct diagnoser *diagnoser, const struct incident *incident
 /* Whether it was a framework or one of NVIDIA's libraries that called the driver in this stack. */
 bool stacks_caller_is_library(struct diagnoser *diagnoser, const struct incident *incident,
                               uint32_t stack);
+
+enum builder { BUILDER_UNKNOWN, BUILDER_USER, BUILDER_VENDOR };
+
+/* Who compiled a launch's kernel, judging by the module that launched it. */
+enum builder stacks_kernel_builder(struct diagnoser *diagnoser, const struct incident *incident,
+                                   const struct launch *launch);
