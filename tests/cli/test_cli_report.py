@@ -7,11 +7,16 @@ import xml.etree.ElementTree as ElementTree
 from urllib.parse import unquote
 
 import pytest
-from cli_records import Record, overrun
+from cli_records import Record, overrun, repeat
 from cli_support import BUGGY, CLEAN, HERE, worker
 
 ALL_FORMATS = ("--sarif=out.sarif", "--junit=out.xml")
 AWKWARD = "a b\"c'<d>&]]>\033[2J\n::error::x\r%0A*?[\\ #\x9b\u202e\uffff\udcff"
+# at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>, std::array<...> >
+FILL = (
+    "_ZN2at6native29vectorized_elementwise_kernelILi4ENS0_11FillFunctorIfEE"
+    "St5arrayIPcLm1EEEEviT0_T1_"
+)
 
 
 def junit(shell):
@@ -117,6 +122,20 @@ def test_json_to_standard_output_keeps_what_is_there(shell):
     assert (first, json.loads(rest)["schema"]) == ("first", 1)
 
 
+def test_names_are_short_in_the_text_and_whole_in_the_json(shell):
+    Record(shell.directory / "runs").add(overrun(1, FILL) + repeat(1, 3))
+    printed = shell.report("runs").stderr
+    title = "write in kernel vectorized_elementwise_kernel<4, FillFunctor<float>, ...>\n"
+    assert f"gpuguard: out-of-bounds {title}" in printed
+    assert f" times: out-of-bounds {title}" in printed
+    assert shell.kernels() == [
+        "at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>, "
+        "std::array<char*, 1ul> >(int, at::native::FillFunctor<float>, std::array<char*, 1ul>)"
+    ]
+    shell.write("supp", "[fill]\nkernel = at::native::*std::array*\n")
+    assert shell.report("runs", "--suppressions=supp").returncode == 0
+
+
 def test_awkward_text_stays_text(shell):
     code = f"t = {AWKWARD!r}; Record().add(overrun(1, t, t + '.py', test=t) + note(t))"
     directory = "--run-dir=" + AWKWARD.replace("%", "%%")
@@ -133,7 +152,7 @@ def test_awkward_text_stays_text(shell):
     assert shell.report(AWKWARD).returncode == 86
 
 
-@pytest.mark.parametrize("kernel", ["blur", "_Z5scaleIfEvPT_i", AWKWARD, " x "])
+@pytest.mark.parametrize("kernel", ["blur", "_Z5scaleIfEvPT_i", FILL, AWKWARD, AWKWARD * 4, " x "])
 def test_generated_suppression_covers_its_finding_and_no_other(shell, kernel):
     Record(shell.directory / "runs").add(overrun(1, kernel))
     printed = shell.report("runs", "--gen-suppressions").stderr

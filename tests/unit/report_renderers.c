@@ -75,6 +75,87 @@ static void doubt_is_shown(void **state)
                    "kernel node 3 of 5 in a graph");
 }
 
+#define FILL                                                                                       \
+    "at::native::vectorized_elementwise_kernel<4, at::native::FillFunctor<float>, "                \
+    "std::array<char*, 1ul> >(int, at::native::FillFunctor<float>, std::array<char*, 1ul>)"
+
+static void long_names_fit_wherever_they_appear(void **state)
+{
+    (void)state;
+    assert_renders(
+        "{'kind': 'out-of-bounds', 'access': 'write', 'summary': 'x', 'kernel': {'name': '" FILL
+        "'},"
+        " 'site': {'function': '" FILL "', 'offset': 416, 'block': [1023,0,0], 'thread': [127,0,0],"
+        "          'stack': [{'function': '" FILL "'}, {}]}}",
+        "gpuguard: out-of-bounds write in kernel "
+        "vectorized_elementwise_kernel<4, FillFunctor<float>, ...>\n"
+        "  x\n\n"
+        "  at vectorized_elementwise_kernel<FillFunctor<float>>+0x1a0, block (1023,0,0), "
+        "thread (127,0,0)\n"
+        "  device call stack\n"
+        "     unknown code in "
+        "vectorized_elementwise_kernel<4, FillFunctor<float>, array<char*, 1ul>>\n");
+    assert_renders("{'candidates': [{'name': '" FILL "', 'stream': 7, 'launch': 2}]}",
+                   "  candidate 1: "
+                   "at::native::vectorized_elementwise_kernel<4, FillFunctor<float>, "
+                   "array<char*, 1ul>>,\n"
+                   "    launched on stream 7 (launch 2)\n");
+}
+
+static void kernels_with_one_short_name_stay_two_findings(void **state)
+{
+    (void)state;
+    json_t *one = parse("{'kernel': {'name': '" FILL "'}}");
+    json_t *other = parse("{'kernel': {'name': '" FILL " const'}}");
+    char *texts[] = {finding_title(one), finding_title(other), finding_identity(one),
+                     finding_identity(other)};
+    assert_string_equal(texts[0], texts[1]);
+    assert_string_not_equal(texts[2], texts[3]);
+    for (size_t i = 0; i < sizeof texts / sizeof *texts; i++)
+        free(texts[i]);
+    json_decref(one);
+    json_decref(other);
+}
+
+static void dispatcher_frames_are_folded(void **state)
+{
+    (void)state;
+    assert_renders("{'stack': [{'function': 'scale(at::Tensor)'},"
+                   "  {'function': 'c10::impl::wrap_kernel_functor_unboxed_<F>::call(int)'},"
+                   "  {'function': 'pybind11::cpp_function::dispatcher(_object*)'},"
+                   "  {'function': 'run(c10::impl::Guard)'}]}",
+                   "  noticed at\n"
+                   "     unknown code in scale(at::Tensor)\n"
+                   "     unknown code in run(c10::impl::Guard)\n"
+                   "     (2 framework frames folded)\n");
+    assert_renders("{'stack': [{'function': 'at::_ops::mul::redispatch(int)', 'framework': true},"
+                   "  {'function': 'at::_ops::mul::call(int)', 'framework': true}]}",
+                   "  noticed at\n"
+                   "     unknown code in at::_ops::mul::call(int)\n"
+                   "     (1 framework frame folded)\n");
+    assert_renders("{'stack': [{'function': 'c10::impl::alone()'}]}", "in c10::impl::alone()\n");
+}
+
+static void each_argument_and_buffer_is_listed_once(void **state)
+{
+    (void)state;
+    assert_renders(
+        "{'arguments': ["
+        " {'argument': 0, 'size': 16, 'address': '0x1', 'state': 'live'},"
+        " {'argument': 1, 'argument_offset': 0, 'size': 32, 'address': '0x2', 'state': 'freed',"
+        "  'stack': [{'file': 'a.py', 'line': 3}]},"
+        " {'argument': 1, 'argument_offset': 8, 'size': 32, 'address': '0x2', 'state': 'freed'},"
+        " {'argument': 1, 'argument_offset': 16, 'size': 16, 'address': '0x1', 'state': 'live'},"
+        " {'argument': 2, 'size': 32, 'address': '0x2', 'state': 'freed'}]}",
+        "\n  argument 0 is a 16-byte buffer at 0x1\n"
+        "  argument 1 holds\n"
+        "    at byte 0, a 32-byte buffer at 0x2, already freed\n"
+        "     a.py:3\n"
+        "    at byte 16, the same buffer as argument 0\n"
+        "  argument 2 is the same buffer as in argument 1\n"
+        "  in process");
+}
+
 static void mistyped_keys_read_as_unknown(void **state)
 {
     (void)state;
@@ -138,6 +219,10 @@ int main(void)
         cmocka_unit_test(whole_finding),
         cmocka_unit_test(diagrams),
         cmocka_unit_test(doubt_is_shown),
+        cmocka_unit_test(long_names_fit_wherever_they_appear),
+        cmocka_unit_test(kernels_with_one_short_name_stay_two_findings),
+        cmocka_unit_test(dispatcher_frames_are_folded),
+        cmocka_unit_test(each_argument_and_buffer_is_listed_once),
         cmocka_unit_test(mistyped_keys_read_as_unknown),
         cmocka_unit_test(numbers),
         cmocka_unit_test(summary_names_every_gap),

@@ -1,6 +1,7 @@
 /* What every renderer asks of a finding. */
 #include "report/finding.h"
 
+#include "report/names.h"
 #include "report/words.h"
 
 #include <limits.h>
@@ -68,25 +69,33 @@ const struct finding_kind finding_kinds[] = {
     {NULL, NULL},
 };
 
-char *finding_title(const json_t *finding)
+/* `taken` is the length of the headline so far. */
+static char *title_place(const json_t *finding, size_t taken)
 {
     const char *kernel = field_text(field(finding, "kernel"), "name");
     size_t candidates = json_array_size(field(finding, "candidates"));
     const char *api = field_text(finding, "api");
-    char *where;
-    if (kernel)
-        where = words_format(" in kernel %s", kernel);
-    else if (candidates)
-        where = words_format(" in one of %zu launches", candidates);
-    else
-        where = words_format("%s%s", api ? " in " : "", api ? api : "");
+    if (!kernel && candidates)
+        return words_format(" in one of %zu launches", candidates);
+    if (!kernel)
+        return words_format("%s%s", api ? " in " : "", api ? api : "");
+    char *name = names_shorten(kernel, WORDS_WIDTH - (int)(taken + strlen(" in kernel ")));
+    char *place = words_format(" in kernel %s", name);
+    free(name);
+    return place;
+}
 
+char *finding_title(const json_t *finding)
+{
     /* Neither is an access that went to the wrong place, whichever instruction it stopped at. */
     bool plain =
         field_is(finding, "kind", "device-assert") || field_is(finding, "kind", "stack-overflow");
     const char *access = plain ? NULL : field_text(finding, "access");
-    char *title = words_format("%s%s%s%s", field_or(finding, "kind", "error"), access ? " " : "",
-                               access ? access : "", where);
+    char *what = words_format("%s%s%s", field_or(finding, "kind", "error"), access ? " " : "",
+                              access ? access : "");
+    char *where = title_place(finding, strlen("gpuguard: ") + strlen(what));
+    char *title = words_format("%s%s", what, where);
+    free(what);
     free(where);
     return title;
 }
@@ -130,6 +139,12 @@ const char *finding_checkout_path(const char *path)
         length--;
     return length && strncmp(path, root, length) == 0 && path[length] == '/' ? path + length + 1
                                                                              : NULL;
+}
+
+const char *finding_short_path(const char *path)
+{
+    const char *inside = finding_checkout_path(path);
+    return inside ? inside : path;
 }
 
 json_t *finding_place(const json_t *finding)

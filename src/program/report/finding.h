@@ -25,7 +25,7 @@ struct finding_kind {
 /* Ends with a NULL name. */
 extern const struct finding_kind finding_kinds[];
 
-/* "out-of-bounds read in kernel blur(float*)", to free. */
+/* "out-of-bounds read in kernel blur(float*)", to free. A long kernel name is shortened. */
 char *finding_title(const json_t *finding);
 
 /* The title and the summary as one sentence, to free. */
@@ -40,6 +40,9 @@ json_t *finding_place(const json_t *finding);
 /* The part of `path` below the checkout (the CI system's, else the working directory), or NULL if
  * it lies outside. A relative path is taken to be inside. */
 const char *finding_checkout_path(const char *path);
+
+/* That part, or else all of `path`. */
+const char *finding_short_path(const char *path);
 
 /* Text that is equal for two findings when they are one bug in the same code, whichever process met
  * it. To free. */

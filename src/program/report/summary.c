@@ -2,6 +2,7 @@
 #include "report/render.h"
 
 #include "report/finding.h"
+#include "report/prose.h"
 
 #include <stdlib.h>
 
@@ -22,13 +23,15 @@ static void print_repeat(FILE *out, const json_t *finding)
         if (field_text(occurrence, "test"))
             json_object_set_new(tests, field_text(occurrence, "test"), json_true());
     }
-    fprintf(out, "gpuguard: %s times", words_number(field_number(finding, "count")).text);
+    size_t column = prose_print(out, 0, "gpuguard: %s times",
+                                words_number(field_number(finding, "count")).text);
     if (json_object_size(processes) > 1)
-        fprintf(out, ", in %zu processes", json_object_size(processes));
+        column = prose_print(out, column, ", in %zu processes", json_object_size(processes));
     if (json_object_size(tests) > 1)
-        fprintf(out, ", in %zu tests", json_object_size(tests));
+        column = prose_print(out, column, ", in %zu tests", json_object_size(tests));
     char *title = finding_title(finding);
-    words_line(out, ": %s", title);
+    prose_print(out, column, ": %s", title);
+    fputc('\n', out);
     free(title);
     json_decref(processes);
     json_decref(tests);
@@ -54,7 +57,7 @@ static void print_suppressions(FILE *out, const struct result *result)
     json_t *item;
     json_array_foreach (result->suppressions, i, item) {
         if (!field_number(item, "count"))
-            words_line(out, "gpuguard: unused suppression [%s] at %s:%lld",
+            prose_line(out, "gpuguard: unused suppression [%s] at %s:%lld",
                        field_text(item, "name"), field_text(item, "file"),
                        field_number(item, "line"));
     }
@@ -62,7 +65,7 @@ static void print_suppressions(FILE *out, const struct result *result)
         if (!field_true(item, "fatal"))
             continue;
         char *title = finding_title(item);
-        words_line(out,
+        prose_line(out,
                    "gpuguard: suppressed by [%s], but fatal: %s destroyed the CUDA context, so the "
                    "program's later CUDA calls still fail",
                    field_or(item, "suppression", ""), title);
@@ -77,18 +80,22 @@ static void print_set(FILE *out, const char *label, json_t *sentences)
     json_t *unused;
     json_object_foreach (sentences, sentence, unused) {
         if (++shown <= LIST_LIMIT)
-            words_line(out, "gpuguard: %s: %s", label, sentence);
+            prose_line(out, "gpuguard: %s: %s", label, sentence);
     }
     if (shown > LIST_LIMIT)
         fprintf(out, "gpuguard: %s: and %zu more, which --json lists\n", label, shown - LIST_LIMIT);
 }
 
-static void print_coverage(FILE *out, const struct result *result)
+/* To free. */
+static char *coverage_text(const struct result *result)
 {
+    char *text;
+    size_t size;
+    FILE *out = words_need(open_memstream(&text, &size));
     json_int_t canary_only = field_number(result->coverage, "canary_only");
     json_int_t unguarded = field_number(result->coverage, "unguarded");
     json_int_t pools = field_number(result->coverage, "whole_pools");
-    fprintf(out, " Guarded %s of %s", words_number(field_number(result->coverage, "guarded")).text,
+    fprintf(out, "Guarded %s of %s", words_number(field_number(result->coverage, "guarded")).text,
             words_count(result_allocations(result), "allocation", "allocations").text);
     if (canary_only && unguarded)
         fprintf(out, " (%s with canaries only, %s unguarded)", words_number(canary_only).text,
@@ -103,6 +110,7 @@ static void print_coverage(FILE *out, const struct result *result)
     if (json_array_size(result->processes) > 1)
         fprintf(out, " in %zu processes", json_array_size(result->processes));
     fputc('.', out);
+    return words_need(fclose(out) == 0 ? text : NULL);
 }
 
 void render_summary(FILE *out, const struct result *result, bool colour)
@@ -114,14 +122,19 @@ void render_summary(FILE *out, const struct result *result, bool colour)
 
     if (colour)
         fputs(result_clean(result) ? RENDER_GREEN : RENDER_RED, out);
-    fprintf(out, "gpuguard: %s",
-            words_count((json_int_t)json_array_size(result->findings), "error", "errors").text);
+    size_t column = prose_print(
+        out, 0, "gpuguard: %s",
+        words_count((json_int_t)json_array_size(result->findings), "error", "errors").text);
     if (json_array_size(result->suppressed))
-        fprintf(out, " (%zu suppressed)", json_array_size(result->suppressed));
-    fputs(json_object_size(result->problems) ? ", but the check is incomplete." : ".", out);
+        column = prose_print(out, column, " (%zu suppressed)", json_array_size(result->suppressed));
+    column = prose_print(out, column, "%s.",
+                         json_object_size(result->problems) ? ", but the check is incomplete" : "");
     if (colour)
         fputs(RENDER_PLAIN, out);
-    if (json_array_size(result->processes))
-        print_coverage(out, result);
+    if (json_array_size(result->processes)) {
+        char *coverage = coverage_text(result);
+        prose_print(out, column, " %s", coverage);
+        free(coverage);
+    }
     fputc('\n', out);
 }

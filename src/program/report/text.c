@@ -2,68 +2,18 @@
 #include "report/render.h"
 
 #include "report/finding.h"
+#include "report/names.h"
+#include "report/prose.h"
+#include "report/stack.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    FRAME_LIMIT = 12,         /* of the user's own, in one stack */
-    FRAMEWORK_ONLY_LIMIT = 6, /* when the user has none */
     CANDIDATE_LIMIT = 8,
     BOX_WIDTH = 38,
+    THREAD_WIDTH = 50, /* kept for the offset, block and thread after a device function's name */
 };
-
-static const char *short_path(const char *path)
-{
-    const char *inside = finding_checkout_path(path);
-    return inside ? inside : path;
-}
-
-static void print_frame(FILE *out, const json_t *frame)
-{
-    const char *function = field_text(frame, "function");
-    const char *file = field_text(frame, "file");
-    const char *module = field_text(frame, "module");
-    fputs("     ", out);
-    if (file && field(frame, "line"))
-        words_print(out, "%s:%lld", short_path(file), field_number(frame, "line"));
-    else if (module)
-        words_print(out, "%s+%s", basename(module), field_or(frame, "offset", "?"));
-    else
-        words_print(out, "%s", file ? short_path(file) : "unknown code");
-    if (function)
-        words_print(out, " in %s", function);
-    if (field_true(frame, "inlined"))
-        fputs(" (inlined)", out);
-    if (field_true(frame, "borrowed"))
-        fputs(" (on the thread that waits in backward)", out);
-    fputc('\n', out);
-}
-
-static void print_stack(FILE *out, const json_t *stack, bool colour)
-{
-    size_t i, own = 0;
-    json_t *frame;
-    json_array_foreach (stack, i, frame)
-        own += !field_true(frame, "framework");
-
-    size_t shown = 0;
-    json_array_foreach (stack, i, frame) {
-        if (own ? !field_true(frame, "framework") && shown < FRAME_LIMIT
-                : shown < FRAMEWORK_ONLY_LIMIT) {
-            print_frame(out, frame);
-            shown++;
-        }
-    }
-    json_int_t folded = (json_int_t)(json_array_size(stack) - shown);
-    if (!json_array_size(stack))
-        fputs("     (no stack)\n", out);
-    else if (folded)
-        fprintf(out, "     %s(%s folded)%s\n", colour ? RENDER_DIM : "",
-                own > shown ? words_count(folded, "frame", "frames").text
-                            : words_count(folded, "framework frame", "framework frames").text,
-                colour ? RENDER_PLAIN : "");
-}
 
 static void print_diagram(FILE *out, const json_t *finding)
 {
@@ -111,13 +61,15 @@ static void print_extent(FILE *out, const json_t *triple)
 static void print_site(FILE *out, const json_t *site, bool colour)
 {
     const char *file = field_text(site, "file");
+    char *function =
+        names_shorten(field_or(site, "function", "the kernel"), WORDS_WIDTH - THREAD_WIDTH);
     if (file && field(site, "line"))
-        words_print(out, "  at %s:%lld", short_path(file), field_number(site, "line"));
+        words_print(out, "  at %s:%lld", finding_short_path(file), field_number(site, "line"));
     else if (field(site, "offset"))
-        words_print(out, "  at %s+0x%llx", field_or(site, "function", "the kernel"),
-                    field_number(site, "offset"));
+        words_print(out, "  at %s+0x%llx", function, field_number(site, "offset"));
     else
-        words_print(out, "  in %s", field_or(site, "function", "the kernel"));
+        words_print(out, "  in %s", function);
+    free(function);
     if (field(site, "block")) {
         fputs(", block ", out);
         print_triple(out, field(site, "block"));
@@ -138,13 +90,16 @@ static void print_site(FILE *out, const json_t *site, bool colour)
     }
     if (json_array_size(field(site, "stack")) > 1) {
         fputs("  device call stack\n", out);
-        print_stack(out, field(site, "stack"), colour);
+        stack_print(out, field(site, "stack"), colour);
     }
 }
 
-/* Finishes a line that the caller began. */
-static void print_launch(FILE *out, const json_t *launch, const json_t *stack, bool colour)
+/* "launched as <<<2, 128>>> on stream 7", to free. */
+static char *launch_text(const json_t *launch)
 {
+    char *text;
+    size_t size;
+    FILE *out = words_need(open_memstream(&text, &size));
     fputs("launched", out);
     if (field(launch, "grid")) {
         fputs(" as <<<", out);
@@ -163,16 +118,32 @@ static void print_launch(FILE *out, const json_t *launch, const json_t *stack, b
         fprintf(out, ", device %lld", field_number(launch, "device"));
     if (field(launch, "launch"))
         fprintf(out, " (launch %s)", words_number(field_number(launch, "launch")).text);
-    fputc('\n', out);
+    return words_need(fclose(out) == 0 ? text : NULL);
+}
+
+/* `label` may be NULL. It gets a line of its own if the two do not fit on one. */
+static void print_launch(FILE *out, const char *label, const json_t *launch, const json_t *stack,
+                         bool colour)
+{
+    char *text = launch_text(launch);
+    if (!label) {
+        prose_line(out, "  %s", text);
+    } else if (strlen("  , ") + strlen(label) + strlen(text) <= WORDS_WIDTH) {
+        prose_line(out, "  %s, %s", label, text);
+    } else {
+        prose_line(out, "  %s,", label);
+        prose_line(out, "    %s", text);
+    }
+    free(text);
 
     const json_t *graph = field(launch, "graph");
     if (graph) {
         fprintf(out, "  as kernel node %lld of %lld in a graph, captured at\n",
                 field_number(graph, "node"), field_number(graph, "nodes"));
-        print_stack(out, field(graph, "capture_stack"), colour);
+        stack_print(out, field(graph, "capture_stack"), colour);
         fputs("  and replayed at\n", out);
     }
-    print_stack(out, stack, colour);
+    stack_print(out, stack, colour);
 }
 
 static void print_culprit(FILE *out, const json_t *finding, bool colour)
@@ -180,16 +151,19 @@ static void print_culprit(FILE *out, const json_t *finding, bool colour)
     const json_t *stack = field(finding, "stack");
     const json_t *kernel = field(finding, "kernel");
     if (field(kernel, "launch")) {
-        fputs("  ", out);
-        print_launch(out, kernel, stack, colour);
+        print_launch(out, NULL, kernel, stack, colour);
         return;
     }
     const json_t *candidates = field(finding, "candidates");
     size_t count = json_array_size(candidates);
     for (size_t i = 0; i < count && i < CANDIDATE_LIMIT; i++) {
         const json_t *candidate = json_array_get(candidates, i);
-        words_print(out, "  candidate %zu: %s, ", i + 1, field_or(candidate, "name", "a kernel"));
-        print_launch(out, candidate, field(candidate, "stack"), colour);
+        char *name = names_shorten(field_or(candidate, "name", "a kernel"),
+                                   WORDS_WIDTH - (int)strlen("  candidate 1: ,"));
+        char *label = words_format("candidate %zu: %s", i + 1, name);
+        print_launch(out, label, candidate, field(candidate, "stack"), colour);
+        free(name);
+        free(label);
     }
     if (count > CANDIDATE_LIMIT)
         fprintf(out, "  and %zu more, which --json lists\n", count - CANDIDATE_LIMIT);
@@ -197,7 +171,7 @@ static void print_culprit(FILE *out, const json_t *finding, bool colour)
         bool refused =
             field_is(finding, "evidence", "copy") || field_is(finding, "evidence", "free");
         fputs(refused ? "  called at\n" : "  noticed at\n", out);
-        print_stack(out, stack, colour);
+        stack_print(out, stack, colour);
     }
 }
 
@@ -212,40 +186,79 @@ static void print_allocation(FILE *out, const json_t *allocation, bool colour)
     if (field_true(allocation, "inferred"))
         fputs(" (inferred)", out);
     fputs(" allocated at\n", out);
-    print_stack(out, field(allocation, "stack"), colour);
+    stack_print(out, field(allocation, "stack"), colour);
     if (field(allocation, "free_stack")) {
         fputs(field_is(allocation, "state", "reset") ? "  freed with its context at\n"
                                                      : "  freed at\n",
               out);
-        print_stack(out, field(allocation, "free_stack"), colour);
+        stack_print(out, field(allocation, "free_stack"), colour);
     }
 }
 
-/* With no owner for the address, the buffers that the kernel was given are the next best lead. */
+/* The first of `arguments` that is the same buffer as `buffer`, and in its argument if `beside`. */
+static const json_t *first_mention(const json_t *arguments, const json_t *buffer, bool beside)
+{
+    const char *address = field_text(buffer, "address");
+    size_t i;
+    json_t *other;
+    json_array_foreach (arguments, i, other) {
+        if (address && field_is(other, "address", address) &&
+            field_number(other, "size") == field_number(buffer, "size") &&
+            (!beside || field_number(other, "argument") == field_number(buffer, "argument")))
+            return other;
+    }
+    return buffer;
+}
+
+/* Finishes a line that the caller began. */
+static void print_argument_buffer(FILE *out, const json_t *arguments, const json_t *buffer)
+{
+    const json_t *first = first_mention(arguments, buffer, false);
+    if (first != buffer) {
+        fprintf(out, "the same buffer as %sargument %lld\n",
+                field(first, "argument_offset") ? "in " : "", field_number(first, "argument"));
+        return;
+    }
+    words_line(out, "a %s-byte buffer at %s%s", words_number(field_number(buffer, "size")).text,
+               field_or(buffer, "address", "an unknown address"),
+               field_is(buffer, "state", "live") ? "" : ", already freed");
+    const json_t *frame = finding_user_frame(field(buffer, "stack"));
+    if (frame)
+        stack_print_frame(out, frame);
+}
+
+/* With no owner for the address, the buffers that the kernel was given are the next best lead. A
+ * struct has an entry for each pointer in it, and often several of them point to one buffer. */
 static void print_arguments(FILE *out, const json_t *arguments)
 {
+    json_int_t open_struct = -1;
     size_t i;
     json_t *buffer;
     json_array_foreach (arguments, i, buffer) {
-        words_line(out, "  argument %lld is a %s-byte buffer at %s%s",
-                   field_number(buffer, "argument"),
-                   words_number(field_number(buffer, "size")).text,
-                   field_or(buffer, "address", "an unknown address"),
-                   field_is(buffer, "state", "live") ? "" : ", already freed");
-        const json_t *frame = finding_user_frame(field(buffer, "stack"));
-        if (frame)
-            print_frame(out, frame);
+        json_int_t argument = field_number(buffer, "argument");
+        if (first_mention(arguments, buffer, true) != buffer)
+            continue;
+        if (field(buffer, "argument_offset")) {
+            if (argument != open_struct)
+                fprintf(out, "  argument %lld holds\n", argument);
+            open_struct = argument;
+            fprintf(out, "    at byte %lld, ", field_number(buffer, "argument_offset"));
+        } else {
+            fprintf(out, "  argument %lld is ", argument);
+        }
+        print_argument_buffer(out, arguments, buffer);
     }
 }
 
 static void print_process(FILE *out, const json_t *finding)
 {
-    words_print(out, "  in process %lld (%s) on %s", field_number(finding, "pid"),
-                basename(field_or(finding, "program", "?")), field_or(finding, "host", "?"));
+    size_t column =
+        prose_print(out, 0, "  in process %lld (%s) on %s", field_number(finding, "pid"),
+                    basename(field_or(finding, "program", "?")), field_or(finding, "host", "?"));
     if (field(finding, "rank"))
-        fprintf(out, ", rank %lld", field_number(finding, "rank"));
+        column = prose_print(out, column, ", rank %lld", field_number(finding, "rank"));
     if (field_text(finding, "test"))
-        words_print(out, ", test %s", field_text(finding, "test"));
+        prose_print(out, column, ", test %s", field_text(finding, "test"));
     fputc('\n', out);
 }
 
@@ -255,7 +268,7 @@ static void print_sentences(FILE *out, const char *label, const json_t *sentence
     json_t *sentence;
     json_array_foreach (sentences, i, sentence) {
         if (json_is_string(sentence))
-            words_line(out, "  %s: %s", label, json_string_value(sentence));
+            prose_line(out, "  %s: %s", label, json_string_value(sentence));
     }
 }
 
@@ -263,10 +276,10 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
 {
     char *title = finding_title(finding);
     fputs(colour ? RENDER_RED : "", out);
-    words_print(out, "gpuguard: %s", title);
+    prose_print(out, 0, "gpuguard: %s", title);
     fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
     free(title);
-    words_line(out, "  %s", field_or(finding, "summary", "no details"));
+    prose_line(out, "  %s", field_or(finding, "summary", "no details"));
     print_diagram(out, finding);
     fputc('\n', out);
 
@@ -289,7 +302,7 @@ void render_announcement(FILE *out, const json_t *finding, bool colour)
 {
     char *title = finding_title(finding);
     fputs(colour ? RENDER_RED : "", out);
-    words_print(out, "gpuguard: process %lld has faulted (%s); waiting for its GPU core dump",
+    prose_print(out, 0, "gpuguard: process %lld has faulted (%s); waiting for its GPU core dump",
                 field_number(finding, "pid"), title);
     fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
     free(title);

@@ -55,7 +55,7 @@ bool words_is_log_command(const char *text)
     return strncmp(text, "##[", 3) == 0 || strncmp(text, "##vso[", 6) == 0;
 }
 
-static void print_list(FILE *out, const char *format, va_list arguments)
+void words_print_list(FILE *out, const char *format, va_list arguments)
 {
     json_t *string = words_json(format, arguments);
     /* GitHub also obeys a line that begins with "::" after white space, which need not be ASCII. */
@@ -76,7 +76,7 @@ void words_print(FILE *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_list(out, format, arguments);
+    words_print_list(out, format, arguments);
     va_end(arguments);
 }
 
@@ -84,7 +84,7 @@ void words_line(FILE *out, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_list(out, format, arguments);
+    words_print_list(out, format, arguments);
     va_end(arguments);
     fputc('\n', out);
 }
@@ -94,7 +94,7 @@ void words_complain(const char *format, ...)
     fputs("gpuguard: ", stderr);
     va_list arguments;
     va_start(arguments, format);
-    print_list(stderr, format, arguments);
+    words_print_list(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
     fflush(stderr);

@@ -8,6 +8,10 @@
 
 #define WORDS_PRINTF(format_at) __attribute__((format(printf, format_at, format_at + 1)))
 
+/* The columns that names are shortened to fit in. It is fixed, so that every log spells one alike.
+ */
+enum { WORDS_WIDTH = 100 };
+
 /* Returns `pointer`, or exits with status 125 if it is NULL. An exit handler gives the reason. */
 void *words_need(void *pointer);
 
@@ -26,6 +30,7 @@ bool words_is_log_command(const char *text);
 /* Prints with every unsafe character spelled out as \xNN, line breaks too, and the first character
  * of anything that a CI system would take for a command. */
 void words_print(FILE *out, const char *format, ...) WORDS_PRINTF(2);
+void words_print_list(FILE *out, const char *format, va_list arguments);
 
 /* The same, followed by a line break. */
 void words_line(FILE *out, const char *format, ...) WORDS_PRINTF(2);

@@ -1,0 +1,107 @@
+/* Finds the functor among template arguments. A name does not say which classes can be called, so
+ * this goes by how libraries name the ones that cannot. A wrong guess only costs readability. */
+#include "report/functor.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <strings.h>
+
+static bool starts_with_any(struct span text, const char *const *prefixes)
+{
+    for (; *prefixes; prefixes++)
+        if (span_starts_with(text, *prefixes))
+            return true;
+    return false;
+}
+
+/* In either case. */
+static bool holds_any(struct span text, const char *const *words)
+{
+    for (; *words; words++) {
+        int length = (int)strlen(*words);
+        for (int i = 0; i + length <= span_length(text); i++)
+            if (strncasecmp(text.start + i, *words, length) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* Their functors often wrap the one that matters. A user's functor is taken as it is. */
+static bool is_from_library(struct span type)
+{
+    static const char *const libraries[] = {
+        "at::",  "at_cuda_detail::", "c10::",    "cub::",  "thrust::", "cuda::",
+        "std::", "cutlass::",        "Kokkos::", "cute::", "__nv_",    NULL};
+    return starts_with_any(type, libraries);
+}
+
+/* A literal, or a type of the language or of CUDA, such as `unsigned long const*` or `float4`. */
+static bool is_built_in(struct span word)
+{
+    static const char *const names[] = {"true",   "false",    "void",  "bool",   "char",
+                                        "short",  "int",      "long",  "float",  "double",
+                                        "signed", "unsigned", "uchar", "ushort", "uint",
+                                        "ulong",  "__half",   "dim",   NULL};
+    if (!span_length(word) || isdigit((unsigned char)*word.start) || strchr("-(!", *word.start))
+        return true;
+    for (const char *const *name = names; *name; name++) {
+        if (!span_starts_with(word, *name))
+            continue;
+        const char *after = word.start + strlen(*name);
+        if (after == word.end || (!isalpha((unsigned char)*after) && *after != '_'))
+            return true;
+    }
+    return false;
+}
+
+static bool may_be_functor(struct span type)
+{
+    static const char *const functors[] = {"functor", NULL};
+    static const char *const anybodys_data[] = {"traits",   "policy",     "params", "config",
+                                                "iterator", "calculator", NULL};
+    static const char *const library_data[] = {
+        "array", "tuple",   "pair",    "vector",   "ptr",    "pointer",  "type",     "half",
+        "float", "fp8",     "complex", "constant", "tag",    "identity", "metadata", "info",
+        "state", "wrapper", "cast",    "shape",    "layout", NULL};
+    struct span parts = type, text, word = type;
+    while (syntax_next(&parts, "::", &text)) {
+        if (span_starts_with(text, "{lambda"))
+            return true;
+        word = syntax_part(text).word;
+    }
+    if (holds_any(word, functors))
+        return true;
+    return !is_built_in(word) && !holds_any(word, anybodys_data) &&
+           !(is_from_library(type) && holds_any(word, library_data));
+}
+
+static struct span search(struct span type, int depth);
+
+static struct span search_arguments(struct span name, int depth)
+{
+    struct span text, argument, found = {0};
+    while (depth && !found.start && syntax_next(&name, "::", &text)) {
+        struct span arguments = syntax_part(text).arguments;
+        while (!found.start && syntax_next(&arguments, ",", &argument))
+            found = search(argument, depth - 1);
+    }
+    return found;
+}
+
+static struct span search(struct span type, int depth)
+{
+    struct span inner = {0};
+    if (is_from_library(type))
+        inner = search_arguments(type, depth);
+    return inner.start || !may_be_functor(type) ? inner : type;
+}
+
+struct span functor_in(struct span type)
+{
+    return search(type, FUNCTOR_DEPTH_LIMIT - 1);
+}
+
+struct span functor_among_arguments(struct span name)
+{
+    return search_arguments(name, FUNCTOR_DEPTH_LIMIT);
+}

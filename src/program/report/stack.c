@@ -1,0 +1,106 @@
+/* Renders a call stack for a person to read. */
+#include "report/stack.h"
+
+#include "report/finding.h"
+#include "report/names.h"
+#include "report/render.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    FRAME_LIMIT = 12,         /* of the user's own, in one stack */
+    FRAMEWORK_ONLY_LIMIT = 6, /* when the user has none */
+};
+
+/* A stack shows only its frames of the highest rank that it has. */
+enum rank { RANK_DISPATCHER, RANK_FRAMEWORK, RANK_OWN };
+
+/* Functions that only pass a call on. Most are templates, which are compiled into the user's own
+ * module too. A frame's `framework` key stays as it is, since a finding's identity rests on it. */
+static bool is_dispatcher(const char *function)
+{
+    static const char *const patterns[] = {
+        "c10::impl::*",
+        "c10::guts::*",
+        "c10::Dispatcher::*",
+        "c10::KernelFunction::*",
+        "c10::BoxedKernel::*",
+        "c10::OperatorHandle::*",
+        "c10::TypedOperatorHandle<*",
+        "c10::callUnboxedKernelFunction<*",
+        "at::_ops::*::redispatch(*",
+        "at::(anonymous namespace)::*wrapper_*",
+        "torch::autograd::VariableType::*",
+        "torch::ADInplaceOrView::*",
+        "torch::detail::wrap_pybind_function*",
+        "pybind11::cpp_function::*",
+        "pybind11::detail::*",
+        "std::_Function_handler<*",
+        "std::function<*",
+        "std::__invoke*",
+    };
+    for (size_t i = 0; function && i < sizeof patterns / sizeof *patterns; i++)
+        if (fnmatch(patterns[i], function, 0) == 0)
+            return true;
+    return false;
+}
+
+static enum rank rank_of(const json_t *frame)
+{
+    if (is_dispatcher(field_text(frame, "function")))
+        return RANK_DISPATCHER;
+    return field_true(frame, "framework") ? RANK_FRAMEWORK : RANK_OWN;
+}
+
+static char *frame_place(const json_t *frame)
+{
+    const char *file = field_text(frame, "file"), *module = field_text(frame, "module");
+    if (file && field(frame, "line"))
+        return words_format("%s:%lld", finding_short_path(file), field_number(frame, "line"));
+    if (module)
+        return words_format("%s+%s", basename(module), field_or(frame, "offset", "?"));
+    return words_format("%s", file ? finding_short_path(file) : "unknown code");
+}
+
+void stack_print_frame(FILE *out, const json_t *frame)
+{
+    const char *function = field_text(frame, "function");
+    const char *inlined = field_true(frame, "inlined") ? " (inlined)" : "";
+    const char *borrowed =
+        field_true(frame, "borrowed") ? " (on the thread that waits in backward)" : "";
+    char *place = frame_place(frame);
+    size_t taken = strlen("      in ") + strlen(place) + strlen(inlined) + strlen(borrowed);
+    char *name = names_shorten(function ? function : "", WORDS_WIDTH - (int)taken);
+    fputs("     ", out);
+    words_line(out, "%s%s%s%s%s", place, function ? " in " : "", name, inlined, borrowed);
+    free(place);
+    free(name);
+}
+
+void stack_print(FILE *out, const json_t *stack, bool colour)
+{
+    enum rank best = RANK_DISPATCHER;
+    size_t i, own = 0, shown = 0;
+    json_t *frame;
+    json_array_foreach (stack, i, frame) {
+        enum rank rank = rank_of(frame);
+        best = rank > best ? rank : best;
+        own += rank == RANK_OWN;
+    }
+    json_array_foreach (stack, i, frame) {
+        if (shown < (own ? FRAME_LIMIT : FRAMEWORK_ONLY_LIMIT) && rank_of(frame) == best) {
+            stack_print_frame(out, frame);
+            shown++;
+        }
+    }
+    json_int_t folded = (json_int_t)(json_array_size(stack) - shown);
+    if (!json_array_size(stack))
+        fputs("     (no stack)\n", out);
+    else if (folded)
+        fprintf(out, "     %s(%s folded)%s\n", colour ? RENDER_DIM : "",
+                own > shown ? words_count(folded, "frame", "frames").text
+                            : words_count(folded, "framework frame", "framework frames").text,
+                colour ? RENDER_PLAIN : "");
+}

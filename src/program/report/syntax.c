@@ -1,0 +1,111 @@
+/* Finds the scopes, template arguments and parameters in a demangled C++ name. */
+#include "report/syntax.h"
+
+#include <ctype.h>
+#include <string.h>
+
+int span_length(struct span span)
+{
+    return (int)(span.end - span.start);
+}
+
+bool span_starts_with(struct span span, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return (size_t)span_length(span) >= length && memcmp(span.start, prefix, length) == 0;
+}
+
+static bool is_letter(char c)
+{
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+/* An identifier or one character. The symbol after `operator` belongs to it, and is no bracket. */
+static const char *skip_token(const char *at, const char *end)
+{
+    static const char *const symbols[] = {"<=>", "<<=", ">>=", "->*", "()", "[]", "<<",
+                                          ">>",  "<=",  ">=",  "->",  "<",  ">",  ","};
+    if (!is_letter(*at))
+        return at + 1;
+    struct span word = {at, at};
+    while (word.end < end && is_letter(*word.end))
+        word.end++;
+    if (span_length(word) != sizeof "operator" - 1 || !span_starts_with(word, "operator"))
+        return word.end;
+    for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++)
+        if (span_starts_with((struct span){word.end, end}, symbols[i]))
+            return word.end + strlen(symbols[i]);
+    return word.end;
+}
+
+/* Skips a token, or a bracket with all that it holds. Returns NULL if the brackets do not pair.
+ * Inside other brackets, < and > may be comparisons, so they are not counted there. */
+static const char *try_skip(const char *at, const char *end)
+{
+    long angles = 0, others = 0;
+    do {
+        if (*at == '(' || *at == '[' || *at == '{')
+            others++;
+        else if (*at == ')' || *at == ']' || *at == '}')
+            others--;
+        else if (!others)
+            angles += (*at == '<') - (*at == '>');
+        at = skip_token(at, end);
+    } while (at < end && angles >= 0 && others >= 0 && (angles || others));
+    return angles || others ? NULL : at;
+}
+
+static const char *skip(const char *at, const char *end)
+{
+    const char *next = try_skip(at, end);
+    return next ? next : end;
+}
+
+bool syntax_is_balanced(struct span text)
+{
+    const char *at = text.start;
+    while (at && at < text.end)
+        at = try_skip(at, text.end);
+    return at;
+}
+
+bool syntax_next(struct span *list, const char *separator, struct span *item)
+{
+    if (list->start == list->end)
+        return false;
+    const char *at = list->start;
+    while (at < list->end && !span_starts_with((struct span){at, list->end}, separator))
+        at = skip(at, list->end);
+    *item = (struct span){list->start, at};
+    list->start = at < list->end ? at + strlen(separator) : at;
+    while (item->start < item->end && *item->start == ' ')
+        item->start++;
+    while (item->start < item->end && item->end[-1] == ' ')
+        item->end--;
+    return true;
+}
+
+/* After a space, a parenthesis belongs to a type, as in `void (*)(int)`, or to prose. */
+static bool ends_word(const char *at)
+{
+    return *at == '<' || *at == '[' || (*at == '(' && at[-1] != ' ');
+}
+
+struct syntax_part syntax_part(struct span text)
+{
+    const char *at = text.start;
+    while (at < text.end && (at == text.start || !ends_word(at)))
+        at = skip(at, text.end);
+    struct syntax_part part = {.word = {text.start, at}};
+    while (span_starts_with((struct span){at, text.end}, "[abi:"))
+        at = skip(at, text.end);
+    const char *after = at < text.end && *at == '<' ? try_skip(at, text.end) : NULL;
+    if (after) {
+        part.arguments = (struct span){at + 1, after - 1};
+        at = after;
+    }
+    part.rest = (struct span){at, text.end};
+    if (span_starts_with(part.rest, "("))
+        part.parameters = at;
+    return part;
+}

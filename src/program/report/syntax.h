@@ -1,0 +1,29 @@
+/* Finds the scopes, template arguments and parameters in a demangled C++ name. Any text is safe. */
+#pragma once
+
+#include <stdbool.h>
+
+/* A stretch of a string. `start` is NULL for one that is absent. */
+struct span {
+    const char *start, *end;
+};
+
+/* What lies between two "::", as in `run<int, 4>(float*) const` or `array<char*, 2ul> const&`. */
+struct syntax_part {
+    struct span word;       /* also `operator<`, `(anonymous namespace)` or `{lambda(int)#1}` */
+    struct span arguments;  /* inside the angle brackets */
+    const char *parameters; /* the opening parenthesis, or NULL */
+    struct span rest;       /* after the word and the arguments */
+};
+
+int span_length(struct span span);
+bool span_starts_with(struct span span, const char *prefix);
+
+/* Whether every bracket is closed. The results below mean little for text in which one is not. */
+bool syntax_is_balanced(struct span text);
+
+/* Moves what comes before the first `separator` outside brackets from `list` to `item`, without the
+ * spaces around it. Returns false when the list is used up. */
+bool syntax_next(struct span *list, const char *separator, struct span *item);
+
+struct syntax_part syntax_part(struct span text);
