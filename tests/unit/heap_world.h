@@ -47,7 +47,7 @@ void world_run_module(const char *name);
 size_t world_take_incidents(struct record_incident incidents[WORLD_INCIDENTS]);
 size_t world_incident_count(void);
 
-/* What the shadow table says of the address; zeroed if it says nothing. */
+/* What the heap says of the address; zeroed if it says nothing. */
 struct record_allocation world_look_up(uint64_t address);
 
 bool world_is_mapped(uint64_t address);

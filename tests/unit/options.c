@@ -30,6 +30,11 @@ static void values_as_people_type_them(void **state)
     assert_true(options.thorough);
     assert_null(parse("slack", "3 MiB"));
     assert_int_equal(options.slack, 3 << 20);
+    assert_null(parse("max-overhead", "2G"));
+    assert_int_equal(options.max_overhead, UINT64_C(2) << 30);
+    assert_null(parse("max-overhead", " Auto\n"));
+    assert_int_equal(options.max_overhead, OPTION_AUTOMATIC);
+    assert_non_null(strstr(parse("max-overhead", "4%"), "auto, or"));
     assert_null(parse("min-guarded", "99.5%"));
     assert_float_equal(options.min_guarded, 99.5, 1e-6);
 }

@@ -1,4 +1,7 @@
-/* Decides which canaries the device writes and checks, and when. */
+/* Decides which canaries the device writes and checks, and when.
+ *
+ * To arm a buffer is to write its canaries. A stream's window lists the buffers whose canaries are
+ * due, and a flush is the launch that checks them. */
 #pragma once
 
 #include "heap/allocation.h"
