@@ -89,6 +89,7 @@ enum record_type {
     RECORD_SITE,              /* tail: the device function's mangled name, NUL-ended */
     RECORD_WITHDRAWAL,        /* after a NOTE; no tail */
     RECORD_FAILED_ALLOCATION, /* after a NOTE, which says the same without the stack; no tail */
+    RECORD_USE,               /* tail: API name, the kernel's mangled name; each NUL-ended */
 };
 
 enum incident_type {
@@ -230,6 +231,27 @@ struct record_allocation {
     uint8_t protection;
     uint8_t state; /* RESET: freed by the end of its context, at free_stack */
     uint8_t reserved;
+};
+
+enum use_kind {
+    USE_PASSED = 1, /* to a kernel, which may or may not have written it */
+    USE_WRITTEN,    /* in whole or in part, by a copy or a memset */
+    USE_ALLOCATED,
+};
+
+/* Whether the program had ordered the use before the launch. */
+enum use_order { USE_ORDER_UNKNOWN, USE_ORDERED, USE_UNORDERED };
+
+/* An earlier use of a buffer that one of the frame's launches was given. Those for one launch and
+ * buffer come newest first, with no gap but repeats of a kernel with the same `parameters`. */
+struct record_use {
+    uint64_t allocation; /* an id */
+    uint64_t parameters; /* PASSED: a bit for each that pointed to the buffer; 0 if not known */
+    uint32_t launch;     /* from 0 among the frame's launches */
+    uint32_t stack;
+    uint8_t kind;
+    uint8_t order;
+    uint8_t reserved[6];
 };
 
 struct record_stack {

@@ -37,6 +37,8 @@ static void make_incident(void)
     scene_buffer(SECOND_END - MIB, MIB);
     for (uint64_t left = pick(3); left; left--)
         scene_launch("_Z6gatherPKfPil", FIRST_END - MIB, SECOND_END - MIB, 0)->raw.stack = pick(2);
+    struct record_use use = {.allocation = 2, .parameters = pick(4), .stack = 1, .kind = pick(4)};
+    scene_item(&scene.extra, RECORD_USE, &use, sizeof use, TEXTS("cuLaunchKernel\0_Z4copyPKiPi"));
     scene_item(&scene.extra, RECORD_MODULE, &(struct record_module){0, MIB, 0}, 24,
                TEXTS("/no/file"));
     scene_item(&scene.extra, RECORD_STACK, &(uint32_t){1}, 4, NULL, 0);

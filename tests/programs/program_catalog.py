@@ -13,6 +13,7 @@ RESULT_KEYS = {"error", "error_at", "text", "note", "guarded", "canary_only", "u
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
     *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),
+    "writer",
 }
 SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged")
 

@@ -88,6 +88,20 @@ def check_line(case, mark, frames):
         yield f"@{mark}: expected line {case.line(mark)}, got {own}"
 
 
+def check_writer(case, finding, expected):
+    """`expected` is ARGUMENT:WHO:ORDERED."""
+    argument = expected.split(":")[0]
+    buffer = next((b for b in finding["arguments"] if str(b["argument"]) == argument), {})
+    use = buffer.get("last_use")
+    who = "nothing" if buffer.get("unwritten") else "unknown"
+    if use:
+        who = use["api"] if use["wrote"] else use["kernel"].split("(")[0]
+        yield from check_line(case, "writer", use["stack"])
+    got = f"{argument}:{who}:{as_text(field(use, 'ordered')).lower()}"
+    if got != expected or not buffer:
+        yield f"writer: expected {expected}, got {got if buffer else 'no such argument'}"
+
+
 def check_finding(case, finding, keys, scopes, suffix):
     has_site = bool({"dump", "thorough"} & set(scopes))
     for key, path in (FIELDS | SITE_FIELDS if has_site else FIELDS).items():
@@ -97,6 +111,8 @@ def check_finding(case, finding, keys, scopes, suffix):
         yield from check_kernel(finding, keys["kernel"])
     if "offset" in keys:
         yield from check_offset(finding, keys["offset"])
+    if "writer" in keys:
+        yield from check_writer(case, finding, keys["writer"])
     yield from check_hints(finding, keys)
     for mark, path in STACKS.items():
         if "size" in keys or not path.startswith("allocation"):

@@ -70,6 +70,37 @@ TEST(the_buffer_of_the_time_owns_a_reused_address)
     EXPECT("allocation.size", "101");
 }
 
+/* A use of buffer B by a kernel whose first parameter is const and whose second is not. */
+static void add_use(uint32_t launch, uint64_t parameters)
+{
+    struct record_use use = {
+        .allocation = 2, .parameters = parameters, .launch = launch, .kind = USE_PASSED};
+    scene_item(&scene.extra, RECORD_USE, &use, sizeof use, TEXTS("cuLaunchKernel\0_Z4copyPKiPi"));
+}
+
+TEST(the_last_use_is_the_guilty_launchs_and_not_through_a_const_pointer)
+{
+    start(FIRST_END, ACCESS_READ);
+    scene_launch("bystander", B, 0, 0);
+    scene_launch("gather", A, B, 0);
+    add_use(0, 2);
+    add_use(1, 1);
+    scene_diagnose();
+    EXPECT("arguments.1.last_use", "null");
+    EXPECT("arguments.1.unwritten", "null");
+
+    add_use(1, 3);
+    scene_diagnose();
+    EXPECT("arguments.0.last_use", "null");
+    EXPECT("arguments.1.last_use.kernel", "copy(int const*, int*)");
+    EXPECT("arguments.1.last_use.wrote", "null");
+    EXPECT("arguments.1.last_use.ordered", "null");
+
+    scene_launch("gather", A, B, 0);
+    scene_diagnose();
+    EXPECT("arguments.1.last_use", "null");
+}
+
 TEST(only_a_sole_candidate_is_blamed)
 {
     start(FIRST_END, ACCESS_READ);
@@ -171,6 +202,7 @@ int main(void)
         cmocka_unit_test(types_and_direction_choose_among_arguments),
         cmocka_unit_test(an_overrun_is_likelier_than_an_underrun),
         cmocka_unit_test(the_buffer_of_the_time_owns_a_reused_address),
+        cmocka_unit_test(the_last_use_is_the_guilty_launchs_and_not_through_a_const_pointer),
         cmocka_unit_test(only_a_sole_candidate_is_blamed),
         cmocka_unit_test(a_far_address_narrows_nothing),
         cmocka_unit_test(launches_from_one_place_count_as_one),

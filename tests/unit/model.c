@@ -108,6 +108,29 @@ TEST(other_operations_push_no_launch_out_of_the_log)
     assert_true(kept);
 }
 
+/* A copy of the arguments takes far more room than a launch's place in the log. */
+TEST(the_log_is_complete_only_as_far_back_as_it_has_the_arguments)
+{
+    static unsigned char arguments[4096];
+    const struct stream *stream = work_in(A).stream;
+    state_lock();
+    uint64_t first = state.clock + 1;
+    for (int i = 0; i < 2000; i++) {
+        log_add(&(struct operation){.arguments = arguments, .argument_bytes = sizeof arguments},
+                (struct stream *)stream);
+        log_void_launch(state.clock);
+    }
+    uint64_t oldest = log_oldest_complete(), right = 0, lost = 0;
+    for (uint64_t id = first; id <= state.clock; id++) {
+        const struct operation *launch = log_launch(id);
+        right += (launch->serial >= oldest) == (launch->argument_bytes != 0);
+        lost += launch->serial < oldest;
+    }
+    state_unlock();
+    assert_int_equal(right, 2000);
+    assert_in_range(lost, 1, 1999);
+}
+
 /* This is sync mode, so every launch has finished when it returns. */
 TEST(gpuguards_own_waits_order_nothing)
 {
@@ -234,6 +257,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(the_log_has_every_kind_of_operation_in_order),
         cmocka_unit_test(a_launch_keeps_its_own_copy_of_its_attributes),
         cmocka_unit_test(other_operations_push_no_launch_out_of_the_log),
+        cmocka_unit_test(the_log_is_complete_only_as_far_back_as_it_has_the_arguments),
         cmocka_unit_test(gpuguards_own_waits_order_nothing),
         cmocka_unit_test(an_event_orders_only_what_came_before_its_record),
         cmocka_unit_test(order_passes_through_a_third_stream_and_through_the_host),

@@ -149,11 +149,29 @@ static void each_argument_and_buffer_is_listed_once(void **state)
         " {'argument': 2, 'size': 32, 'address': '0x2', 'state': 'freed'}]}",
         "\n  argument 0 is a 16-byte buffer at 0x1\n"
         "  argument 1 holds\n"
-        "    at byte 0, a 32-byte buffer at 0x2, already freed\n"
+        "    at bytes 0 and 8, a 32-byte buffer at 0x2, already freed\n"
         "     a.py:3\n"
         "    at byte 16, the same buffer as argument 0\n"
         "  argument 2 is the same buffer as in argument 1\n"
         "  in process");
+}
+
+/* Argument 0 is the buffer that was overrun, and the only other one has not been written. */
+#define WITH_UNWRITTEN(mangled)                                                                    \
+    "{'kernel': {'mangled': '" mangled "'}, 'allocation': {'size': 16, 'address': '0x1'},"         \
+    " 'arguments': [{'argument': 0, 'size': 16, 'address': '0x1', 'last_use': {'kernel': 'a'}},"   \
+    "  {'argument': 1, 'size': 32, 'address': '0x2', 'state': 'live', 'unwritten': true}]}"
+
+static void an_unwritten_buffer_is_listed_only_if_it_may_be_an_input(void **state)
+{
+    (void)state;
+    const char *listed = "(no stack)\n  argument 1 is a 32-byte buffer at 0x2\n    not written yet";
+    const char *left_out = "(no stack)\n  in process";
+    assert_renders(WITH_UNWRITTEN("_Z1kPfPKf"), listed);
+    assert_renders(WITH_UNWRITTEN("_Z1kPfPi"), listed);
+    assert_renders(WITH_UNWRITTEN("triton_kernel"), listed);
+    assert_renders(WITH_UNWRITTEN("_Z1kPfS_"), left_out);
+    assert_renders(WITH_UNWRITTEN("_Z1kPKfPi"), left_out);
 }
 
 static void mistyped_keys_read_as_unknown(void **state)
@@ -223,6 +241,7 @@ int main(void)
         cmocka_unit_test(kernels_with_one_short_name_stay_two_findings),
         cmocka_unit_test(dispatcher_frames_are_folded),
         cmocka_unit_test(each_argument_and_buffer_is_listed_once),
+        cmocka_unit_test(an_unwritten_buffer_is_listed_only_if_it_may_be_an_input),
         cmocka_unit_test(mistyped_keys_read_as_unknown),
         cmocka_unit_test(numbers),
         cmocka_unit_test(summary_names_every_gap),

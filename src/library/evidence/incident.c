@@ -17,7 +17,7 @@
 #include <unistd.h>
 #include <uthash.h>
 
-enum { ALWAYS_WRITTEN = 16, SHOWN_AT_ONCE = 3 };
+enum { ALWAYS_WRITTEN = 16, SHOWN_AT_ONCE = 3, USES_STEPS = 1 << 20 };
 
 struct published {
     uint64_t key;
@@ -35,14 +35,17 @@ static _Atomic uint64_t seen, unsuppressed;
 static uint32_t announced; /* the number of the open preliminary incident, or 0 */
 static _Atomic bool announced_counts;
 
+/* Makes room for one more element after the `count` that the array has. */
+static void *grow(void *array, size_t count, size_t size)
+{
+    if (count % 64 == 0 && !(array = reallocarray(array, count + 64, size)))
+        fatal("out of host memory");
+    return array;
+}
+
 static void mention_stack(struct incident *incident, uint32_t stack)
 {
-    if (incident->stack_count % 64 == 0) {
-        uint32_t *grown = reallocarray(incident->stacks, incident->stack_count + 64, sizeof stack);
-        if (!grown)
-            fatal("out of host memory");
-        incident->stacks = grown;
-    }
+    incident->stacks = grow(incident->stacks, incident->stack_count, sizeof stack);
     incident->stacks[incident->stack_count++] = stack;
 }
 
@@ -80,13 +83,15 @@ void incident_add_allocation(struct incident *incident, const struct allocation 
 }
 
 static void add(struct incident *incident, const struct operation *launch,
-                const struct operation *work, struct record_launch facts)
+                const struct operation *work, uint32_t node, struct record_launch facts)
 {
     if (incident->launch_count == RECORD_LAUNCH_LIMIT || !has_room(incident)) {
         incident->facts.flags |= INCIDENT_LAUNCHES_MISSING;
         return;
     }
-    incident->launch_count++;
+    incident->launches =
+        grow(incident->launches, incident->launch_count, sizeof *incident->launches);
+    incident->launches[incident->launch_count++] = (struct uses_launch){launch->id, node};
     const struct kernel *kernel = work->kernel;
     facts.id = launch->id;
     facts.stream = launch->stream_id;
@@ -120,17 +125,47 @@ static void add(struct incident *incident, const struct operation *launch,
 
 void incident_add_launch(struct incident *incident, const struct operation *launch)
 {
-    add(incident, launch, launch, (struct record_launch){0});
+    add(incident, launch, launch, 0, (struct record_launch){0});
 }
 
 void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node)
 {
     if (node->launch.kernel)
-        add(incident, launch, &node->launch,
+        add(incident, launch, &node->launch, (uint32_t)(node - replay->nodes),
             (struct record_launch){.capture_stack = node->launch.stack,
                                    .node = node->number,
                                    .node_count = replay->kernel_count});
+}
+
+struct use_target {
+    struct incident *incident;
+    uint32_t launch;
+};
+
+static void add_use(void *data, struct record_use *use, const char *api, const char *kernel)
+{
+    const struct use_target *target = data;
+    if (!has_room(target->incident))
+        return;
+    use->launch = target->launch;
+    frame_add(&target->incident->frame, RECORD_USE, use, sizeof *use);
+    frame_add_text(&target->incident->frame, api);
+    frame_add_text(&target->incident->frame, kernel);
+    mention_stack(target->incident, use->stack);
+}
+
+/* The search is slow, so it waits until the incident is known to be no repeat. After a fault, a
+ * thread may hang for good with the state lock. */
+static void add_uses(struct incident *incident)
+{
+    if (!incident->launch_count || incident_was_published(incident->key) ||
+        !state_lock_within(SECONDS / 2))
+        return;
+    uint64_t steps = USES_STEPS;
+    for (uint32_t i = 0; i < incident->launch_count; i++)
+        uses_find(incident->launches[i], &steps, add_use, &(struct use_target){incident, i});
+    state_unlock();
 }
 
 /* The last resort, when there is no record or no program to read it. Names are mangled or short,
@@ -235,6 +270,7 @@ static bool write_new(struct incident *incident)
 static void release(struct incident *incident)
 {
     frame_release(&incident->frame);
+    free(incident->launches);
     free(incident->stacks);
 }
 
@@ -271,6 +307,7 @@ void incident_withdraw(void)
 
 void incident_publish(struct incident *incident)
 {
+    add_uses(incident);
     lock_take(&publish_lock);
     seen++;
     struct published *earlier;

@@ -1,13 +1,14 @@
 /* Puts the evidence for one error into a record frame, and has it reported. */
 #pragma once
 
-#include "evidence/replay.h"
+#include "evidence/uses.h"
 #include "record/frame.h"
 
 struct incident {
     struct record_incident facts; /* may be changed until it is published */
     struct frame frame;
     uint64_t key; /* incidents with one key are repeats of each other */
+    struct uses_launch *launches;
     uint32_t launch_count;
     uint32_t *stacks;
     size_t stack_count;

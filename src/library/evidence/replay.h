@@ -24,6 +24,7 @@ struct replay {
     uint64_t serial;
     struct replay_node *nodes;
     uint32_t node_count, kernel_count;
+    uint64_t searched; /* the last search for a buffer's uses that went through it */
     bool may_block;
     bool suspect;
     struct replay *prev, *next;

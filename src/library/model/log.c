@@ -101,6 +101,25 @@ const struct operation *log_before(uint64_t serial)
     return !launch || (other && other->serial > launch->serial) ? other : launch;
 }
 
+/* One more than the serial number of the newest operation that the ring may have lost. */
+static uint64_t complete_from(const struct ring *ring)
+{
+    uint64_t low = ring->count - least(ring->count, LOG_LENGTH) + 1, high = ring->count;
+    while (low < high) {
+        uint64_t middle = low + (high - low) / 2;
+        if (ring->stored - ring->operations[middle % LOG_LENGTH].position > STORAGE_BYTES)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low > 1 ? ring->operations[low % LOG_LENGTH].serial : 1;
+}
+
+uint64_t log_oldest_complete(void)
+{
+    return most(complete_from(&launches), complete_from(&others));
+}
+
 bool operation_mentions(const struct operation *operation, const struct allocation *allocation)
 {
     for (uint32_t i = 0; i < operation->buffer_count; i++) {

@@ -74,4 +74,7 @@ const struct operation *log_launch(uint64_t id);
 /* The newest operation with a lower serial number, of any kind. */
 const struct operation *log_before(uint64_t serial);
 
+/* From this serial number on, the log has every operation with all that it points to. */
+uint64_t log_oldest_complete(void);
+
 bool operation_mentions(const struct operation *operation, const struct allocation *allocation);

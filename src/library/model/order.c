@@ -9,6 +9,7 @@
 #include <string.h>
 
 static struct order_clock host;
+static uint64_t newest_serial, advanced_after;
 
 static uint64_t serial_in(const struct order_clock *clock, uint32_t number)
 {
@@ -27,6 +28,7 @@ static void advance(struct order_clock *clock, uint32_t number, uint64_t serial)
         *clock = (struct order_clock){longer, number + 1};
     }
     clock->serials[number] = serial;
+    advanced_after = newest_serial;
 }
 
 /* What the host has waited for comes before everything, so no other clock needs it. */
@@ -82,6 +84,7 @@ void order_add(struct stream *stream, uint64_t serial)
             order_stream_waits(stream, &context->order.legacy->order);
     }
     stream->order.point = (struct order_point){stream, serial};
+    newest_serial = serial;
 }
 
 const struct order_stamp *order_latest(const struct stream *stream)
@@ -94,6 +97,11 @@ bool order_precedes(struct order_point point, const struct stream *stream)
     return !point.stream || point.stream == stream ||
            point.serial <= serial_in(&host, point.stream->number) ||
            point.serial <= serial_in(&stream->order.before, point.stream->number);
+}
+
+bool order_changed_since(uint64_t serial)
+{
+    return advanced_after >= serial;
 }
 
 void order_copy(struct order_stamp *copy, const struct order_stamp *stamp)

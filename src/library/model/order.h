@@ -38,6 +38,10 @@ const struct order_stamp *order_latest(const struct stream *stream);
 /* Whether the point comes before the stream's latest operation, as that is being queued. */
 bool order_precedes(struct order_point point, const struct stream *stream);
 
+/* Whether any clock has advanced since the operation with this serial number was queued. If none
+ * has, order_precedes still answers as it would have then. */
+bool order_changed_since(uint64_t serial);
+
 void order_copy(struct order_stamp *copy, const struct order_stamp *stamp);
 void order_release(struct order_stamp *stamp);
 

@@ -109,10 +109,14 @@ json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation 
     json_object_set_new(object, "argument_offset",
                         argument && argument->in_struct ? json_integer(argument->within)
                                                         : json_null());
+    json_object_set_new(object, "pointer_offset",
+                        argument ? json_integer((json_int_t)(argument->value - raw->address))
+                                 : json_null());
     json_object_set_new(object, "inferred",
                         json_boolean(buffer == diagnosis->owner && diagnosis->inferred));
     json_object_set_new(object, "stack",
                         stacks_json(diagnosis->diagnoser, diagnosis->incident, raw->stack, NULL));
     json_object_set_new(object, "free_stack", free_stack);
+    uses_add(object, diagnosis, buffer);
     return object;
 }

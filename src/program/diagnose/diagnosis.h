@@ -110,6 +110,9 @@ uint64_t buffers_distance(const struct allocation *buffer, uint64_t address);
 json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation *buffer,
                      const struct argument *argument);
 
+/* uses.c: adds `last_use` and `unwritten` to a buffer's JSON. */
+void uses_add(json_t *object, const struct diagnosis *diagnosis, const struct allocation *buffer);
+
 /* owner.c: turns an address in global memory into a buffer and a kind. */
 void owner_classify(struct diagnosis *diagnosis);
 

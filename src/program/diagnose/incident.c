@@ -142,6 +142,13 @@ static void take_later(struct incident *incident, struct item *item, struct reco
     case RECORD_ALLOCATION:
         take_allocation(item, APPEND(incident->allocations, incident->allocation_count));
         break;
+    case RECORD_USE: {
+        struct use *use = APPEND(incident->uses, incident->use_count);
+        take_fixed(item, &use->raw, sizeof use->raw);
+        use->api = take_string(item);
+        use->kernel = take_string(item);
+        break;
+    }
     case RECORD_STACK:
         take_fixed(item, stack, sizeof *stack);
         break;
@@ -203,6 +210,7 @@ void incident_release(struct incident *incident)
 {
     free(incident->launches);
     free(incident->allocations);
+    free(incident->uses);
     free(incident->frames);
     free(incident->modules);
 }

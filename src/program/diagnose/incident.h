@@ -17,6 +17,12 @@ struct allocation {
     const char *name;
 };
 
+struct use {
+    struct record_use raw;
+    const char *api;
+    const char *kernel;
+};
+
 struct stack_frame {
     uint32_t stack;
     uint64_t return_address;
@@ -46,9 +52,10 @@ struct incident {
 
     struct launch *launches;
     struct allocation *allocations;
+    struct use *uses;
     struct stack_frame *frames;
     struct module *modules;
-    size_t launch_count, allocation_count, frame_count, module_count;
+    size_t launch_count, allocation_count, use_count, frame_count, module_count;
 };
 
 /* Call incident_release afterwards, whatever this returns. */

@@ -1,6 +1,7 @@
 /* Renders one finding for a person to read. */
 #include "report/render.h"
 
+#include "report/arguments.h"
 #include "report/finding.h"
 #include "report/names.h"
 #include "report/prose.h"
@@ -195,61 +196,6 @@ static void print_allocation(FILE *out, const json_t *allocation, bool colour)
     }
 }
 
-/* The first of `arguments` that is the same buffer as `buffer`, and in its argument if `beside`. */
-static const json_t *first_mention(const json_t *arguments, const json_t *buffer, bool beside)
-{
-    const char *address = field_text(buffer, "address");
-    size_t i;
-    json_t *other;
-    json_array_foreach (arguments, i, other) {
-        if (address && field_is(other, "address", address) &&
-            field_number(other, "size") == field_number(buffer, "size") &&
-            (!beside || field_number(other, "argument") == field_number(buffer, "argument")))
-            return other;
-    }
-    return buffer;
-}
-
-/* Finishes a line that the caller began. */
-static void print_argument_buffer(FILE *out, const json_t *arguments, const json_t *buffer)
-{
-    const json_t *first = first_mention(arguments, buffer, false);
-    if (first != buffer) {
-        fprintf(out, "the same buffer as %sargument %lld\n",
-                field(first, "argument_offset") ? "in " : "", field_number(first, "argument"));
-        return;
-    }
-    words_line(out, "a %s-byte buffer at %s%s", words_number(field_number(buffer, "size")).text,
-               field_or(buffer, "address", "an unknown address"),
-               field_is(buffer, "state", "live") ? "" : ", already freed");
-    const json_t *frame = finding_user_frame(field(buffer, "stack"));
-    if (frame)
-        stack_print_frame(out, frame);
-}
-
-/* With no owner for the address, the buffers that the kernel was given are the next best lead. A
- * struct has an entry for each pointer in it, and often several of them point to one buffer. */
-static void print_arguments(FILE *out, const json_t *arguments)
-{
-    json_int_t open_struct = -1;
-    size_t i;
-    json_t *buffer;
-    json_array_foreach (arguments, i, buffer) {
-        json_int_t argument = field_number(buffer, "argument");
-        if (first_mention(arguments, buffer, true) != buffer)
-            continue;
-        if (field(buffer, "argument_offset")) {
-            if (argument != open_struct)
-                fprintf(out, "  argument %lld holds\n", argument);
-            open_struct = argument;
-            fprintf(out, "    at byte %lld, ", field_number(buffer, "argument_offset"));
-        } else {
-            fprintf(out, "  argument %lld is ", argument);
-        }
-        print_argument_buffer(out, arguments, buffer);
-    }
-}
-
 static void print_process(FILE *out, const json_t *finding)
 {
     size_t column =
@@ -288,8 +234,7 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     print_culprit(out, finding, colour);
     if (field(finding, "allocation"))
         print_allocation(out, field(finding, "allocation"), colour);
-    else
-        print_arguments(out, field(finding, "arguments"));
+    arguments_print(out, finding, colour);
     print_process(out, finding);
     print_sentences(out, "hint", field(finding, "hints"));
     print_sentences(out, "note", field(finding, "notes"));

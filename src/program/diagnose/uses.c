@@ -1,0 +1,53 @@
+/* Chooses, among a buffer's earlier uses, the last one that can have written it. */
+#include "diagnose/diagnosis.h"
+#include "diagnose/signature.h"
+#include "diagnose/stacks.h"
+
+static bool takes_as_const(const struct use *use)
+{
+    for (uint32_t i = 0; i < 8 * sizeof use->raw.parameters; i++)
+        if (use->raw.parameters >> i & 1 && !signature_pointee(use->kernel, i).is_const)
+            return false;
+    return use->raw.parameters != 0;
+}
+
+/* NULL if the record does not reach back to one. */
+static const struct use *last_use(const struct diagnosis *diagnosis,
+                                  const struct allocation *buffer)
+{
+    const struct incident *incident = diagnosis->incident;
+    /* Among launches that cannot be told apart, each can have had another writer. */
+    if (!diagnosis->launch || diagnosis->alike > 1)
+        return NULL;
+    for (size_t i = 0; i < incident->use_count; i++) {
+        const struct use *use = &incident->uses[i];
+        if (use->raw.launch == diagnosis->launch - incident->launches &&
+            use->raw.allocation == buffer->raw.id && !takes_as_const(use))
+            return use;
+    }
+    return NULL;
+}
+
+static json_t *use_json(const struct diagnosis *diagnosis, const struct use *use)
+{
+    bool order_known = use->raw.order == USE_ORDERED || use->raw.order == USE_UNORDERED;
+    json_t *stack = stacks_json(diagnosis->diagnoser, diagnosis->incident, use->raw.stack,
+                                *use->kernel ? use->kernel : NULL);
+    json_t *object = json_object();
+    json_object_set_new(object, "kernel", text_json_name(use->kernel));
+    json_object_set_new(object, "api", text_json_filled(use->api));
+    json_object_set_new(object, "stack", stack);
+    json_object_set_new(object, "wrote", use->raw.kind == USE_WRITTEN ? json_true() : json_null());
+    json_object_set_new(object, "ordered",
+                        order_known ? json_boolean(use->raw.order == USE_ORDERED) : json_null());
+    return object;
+}
+
+void uses_add(json_t *object, const struct diagnosis *diagnosis, const struct allocation *buffer)
+{
+    const struct use *use = last_use(diagnosis, buffer);
+    bool used = use && (use->raw.kind == USE_PASSED || use->raw.kind == USE_WRITTEN);
+    bool unwritten = use && use->raw.kind == USE_ALLOCATED;
+    json_object_set_new(object, "last_use", used ? use_json(diagnosis, use) : json_null());
+    json_object_set_new(object, "unwritten", unwritten ? json_true() : json_null());
+}

@@ -1,0 +1,172 @@
+/* Renders the buffers among a guilty launch's arguments, and what last wrote each.
+ *
+ * A finding's `arguments` has an entry for each pointer, so a struct can have several, and several
+ * can be for one buffer. */
+#include "report/arguments.h"
+
+#include "diagnose/signature.h"
+#include "report/finding.h"
+#include "report/names.h"
+#include "report/prose.h"
+#include "report/stack.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool same_buffer(const json_t *one, const json_t *other)
+{
+    const char *address = field_text(one, "address");
+    return address && field_is(other, "address", address) &&
+           field_number(one, "size") == field_number(other, "size");
+}
+
+static bool same_argument(const json_t *one, const json_t *other)
+{
+    return field_number(one, "argument") == field_number(other, "argument");
+}
+
+/* The first entry for the same buffer as `pointer`, and in its argument if `beside`. */
+static const json_t *first_mention(const json_t *arguments, const json_t *pointer, bool beside)
+{
+    size_t i;
+    json_t *other;
+    json_array_foreach (arguments, i, other) {
+        if (same_buffer(pointer, other) && (!beside || same_argument(pointer, other)))
+            return other;
+    }
+    return pointer;
+}
+
+/* The number of entries for the same buffer as `pointer`, and in its argument if `beside`. */
+static size_t count_mentions(const json_t *arguments, const json_t *pointer, bool beside)
+{
+    size_t i, count = 0;
+    json_t *other;
+    json_array_foreach (arguments, i, other)
+        count += same_buffer(pointer, other) && (!beside || same_argument(pointer, other));
+    return count;
+}
+
+static struct pointee pointee_of(const json_t *finding, const json_t *pointer)
+{
+    return signature_pointee(field_or(field(finding, "kernel"), "mangled", ""),
+                             (uint32_t)field_number(pointer, "argument"));
+}
+
+/* An output is expected to be unwritten. In a kernel that declares no const pointer, any buffer of
+ * integers or of an unknown type may be an input that holds indices. */
+static bool is_unwritten_input(const json_t *finding, const json_t *pointer)
+{
+    if (!field_true(pointer, "unwritten"))
+        return false;
+    struct pointee pointee = pointee_of(finding, pointer);
+    bool may_be_input = pointee.is_index || !pointee.size;
+    size_t i;
+    json_t *other;
+    json_array_foreach (field(finding, "arguments"), i, other)
+        may_be_input &= !pointee_of(finding, other).is_const;
+    return pointee.is_const || may_be_input;
+}
+
+static bool is_unordered(const json_t *use)
+{
+    const json_t *ordered = field(use, "ordered");
+    return json_is_false(ordered);
+}
+
+/* With no owner for the address, every buffer is a lead. The owner has been described already. */
+static bool is_worth_listing(const json_t *finding, const json_t *pointer)
+{
+    const json_t *owner = field(finding, "allocation"), *use = field(pointer, "last_use");
+    if (!owner || count_mentions(field(finding, "arguments"), pointer, false) > 1)
+        return true;
+    return same_buffer(pointer, owner) ? is_unordered(use)
+                                       : use || is_unwritten_input(finding, pointer);
+}
+
+static void print_last_use(FILE *out, const json_t *use, bool colour)
+{
+    static const char passed[] = "    last passed to kernel ";
+    if (field_true(use, "wrote")) {
+        words_line(out, "    last written by %s", field_or(use, "api", "a copy"));
+    } else {
+        char *name = names_shorten(field_or(use, "kernel", "?"), WORDS_WIDTH - (int)strlen(passed));
+        words_line(out, "%s%s", passed, name);
+        free(name);
+    }
+    stack_print(out, field(use, "stack"), colour);
+    if (is_unordered(use))
+        prose_line(out, "    in another stream; gpuguard saw no event or wait that orders the two");
+}
+
+/* These two finish a line that has reached `column`. */
+
+static void print_buffer(FILE *out, size_t column, const json_t *finding, const json_t *pointer,
+                         bool colour)
+{
+    prose_print(out, column, " a %s-byte buffer at %s%s",
+                words_number(field_number(pointer, "size")).text,
+                field_or(pointer, "address", "an unknown address"),
+                field_is(pointer, "state", "live") ? "" : ", already freed");
+    fputc('\n', out);
+    const json_t *frame = finding_user_frame(field(pointer, "stack"));
+    if (frame)
+        stack_print_frame(out, frame);
+    if (field(pointer, "last_use"))
+        print_last_use(out, field(pointer, "last_use"), colour);
+    else if (is_unwritten_input(finding, pointer))
+        prose_line(out, "    not written yet by a copy, a memset or a kernel that was passed it");
+}
+
+static void print_alias(FILE *out, size_t column, const json_t *pointer, const json_t *first)
+{
+    column =
+        prose_print(out, column, " the same buffer as %sargument %lld",
+                    field(first, "argument_offset") ? "in " : "", field_number(first, "argument"));
+    json_int_t offset = field_number(pointer, "pointer_offset");
+    if (offset != field_number(first, "pointer_offset"))
+        prose_print(out, column, ", at its offset %s", words_number(offset).text);
+    fputc('\n', out);
+}
+
+/* "at bytes 0, 8 and 24,": the fields of one struct that point into one buffer. */
+static size_t print_fields(FILE *out, const json_t *arguments, const json_t *pointer)
+{
+    size_t i, left = count_mentions(arguments, pointer, true);
+    size_t column = prose_print(out, 0, "    at byte%s %lld", left > 1 ? "s" : "",
+                                field_number(pointer, "argument_offset"));
+    json_t *other;
+    json_array_foreach (arguments, i, other) {
+        if (other != pointer && same_buffer(pointer, other) && same_argument(pointer, other))
+            column = prose_print(out, column, "%s %lld", --left > 1 ? "," : " and",
+                                 field_number(other, "argument_offset"));
+    }
+    return prose_print(out, column, ",");
+}
+
+void arguments_print(FILE *out, const json_t *finding, bool colour)
+{
+    const json_t *arguments = field(finding, "arguments");
+    json_int_t open_struct = -1;
+    size_t i, column;
+    json_t *pointer;
+    json_array_foreach (arguments, i, pointer) {
+        json_int_t argument = field_number(pointer, "argument");
+        if (first_mention(arguments, pointer, true) != pointer ||
+            !is_worth_listing(finding, pointer))
+            continue;
+        if (field(pointer, "argument_offset")) {
+            if (argument != open_struct)
+                fprintf(out, "  argument %lld holds\n", argument);
+            open_struct = argument;
+            column = print_fields(out, arguments, pointer);
+        } else {
+            column = prose_print(out, 0, "  argument %lld is", argument);
+        }
+        const json_t *first = first_mention(arguments, pointer, false);
+        if (first == pointer)
+            print_buffer(out, column, finding, pointer, colour);
+        else
+            print_alias(out, column, pointer, first);
+    }
+}
