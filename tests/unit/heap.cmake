@@ -23,12 +23,13 @@ if(GPUGUARD_SANITIZE)
 endif()
 target_link_options(heap_world INTERFACE LINKER:--wrap=incident_publish LINKER:--no-as-needed)
 
-foreach(program heap_model heap_cases heap_steady model)
+foreach(program heap_model heap_cases heap_steady model order_model)
   add_executable(${program} unit/${program}.c)
   target_link_libraries(${program} PRIVATE heap_world)
   add_dependencies(${program} gpuguard_library)
 endforeach()
 target_link_options(heap_steady PRIVATE LINKER:--wrap=clock_gettime)
+target_link_options(order_model PRIVATE LINKER:--wrap=calloc_or_die)
 
 # LeakSanitizer can guess the bounds of dynamic thread-local storage wrongly, and then crashes.
 set(heap_environment ASAN_OPTIONS=intercept_tls_get_addr=0 "LD_LIBRARY_PATH=${sim_output}"
@@ -54,6 +55,7 @@ if(TARGET sim_sanitizer)
 endif()
 
 add_heap_test(log_and_order model)
+add_heap_test(order_model order_model)
 
 # These run one test of `program`.
 set(program heap_cases)
