@@ -146,7 +146,8 @@ def check_error(case, setup, outcome, keys):
 def check_coverage(outcome, keys):
     if not outcome.reports:
         yield "no JSON report"
-    for key, default in (("guarded", "1.."), ("canary_only", "0.."), ("unguarded", "0..")):
+    defaults = {"guarded": "1..", "canary_only": "0..", "unguarded": "0..", "whole_pools": "0"}
+    for key, default in defaults.items():
         low, high = bounds(keys.get(key, default))
         total = sum(report["coverage"][key] for report in outcome.reports)
         if not low <= total <= high:

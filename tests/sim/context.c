@@ -35,6 +35,8 @@ static int device_attribute(CUdevice_attribute attribute)
         return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return settings.major;
+    case CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK:
+        return settings.major == 10 ? CU_MEM_DECOMPRESS_ALGORITHM_LZ4 : 0;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
     case CU_DEVICE_ATTRIBUTE_TEXTURE_PITCH_ALIGNMENT:
         return 32;

@@ -13,8 +13,6 @@
 #include "heap/reclaim.h"
 #include "heap/tracked.h"
 #include "model/events.h"
-#include "record/journal.h"
-#include "stacks/stacks.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -44,22 +42,6 @@ CUdeviceptr memory_allocate(const struct heap_request *request)
 {
     CUdeviceptr address = heap_allocate(request);
     return address || !memory_relieve() ? address : heap_allocate(request);
-}
-
-/* Each new stack is looked at once. */
-void memory_note_pool(uint32_t stack)
-{
-    static _Atomic uint32_t newest;
-    if (stack <= newest)
-        return;
-    newest = stack;
-    if (stacks_called_from(stack, &(const char *){"libc10_cuda"}, 1) &&
-        !getenv("PYTORCH_NO_CUDA_MEMORY_CACHING") &&
-        journal_note(
-            "PyTorch's pool stayed whole, so an overrun from one tensor into the next goes "
-            "unseen. --pools=split splits it, unless the allocator's settings name a "
-            "backend."))
-        journal_header->whole_pools++;
 }
 
 static void release(struct allocation *allocation)

@@ -12,9 +12,6 @@ CUdeviceptr memory_allocate(const struct heap_request *request);
  * whether there was any. */
 bool memory_relieve(void);
 
-/* Notes a framework's whole pool if the stack shows one. */
-void memory_note_pool(uint32_t stack);
-
 enum free_call { FREE_DEVICE, FREE_HOST };
 
 struct free_request {

@@ -70,17 +70,27 @@ void pool_forget_current(void)
         current[context->device->ordinal] = NULL;
 }
 
-/* The buffers of a pool that can be exported have to be the driver's own. */
+/* The buffers of a pool that can be exported have to be the driver's own, and so do those for the
+ * decompression engine. RMM asks for that even on devices that have none. */
+static struct device *device_to_serve(const CUmemPoolProps *properties)
+{
+    if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
+        properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+        properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE)
+        return NULL;
+    struct device *device = device_get(properties->location.id);
+    unsigned harmless =
+        device && !device->can_decompress ? CU_MEM_POOL_CREATE_USAGE_HW_DECOMPRESS : 0;
+    return properties->usage & ~harmless ? NULL : device;
+}
+
 void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties)
 {
-    bool ours = properties->allocType == CU_MEM_ALLOCATION_TYPE_PINNED &&
-                properties->location.type == CU_MEM_LOCATION_TYPE_DEVICE &&
-                properties->handleTypes == CU_MEM_HANDLE_TYPE_NONE && properties->usage == 0;
-    struct device *device = ours ? device_get(properties->location.id) : NULL;
+    struct device *device = device_to_serve(properties);
     state_lock();
     struct pool *pool = add(handle, device);
     pool->limit = properties->maxSize;
-    pool->left_to_driver = !ours;
+    pool->left_to_driver = !device;
     state_unlock();
 }
 

@@ -2,6 +2,7 @@
 #include "base/platform.h"
 #include "checks/capture.h"
 #include "checks/memory.h"
+#include "checks/whole_pools.h"
 #include "evidence/accesses.h"
 #include "evidence/fault.h"
 #include "heap/graph_owner.h"
@@ -33,7 +34,8 @@ static CUresult track(CUresult result, const CUdeviceptr *address,
     if (result == CUDA_SUCCESS && request->context && request->size) {
         if (request->kind != ALLOCATION_MANAGED)
             journal_note("Some buffers are the driver's own, with no guards: gpuguard could not "
-                         "make them, or their pool can be shared or is not on a device.");
+                         "make them, or their pool can be shared, serves hardware decompression or "
+                         "is not on a device.");
         bool in_order = request->kind == ALLOCATION_STREAM_ORDERED;
         tracked_add(*address, request->size, request->kind, request->context->device,
                     in_order ? NULL : request->context, request->stack);
@@ -63,7 +65,7 @@ static bool serve(const struct heap_request *request, CUdeviceptr *address)
 HOOK(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
 {
     struct heap_request request = request_here(size, ALLOCATION_DEVICE);
-    memory_note_pool(request.stack);
+    whole_pools_note_request(&request);
     return serve(&request, address) ? CUDA_SUCCESS : track(real(address, size), address, &request);
 }
 
@@ -96,6 +98,9 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
         return false;
     request->context = stream->context;
     request->stack = stacks_capture(STACK_POOL);
+    /* RMM always names a pool. PyTorch and CuPy name none, and have too many stacks to examine. */
+    if (handle)
+        whole_pools_note_request(request);
     request->pool = handle ? pool_get(handle) : pool_current(stream->context->device);
     if (!request->pool)
         return false;
@@ -138,6 +143,7 @@ HOOK(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
      (address, size, flags))
 {
     struct heap_request request = request_here(size, ALLOCATION_MANAGED);
+    whole_pools_note_request(&request);
     return track(real(address, size, flags), address, &request);
 }
 
@@ -219,7 +225,7 @@ HOOK(cuMemMap,
 {
     CUresult result = real(address, size, offset, memory, flags);
     struct heap_request request = request_here(size, ALLOCATION_MAPPING);
-    memory_note_pool(request.stack);
+    whole_pools_note_request(&request);
     if (result == CUDA_SUCCESS && request.device)
         tracked_add(address, size, ALLOCATION_MAPPING, request.device, NULL, request.stack);
     return result;

@@ -2,6 +2,7 @@
 #include "base/platform.h"
 #include "checks/queries.h"
 #include "checks/sync.h"
+#include "checks/whole_pools.h"
 #include "evidence/incident.h"
 #include "heap/declared.h"
 #include "hooks/hook.h"
@@ -27,6 +28,8 @@ EXPORT void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone
             declared_add((uintptr_t)buffer, size, red_zone, stream, stacks_capture(STACK_HEAP));
     if (problem)
         journal_note("A gpuguard_declare call was ignored: %s.", problem);
+    else
+        whole_pools_note_declaration((uintptr_t)buffer);
 }
 
 EXPORT void gpuguard_v1_release(const void *buffer, void *cu_stream)

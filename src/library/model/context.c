@@ -39,6 +39,7 @@ static void describe_device(struct device *device, int ordinal)
         device_has(ordinal, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR_SUPPORTED);
     device->can_rdma =
         device_has(ordinal, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED);
+    device->can_decompress = device_has(ordinal, CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK);
     if (!device->can_map)
         journal_note("Device %d has no virtual memory management, so its buffers have canaries and "
                      "no guard pages.",

@@ -16,6 +16,7 @@ struct device {
     bool can_map; /* it has virtual memory management with pages of 2 MiB */
     bool can_export;
     bool can_rdma;
+    bool can_decompress;
     uint64_t peers; /* a bit for each device that has peer access to it; under the state lock */
 };
 

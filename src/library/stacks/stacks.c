@@ -11,6 +11,7 @@
 #include "stacks/stack_shape.h"
 
 #include <dlfcn.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <link.h>
 #include <stdatomic.h>
@@ -20,8 +21,7 @@
 #include <unistd.h>
 
 enum {
-    STACK_LIMIT = 1 << 18,
-    TABLE_SIZE = 2 * STACK_LIMIT,
+    TABLE_SIZE = 2 * STACKS_LIMIT,
     NATIVE_DEPTH = 64,
     /* Unwinding is the largest cost of a framework's launch, and its own frames are folded. */
     NATIVE_DEPTH_UNDER_PYTHON = 20,
@@ -29,7 +29,7 @@ enum {
     PYTHON_DEPTH = 64,
     BELOW_BASE = 2, /* the address in capture(), and the one that it returns to */
     SHORTCUTS = 1 << 15,
-    ID_MASK = 2 * STACK_LIMIT - 1,
+    ID_MASK = 2 * STACKS_LIMIT - 1,
 };
 
 struct stack {
@@ -49,7 +49,7 @@ static int (*unwind)(void **addresses, int limit);
 /* Readers take no lock: an entry of `table` is set once, after its stack is complete. */
 static struct lock store_lock = LOCK_INITIALIZER(LOCK_STACKS);
 static _Atomic uint32_t table[TABLE_SIZE];
-static struct stack *stacks[STACK_LIMIT + 1];
+static struct stack *stacks[STACKS_LIMIT + 1];
 static _Atomic uint32_t stack_count;
 
 /* What stack a call of one kind last had: the upper bits of a key, and in ID_MASK the stack. */
@@ -99,7 +99,7 @@ static uint32_t store(const struct stack *head, void *const *native,
     lock_take(&store_lock);
     uint32_t id;
     _Atomic uint32_t *entry = entry_for(head->hash, &id);
-    if (id == 0 && stack_count < STACK_LIMIT) {
+    if (id == 0 && stack_count < STACKS_LIMIT) {
         struct stack *stack =
             slab_take(sizeof *stack + head->native_count * (sizeof *native + sizeof(uint32_t)));
         *stack = *head;
@@ -113,8 +113,8 @@ static uint32_t store(const struct stack *head, void *const *native,
         stacks[id] = stack;
         stack_count = id;
         atomic_store_explicit(entry, id, memory_order_release);
-        if (id == STACK_LIMIT)
-            journal_note("Some stacks are missing: more than %d different ones.", STACK_LIMIT);
+        if (id == STACKS_LIMIT)
+            journal_note("Some stacks are missing: more than %d different ones.", STACKS_LIMIT);
     }
     lock_release(&store_lock);
     return id;
@@ -216,6 +216,20 @@ bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count)
         if (dladdr(stacks[stack]->native[i], &place) &&
             !holds_any(basename(place.dli_fname), layers, LENGTH(layers)))
             return holds_any(basename(place.dli_fname), parts, count);
+    }
+    return false;
+}
+
+bool stacks_pass_through(uint32_t stack, const char *const *globs, size_t count)
+{
+    for (uint32_t i = 0; stack && i < stacks[stack]->native_count; i++) {
+        Dl_info place;
+        bool known = dladdr(stacks[stack]->native[i], &place);
+        for (size_t k = 0; known && k < count; k++) {
+            if (fnmatch(globs[k], basename(place.dli_fname), 0) == 0 ||
+                (place.dli_sname && fnmatch(globs[k], place.dli_sname, 0) == 0))
+                return true;
+        }
     }
     return false;
 }

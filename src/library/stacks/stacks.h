@@ -6,6 +6,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { STACKS_LIMIT = 1 << 18 }; /* the highest number */
+
 void stacks_start(void);
 
 enum stack_use {
@@ -27,6 +29,10 @@ void stacks_lend(bool on);
 /* Whether the innermost frame outside gpuguard and CUDA's own layers is in a file whose name holds
  * one of the `parts`. Slow. */
 bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count);
+
+/* Whether any native frame's file name or exported, mangled function matches one of the globs.
+ * Slow. */
+bool stacks_pass_through(uint32_t stack, const char *const *globs, size_t count);
 
 /* Adds the stack and its modules to the frame, unless it is there already. */
 void stacks_write(struct frame *frame, uint32_t stack);

@@ -1,6 +1,6 @@
 // The program's own mapping is not guarded, but a fault beside it names it.
 // expect: kind=out-of-bounds access=write kernel=poke size=2097152 offset=2097152 argument=0
-// expect: error=700 guarded=0 unguarded=1
+// expect: error=700 guarded=0 unguarded=1 note="mapped device memory itself"
 #include "kernels.h"
 
 static void run(bool bug)
