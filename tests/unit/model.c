@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static struct operation latest(void)
 {
@@ -236,19 +237,33 @@ TEST(the_kernels_of_unloaded_modules_go_once_they_have_left_the_log)
     assert_in_range(kernel_count(), 1, 32 + KERNEL_COUNT); /* a thread remembers its last 32 */
 }
 
+static void reset_and_overrun(void)
+{
+    world_reset();
+    CUdeviceptr buffer;
+    OK(cuMemAlloc_v2(&buffer, 100));
+    world_launch(KERNEL_POKE, A, buffer, 99, 0);
+    assert_int_equal(world_incident_count(), 0);
+    world_launch(KERNEL_POKE, A, buffer, 100, 0);
+    assert_int_equal(world_incident_count(), 1);
+}
+
 TEST(a_new_context_takes_over_the_struct_of_an_ended_one)
 {
-    for (int i = 0; i < 20; i++) {
-        world_reset();
-        CUdeviceptr buffer;
-        OK(cuMemAlloc_v2(&buffer, 100));
-        world_launch(KERNEL_POKE, A, buffer, 99, 0);
-        assert_int_equal(world_incident_count(), 0);
-        world_launch(KERNEL_POKE, A, buffer, 100, 0);
-        assert_int_equal(world_incident_count(), 1);
-    }
+    for (int i = 0; i < 20; i++)
+        reset_and_overrun();
     assert_null(contexts->next);
     assert_in_range(contexts->stream_count, 1, 8);
+}
+
+/* As after mlockall: the kernel then refuses to drop the mailbox's pages. */
+TEST(a_new_context_does_not_repeat_old_reports_from_locked_memory)
+{
+    struct canary_mailbox *mailbox = context_current()->mailbox;
+    assert_int_equal(mlock(mailbox->damages, sizeof *mailbox->damages), 0);
+    for (int i = 0; i < 3; i++)
+        reset_and_overrun();
+    assert_int_equal(munlock(mailbox->damages, sizeof *mailbox->damages), 0);
 }
 
 int main(__attribute__((unused)) int count, char **arguments)
@@ -267,6 +282,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_captured_record_does_not_move_the_event),
         cmocka_unit_test(the_kernels_of_unloaded_modules_go_once_they_have_left_the_log),
         cmocka_unit_test(a_new_context_takes_over_the_struct_of_an_ended_one),
+        cmocka_unit_test(a_new_context_does_not_repeat_old_reports_from_locked_memory),
     };
     world_start(arguments + 1);
     int failed = cmocka_run_group_tests(tests, NULL, NULL);

@@ -106,6 +106,9 @@ static struct context *take(struct device *device)
         return create(device);
     context->reusable = context->no_canaries = false;
     context->own_stream = NULL;
+    /* context_forget leaves the old reports in place if the program has locked its memory. */
+    for (size_t i = 0; i < CANARY_DAMAGES; i++)
+        __atomic_store_n(&context->mailbox->damages[i].serial, 0, __ATOMIC_RELAXED);
     context->damages_read = 0;
     context->attachments = 0;
     context->table = 0;
