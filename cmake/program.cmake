@@ -18,10 +18,13 @@ endfunction()
 gpuguard_folder_library(diagnose gpuguard_common
   ${GPUGUARD_LIB_dw} ${GPUGUARD_LIB_elf} ${GPUGUARD_LIB_jansson} ${GPUGUARD_LIB_iberty})
 gpuguard_folder_library(report gpuguard_diagnose)
+gpuguard_folder_library(process gpuguard_report)
+gpuguard_folder_library(replay gpuguard_report cuda_headers ${CMAKE_DL_LIBS})
+gpuguard_folder_library(explain gpuguard_replay gpuguard_process)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS src/program/cli/*.c)
 add_executable(gpuguard ${cli_sources})
-target_link_libraries(gpuguard PRIVATE gpuguard_report cuda_headers ${CMAKE_DL_LIBS})
+target_link_libraries(gpuguard PRIVATE gpuguard_explain)
 set_target_properties(gpuguard PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin"
   INSTALL_RPATH "$ORIGIN/../lib/gpuguard"

@@ -14,7 +14,7 @@ SOURCE = Path(__file__).resolve().parents[1] / "src"
 BUILD = Path(os.environ.get("GPUGUARD_TEST_BUILD", SOURCE.parent / "build"))
 LAYERS = {
     "library": "hooks checks evidence heap model stacks record driver base",
-    "program": "cli report diagnose",
+    "program": "cli explain replay process report diagnose",
 }
 
 

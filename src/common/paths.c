@@ -2,6 +2,7 @@
 #include "common/paths.h"
 
 #include <errno.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,13 +61,13 @@ char *paths_expand(const char *pattern, int pid, const char **problem)
     return path;
 }
 
-char *paths_make_run_directory(const char *parent)
+char *paths_make_directory(const char *parent, const char *prefix)
 {
     const char *base = parent ? parent : getenv("TMPDIR");
     if (!base || !*base)
         base = P_tmpdir;
     char path[PATH_MAX];
-    if (snprintf(path, sizeof path, "%s/gpuguard-XXXXXX", base) >= (int)sizeof path) {
+    if (snprintf(path, sizeof path, "%s/%sXXXXXX", base, prefix) >= (int)sizeof path) {
         errno = ENAMETOOLONG;
         return NULL;
     }
@@ -77,4 +78,21 @@ char *paths_make_run_directory(const char *parent)
         *slash = '/';
     }
     return mkdtemp(path) ? realpath(path, NULL) : NULL;
+}
+
+char *paths_make_run_directory(const char *parent)
+{
+    return paths_make_directory(parent, "gpuguard-");
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
+{
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void paths_remove_tree(const char *directory)
+{
+    nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }

@@ -90,6 +90,9 @@ enum record_type {
     RECORD_WITHDRAWAL,        /* after a NOTE; no tail */
     RECORD_FAILED_ALLOCATION, /* after a NOTE, which says the same without the stack; no tail */
     RECORD_USE,               /* tail: API name, the kernel's mangled name; each NUL-ended */
+    /* No fixed part. Tail: what the explaining helper found, as NUL-ended JSON, or nothing if it
+     * gave no answer. diagnose/explanation.c lists the keys. */
+    RECORD_EXPLANATION,
 };
 
 enum incident_type {
@@ -128,9 +131,10 @@ enum incident_flag {
     /* ACCESS: a thread ran out of its `limit` bytes of stack. `address` and `length` mean nothing.
      */
     INCIDENT_STACK_OVERFLOW = 1 << 9,
-    /* FAULT: written while the GPU core dump was still to come. It stands unless a later incident
-     * or a WITHDRAWAL has the same number. A file has at most one that is open at a time. */
+    /* Written while more evidence was to come: a fault's GPU core dump, or else an explanation. It
+     * stands unless a later incident or a WITHDRAWAL has the same number. */
     INCIDENT_PRELIMINARY = 1 << 10,
+    INCIDENT_EXPLAINING = 1 << 11, /* with PRELIMINARY: only the explanation was to come */
 };
 
 struct record_incident {
@@ -174,6 +178,11 @@ struct record_failed_allocation {
     uint32_t reserved;
 };
 
+enum launch_flag {
+    LAUNCH_COOPERATIVE = 1 << 0,
+    LAUNCH_MAY_BLOCK = 1 << 1, /* the kernel can wait for the host or for other ranks */
+};
+
 struct record_launch {
     uint64_t id;     /* from 1 within the process; the nodes of one graph replay share it */
     uint64_t stream; /* the driver's stream id; 0 for a default stream */
@@ -186,6 +195,8 @@ struct record_launch {
     uint32_t node;          /* from 1 among the graph's kernel nodes; 0 outside a graph */
     uint32_t node_count;
     char api[40];
+    uint32_t cluster[3]; /* blocks in a cluster, if the launch call set that */
+    uint32_t flags;
 };
 
 struct record_parameters {

@@ -5,28 +5,11 @@
  * Build with GPUGUARD_SANITIZE=address,undefined to catch more than crashes.
  */
 #include "diagnose_scene.h"
+#include "random.h"
 
 #include <elf.h>
 
-static uint64_t random_state, rounds;
-
-static uint64_t pick(uint64_t bound)
-{
-    random_state = random_state * 6364136223846793005 + 1442695040888963407;
-    return bound ? (random_state >> 24) % bound : 0;
-}
-
-static void damage(unsigned char *bytes, size_t size)
-{
-    static const int extremes[] = {0x00, 0x01, 0x7f, 0x80, 0xff};
-    for (uint64_t left = 1 + pick(4); size && left; left--) {
-        size_t at = pick(size), length = 1 + pick(8);
-        if (pick(2))
-            bytes[at] ^= 1 << pick(8);
-        else
-            memset(bytes + at, extremes[pick(COUNT_OF(extremes))], length < size - at ? length : 1);
-    }
-}
+static uint64_t rounds;
 
 static void make_incident(void)
 {
@@ -44,6 +27,11 @@ static void make_incident(void)
     scene_item(&scene.extra, RECORD_STACK, &(uint32_t){1}, 4, NULL, 0);
     scene_item(&scene.extra, RECORD_NATIVE_FRAME, &(uint64_t){4096}, 8, NULL, 0);
     scene_item(&scene.extra, RECORD_PYTHON_FRAME, &(uint64_t){7}, 8, TEXTS("step\0train.py"));
+    if (pick(2))
+        scene_item(
+            &scene.extra, RECORD_EXPLANATION, NULL, 0,
+            TEXTS("{\"origin\":{\"allocation\":2},\"values\":[{\"allocation\":1}],\"rerun\":"
+                  "{\"site\":{\"stack\":[{\"line\":1}],\"block\":[1]}},\"notes\":[\"a\",1]}"));
 }
 
 /* Returns how many findings the file gave. */

@@ -14,7 +14,7 @@ RESULT_KEYS |= {"whole_pools"}
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
     *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),
-    "writer",
+    *("writer", "origin", "values", "rerun"),
 }
 SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged")
 

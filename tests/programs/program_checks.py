@@ -102,8 +102,37 @@ def check_writer(case, finding, expected):
         yield f"writer: expected {expected}, got {got if buffer else 'no such argument'}"
 
 
+def check_origin(finding, expected):
+    """`expected` is KIND:ARGUMENT:ELEMENT:VALUE, less any last parts. A wrong cause is worse than
+    none, so a program that names none must get none."""
+    origin, got = finding["origin"], "none"
+    if origin:
+        element = None if origin["offset"] is None else origin["offset"] // origin["size"]
+        parts = (origin["kind"], origin["allocation"]["argument"], element, origin["value"])
+        got = ":".join(map(as_text, parts))
+    if not any(f"{got}:".startswith(f"{choice}:") for choice in expected.split("|")):
+        yield f"origin: expected {expected}, got {got}"
+
+
+def check_values(finding, expected):
+    """`expected` is ARGUMENT:MIN:MAX:OUTLIERS."""
+    argument = expected.split(":")[0]
+    buffer = next((b for b in finding["arguments"] if str(b["argument"]) == argument), {})
+    parts = [field(buffer, f"values.{key}") for key in ("min", "max", "outlier_count")]
+    if (got := ":".join(map(as_text, [argument, *parts]))) != expected:
+        yield f"values: expected {expected}, got {got}"
+
+
+def check_cause(finding, keys):
+    yield from check_origin(finding, keys.get("origin", "none"))
+    if "values" in keys:
+        yield from check_values(finding, keys["values"])
+    if "rerun" in keys and bool(finding["rerun"]) != (keys["rerun"] == "yes"):
+        yield f"rerun: expected {keys['rerun']}, got {finding['rerun']}: {finding['notes']}"
+
+
 def check_finding(case, finding, keys, scopes, suffix):
-    has_site = bool({"dump", "thorough"} & set(scopes))
+    has_site = bool({"dump", "thorough"} & set(scopes)) or keys.get("rerun") == "yes"
     for key, path in (FIELDS | SITE_FIELDS if has_site else FIELDS).items():
         if key in keys and as_text(field(finding, path)) not in keys[key].split("|"):
             yield f"{key}: expected {keys[key]}, got {as_text(field(finding, path))}"
@@ -186,6 +215,7 @@ def check_bug(case, setup, outcome, keys):
         yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"
     for finding, (expected, suffix) in zip(outcome.findings, wanted, strict=False):
         yield from check_finding(case, finding, expected, setup.scopes(case), suffix)
+        yield from check_cause(finding, expected)
     if setup.mode != "thorough":
         yield from check_error(case, setup, outcome, keys)
     if not re.search(keys.get("text", "gpuguard: "), outcome.stderr):

@@ -51,6 +51,17 @@ function(add_sim_program source target)
   add_dependencies(sim_programs ${target})
 endfunction()
 
+# A replay runs a program's kernels in another process, which opens this library for them.
+function(add_kernel_library name)
+  set(target program_${name}_kernels)
+  target_compile_options(program_${name} PRIVATE -fPIC)
+  add_library(${target} MODULE $<TARGET_OBJECTS:program_${name}>)
+  target_link_libraries(${target} PRIVATE $<TARGET_PROPERTY:program_${name},LINK_LIBRARIES>)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name}.kernels PREFIX "" LINKER_LANGUAGE CXX
+    BUILD_RPATH_USE_ORIGIN ON LIBRARY_OUTPUT_DIRECTORY "${programs_output}/sim")
+  add_dependencies(sim_programs ${target})
+endfunction()
+
 add_custom_target(sim_programs)
 add_dependencies(sim_programs sim_tools)
 foreach(source IN LISTS programs)
@@ -66,6 +77,7 @@ foreach(source IN LISTS programs)
   if(NOT only_gpu)
     add_executable(program_${name} "${source}")
     add_sim_program("${source}" program_${name})
+    add_kernel_library(${name})
   endif()
 endforeach()
 

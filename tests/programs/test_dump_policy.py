@@ -56,7 +56,8 @@ def test_users_own_dump_settings_win(fault):
 )
 def test_report_gives_the_true_reason_for_having_no_line(build, watch, variables, reason):
     command = [str(build / "programs" / "sim" / "into_neighbour"), "bug"]
-    (finding,) = run_command(build, Setup("sim", watch, "run"), command, [], variables).findings
+    setup = Setup("sim", watch, "run")
+    (finding,) = run_command(build, setup, command, ["--explain=no"], variables).findings
     notes = " ".join(finding["notes"])
     assert reason in notes
     assert ("--watch=shim" in notes) == (watch == "cupti")

@@ -5,10 +5,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#define SIM_KERNEL_MAGIC "simulated kernel"
+#define SIM_KERNEL_MAGIC "simulated kernel "
 #define SIM_DEVICE_NAME "Simulated GPU"
 
-enum { SIM_ARGUMENTS = 32 };
+enum { SIM_ARGUMENTS = 32, SIM_TEXT_SIZE = 1024 };
 
 struct sim_access {
     uintptr_t address;
@@ -30,10 +30,11 @@ struct sim_thread {
     char *variables;
 };
 
-/* A pointer to one of these is an image for cuModuleLoadData and cuLibraryLoadData. Any other image
- * stands for gpuguard's own device code. */
+/* A pointer to one of these is an image for cuModuleLoadData and cuLibraryLoadData. So is a copy of
+ * its `text` alone, in any process. Any other image stands for gpuguard's own device code. */
 struct sim_kernel {
-    char magic[sizeof SIM_KERNEL_MAGIC];
+    /* SIM_KERNEL_MAGIC, the name, a space, and a library that has the kernel too */
+    char text[SIM_TEXT_SIZE];
     const char *name;
     void (*run)(const struct sim_thread *thread, const unsigned char *arguments);
     unsigned argument_count;

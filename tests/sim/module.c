@@ -1,15 +1,41 @@
 /* Modules, libraries and their kernels. */
 #include "sim.h"
 
+#include <dlfcn.h>
+
 /* Kept after an unload, because graphs and queued work may still point into them. */
 static CUmodule modules;
+
+/* A copy is on the heap, and a kernel that names no library cannot have been copied. */
+static bool is_copy(const char *text)
+{
+    Dl_info file;
+    return text[strlen(SIM_KERNEL_MAGIC)] && !dladdr(text, &file);
+}
+
+/* The library's kernels register themselves with the runtime as it is opened. */
+static const struct sim_kernel *kernel_in_library(const char *text)
+{
+    char *name = strdup(text + strlen(SIM_KERNEL_MAGIC)), *path = strchr(name, ' ');
+    const struct sim_kernel *kernel = NULL;
+    if (path) {
+        *path++ = '\0';
+        void *library = dlopen(path, RTLD_NOW);
+        const struct sim_kernel *(*registered)(const char *name) =
+            library ? dlsym(library, "sim_registered") : NULL;
+        kernel = registered ? registered(name) : NULL;
+    }
+    free(name);
+    return kernel;
+}
 
 static CUmodule load(const void *image)
 {
     static struct CUmod_st program;
     CUmodule module = sim_new(sizeof *module);
-    if (strncmp(image, SIM_KERNEL_MAGIC, sizeof SIM_KERNEL_MAGIC) == 0)
-        module->kernel = image;
+    const char *text = image;
+    if (strncmp(text, SIM_KERNEL_MAGIC, strlen(SIM_KERNEL_MAGIC)) == 0)
+        module->kernel = is_copy(text) ? kernel_in_library(text) : image;
     module->shared = module->kernel ? &program : module;
     LL_PREPEND(modules, module);
     return module;
@@ -130,6 +156,9 @@ API(cuModuleEnumerateFunctions, (CUfunction * functions, unsigned room, CUmodule
 API(cuFuncLoad, (CUfunction function), check_handle(function, false))
 API(cuFuncGetAttribute, (int *value, IGNORE CUfunction_attribute attribute, CUfunction function),
     check_handle(function, false) ?: ANSWER(value, 0))
+API(cuFuncSetAttribute,
+    (CUfunction function, IGNORE CUfunction_attribute attribute, IGNORE int value),
+    check_handle(function, false))
 API(cuFuncGetName, (const char **name, CUfunction function),
     check_handle(function, false) ?: ANSWER(name, function->code->name))
 API(cuKernelGetName, (const char **name, CUkernel kernel),

@@ -56,7 +56,7 @@ endforeach()
 target_compile_definitions(sim_runtime_per_thread PUBLIC CUDA_API_PER_THREAD_DEFAULT_STREAM)
 
 add_library(sim_device STATIC "${sim_source}/runtime/device.c")
-target_compile_options(sim_device PRIVATE -fno-sanitize=all)
+target_compile_options(sim_device PRIVATE -fno-sanitize=all -ftls-model=initial-exec)
 
 # Makes `target`, built from CUDA source, a program for the simulated driver.
 function(target_use_sim target runtime)

@@ -79,7 +79,7 @@ DEVICE_CODE void visit_edges(const struct sim_thread *thread, const struct argum
 
 #define KERNEL(function)                                                                           \
     static void function(const struct sim_thread *, const unsigned char *);                        \
-    static const struct sim_kernel function##_image = {.magic = SIM_KERNEL_MAGIC,                  \
+    static const struct sim_kernel function##_image = {.text = SIM_KERNEL_MAGIC,                   \
                                                        .name = #function,                          \
                                                        .run = function,                            \
                                                        .argument_count = 3,                        \

@@ -89,6 +89,7 @@ void arguments_describe(struct operation *launch, const struct launch_call *call
         .kind = OPERATION_LAUNCH,
         .api = call->api,
         .kernel = kernel,
+        .function = call->function,
         .shared_bytes = call->shared_bytes,
         .attributes = call->attributes,
         .attribute_count = (uint8_t)least(call->attribute_count, OPERATION_ATTRIBUTE_LIMIT),

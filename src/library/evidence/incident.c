@@ -4,6 +4,8 @@
 #include "base/fatal.h"
 #include "base/lock.h"
 #include "base/platform.h"
+#include "common/explain.h"
+#include "model/code.h"
 #include "record/journal.h"
 #include "record/reporter.h"
 #include "stacks/stacks.h"
@@ -34,6 +36,7 @@ static struct published *_Atomic recent; /* seen since incidents_show_recent; ne
 static _Atomic uint64_t seen, unsuppressed;
 static uint32_t announced; /* the number of the open preliminary incident, or 0 */
 static _Atomic bool announced_counts;
+static _Atomic uint32_t being_explained; /* unsuppressed ones that `announced` does not cover */
 
 /* Makes room for one more element after the `count` that the array has. */
 static void *grow(void *array, size_t count, size_t size)
@@ -82,6 +85,21 @@ void incident_add_allocation(struct incident *incident, const struct allocation 
     mention_stack(incident, allocation->facts.free_stack);
 }
 
+/* What a rerun has to repeat beside the shape. */
+static void describe_manner(struct record_launch *facts, const struct operation *work)
+{
+    bool cooperative = work->api && strstr(work->api, "Cooperative");
+    for (uint32_t i = 0; i < work->attribute_count; i++) {
+        const CUlaunchAttribute *attribute = &work->attributes[i];
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION)
+            memcpy(facts->cluster, &attribute->value.clusterDim, sizeof facts->cluster);
+        else if (attribute->id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            cooperative = attribute->value.cooperative;
+    }
+    facts->flags =
+        (cooperative ? LAUNCH_COOPERATIVE : 0) | (work->kernel->may_block ? LAUNCH_MAY_BLOCK : 0);
+}
+
 static void add(struct incident *incident, const struct operation *launch,
                 const struct operation *work, uint32_t node, struct record_launch facts)
 {
@@ -91,8 +109,12 @@ static void add(struct incident *incident, const struct operation *launch,
     }
     incident->launches =
         grow(incident->launches, incident->launch_count, sizeof *incident->launches);
-    incident->launches[incident->launch_count++] = (struct uses_launch){launch->id, node};
+    incident->kernels = grow(incident->kernels, incident->launch_count, sizeof *incident->kernels);
     const struct kernel *kernel = work->kernel;
+    incident->kernels[incident->launch_count] =
+        (struct explain_kernel){work->function, code_name_key(kernel->name)};
+    incident->launches[incident->launch_count++] = (struct uses_launch){launch->id, node};
+    describe_manner(&facts, work);
     facts.id = launch->id;
     facts.stream = launch->stream_id;
     facts.device = launch->fence.stream->context->device->ordinal;
@@ -230,29 +252,37 @@ static bool updates_outputs(const struct record_incident *facts)
     return due;
 }
 
-/* Returns whether the finding counts, as far as this process can tell. */
+/* Returns whether the finding counts, as far as this process can tell. An incident that is written
+ * again keeps its number. */
 static bool write_new(struct incident *incident)
 {
     static uint32_t numbers;
     bool preliminary = incident->facts.flags & INCIDENT_PRELIMINARY;
     bool replaces = announced && incident->facts.type == INCIDENT_FAULT;
-    incident->facts.number = replaces ? announced : ++numbers;
+    if (!incident->facts.number)
+        incident->facts.number = replaces ? announced : ++numbers;
     memcpy(incident->frame.bytes + sizeof(struct record_item), &incident->facts,
            sizeof incident->facts);
     mention_stack(incident, incident->facts.stack);
     mention_stack(incident, incident->facts.failed_stack);
-    for (size_t i = 0; i < incident->stack_count && incident->frame.size < RECORD_FRAME_LIMIT - MIB;
+    for (size_t i = 0; i < incident->stack_count &&
+                       incident->frame.size < RECORD_FRAME_LIMIT - MIB - EXPLAIN_RESULT_LIMIT;
          i++)
         stacks_write(&incident->frame, incident->stacks[i]);
 
     int64_t offset = (int64_t)journal_append(incident->frame.bytes, incident->frame.size);
+    incident->offset = offset;
     int answer = offset ? 1 : -1;
+    /* A suppressed finding is not explained, and does not halt the process. */
+    bool needs_verdict = incident->facts.flags & INCIDENT_EXPLAINING
+                             ? settings.suppressions != NULL
+                             : settings.halt_on_error && !preliminary;
     if (offset && !journal_has_runner())
         answer = reporter_ask(updates_outputs(&incident->facts) ? "finding" : "print",
                               journal_path(), offset);
-    else if (offset && settings.halt_on_error && !preliminary)
+    else if (offset && needs_verdict)
         answer = reporter_ask("verdict", journal_path(), offset) != 0;
-    if (answer < 0)
+    if (answer < 0 && !(incident->facts.flags & INCIDENT_EXPLAINING))
         print_raw(incident);
     journal_wake();
 
@@ -271,6 +301,7 @@ static void release(struct incident *incident)
 {
     frame_release(&incident->frame);
     free(incident->launches);
+    free(incident->kernels);
     free(incident->stacks);
 }
 
@@ -305,9 +336,30 @@ void incident_withdraw(void)
     lock_release(&publish_lock);
 }
 
+/* The finding is on disk before the helper starts, in case the process is killed meanwhile. Returns
+ * whether it is counted in `being_explained`. */
+static bool add_explanation(struct incident *incident)
+{
+    static const uint32_t flags = INCIDENT_PRELIMINARY | INCIDENT_EXPLAINING;
+    if (!incident->launch_count || incident_was_published(incident->key) ||
+        !explain_admit(&incident->facts))
+        return false;
+    incident->facts.flags |= flags;
+    lock_take(&publish_lock);
+    bool counts = write_new(incident), covered = incident->facts.number == announced;
+    being_explained += counts && !covered;
+    lock_release(&publish_lock);
+    incident->facts.flags &= ~flags;
+    if (counts && incident->offset)
+        explain_incident(&incident->frame, incident->offset, incident->kernels,
+                         incident->launch_count);
+    return counts && !covered;
+}
+
 void incident_publish(struct incident *incident)
 {
     add_uses(incident);
+    bool counted_early = add_explanation(incident);
     lock_take(&publish_lock);
     seen++;
     struct published *earlier;
@@ -320,6 +372,7 @@ void incident_publish(struct incident *incident)
         counts = write_new(incident);
     }
     unsuppressed += counts;
+    being_explained -= counted_early;
     if (incident->facts.type == INCIDENT_FAULT) {
         announced = 0;
         announced_counts = false;
@@ -372,7 +425,7 @@ uint64_t incidents_seen(void)
 
 uint64_t incidents_unsuppressed(void)
 {
-    return unsuppressed + announced_counts;
+    return unsuppressed + announced_counts + being_explained;
 }
 
 void incidents_flush_output(void)

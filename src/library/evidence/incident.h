@@ -1,14 +1,17 @@
 /* Puts the evidence for one error into a record frame, and has it reported. */
 #pragma once
 
+#include "evidence/explain.h"
 #include "evidence/uses.h"
 #include "record/frame.h"
 
 struct incident {
     struct record_incident facts; /* may be changed until it is published */
     struct frame frame;
-    uint64_t key; /* incidents with one key are repeats of each other */
+    int64_t offset; /* where it was last written; 0 if that failed */
+    uint64_t key;   /* incidents with one key are repeats of each other */
     struct uses_launch *launches;
+    struct explain_kernel *kernels; /* one for each launch */
     uint32_t launch_count;
     uint32_t *stacks;
     size_t stack_count;
@@ -24,8 +27,8 @@ void incident_add_launch(struct incident *incident, const struct operation *laun
 void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node);
 
-/* Writes it, and returns once it is on disk and, with no runner, printed. Under --halt-on-error it
- * may not return. Hold no lock but the fault lock. */
+/* Writes it, and returns once it is on disk, explained and, with no runner, printed. Under
+ * --halt-on-error it may not return. Hold no lock past the damage lock. */
 void incident_publish(struct incident *incident);
 
 /* Writes a preliminary fault, which never halts the process. The next fault that is published

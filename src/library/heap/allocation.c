@@ -118,6 +118,19 @@ uint64_t allocation_count(const struct device *device)
     return lists[device->ordinal].count;
 }
 
+struct record_allocation *allocation_snapshot(size_t *count)
+{
+    *count = 0;
+    for (size_t i = 0; i < DEVICE_LIMIT; i++)
+        *count += lists[i].count;
+    struct record_allocation *all = calloc(*count + 1, sizeof *all), *next = all;
+    for (size_t i = 0; all && i < DEVICE_LIMIT; i++) {
+        for (const struct allocation *each = lists[i].first; each; each = each->next)
+            *next++ = each->facts;
+    }
+    return all;
+}
+
 struct allocation *allocation_next_in_turn(const struct device *device)
 {
     struct live_list *list = &lists[device->ordinal];

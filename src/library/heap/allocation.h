@@ -53,6 +53,9 @@ uint64_t allocation_newest_id(void);
 struct allocation *allocation_list(const struct device *device);
 uint64_t allocation_count(const struct device *device);
 
+/* The facts of every device's live allocations, to free. NULL if the host is out of memory. */
+struct record_allocation *allocation_snapshot(size_t *count);
+
 /* Goes round the device's live allocations, one with each call. There must be one. */
 struct allocation *allocation_next_in_turn(const struct device *device);
 

@@ -3,6 +3,7 @@
 
 #include "base/fatal.h"
 #include "base/lock.h"
+#include "common/descriptor.h"
 #include "heap/bounds.h"
 #include "heap/private/mapper.h"
 #include "heap/private/packed.h"
@@ -44,11 +45,6 @@ struct import {
     struct context *context;
     unsigned opens;
     struct import *next;
-};
-
-union descriptor_space {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
 };
 
 static struct lock lock = LOCK_INITIALIZER(LOCK_IMPORTS);
@@ -111,16 +107,7 @@ static void answer(int connection)
     mapper_unlock();
     if (!valid)
         return;
-
-    union descriptor_space space = {.header = {.cmsg_len = CMSG_LEN(sizeof file),
-                                               .cmsg_level = SOL_SOCKET,
-                                               .cmsg_type = SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&space.header), &file, sizeof file);
-    struct msghdr message = {.msg_iov = &(struct iovec){&offer, sizeof offer},
-                             .msg_iovlen = 1,
-                             .msg_control = &space,
-                             .msg_controllen = file < 0 ? 0 : sizeof space};
-    sendmsg(connection, &message, MSG_NOSIGNAL);
+    descriptor_send(connection, &offer, sizeof offer, file);
     if (file >= 0)
         close(file);
 }
@@ -181,11 +168,6 @@ static bool fetch_offer(const struct ticket *ticket, struct offer *offer, int *f
 {
     struct sockaddr_un address;
     socklen_t length = socket_address(ticket->socket, &address);
-    union descriptor_space space = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){offer, sizeof *offer},
-                             .msg_iovlen = 1,
-                             .msg_control = &space,
-                             .msg_controllen = sizeof space};
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return false;
@@ -193,10 +175,8 @@ static bool fetch_offer(const struct ticket *ticket, struct offer *offer, int *f
     bool fetched =
         TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, length)) == 0 &&
         send(connection, ticket, sizeof *ticket, MSG_NOSIGNAL) == sizeof *ticket &&
-        TEMP_FAILURE_RETRY(recvmsg(connection, &message, MSG_CMSG_CLOEXEC)) == sizeof *offer;
+        descriptor_receive(connection, offer, sizeof *offer, file);
     close(connection);
-    if (fetched && space.header.cmsg_type == SCM_RIGHTS)
-        memcpy(file, CMSG_DATA(&space.header), sizeof *file);
     return fetched;
 }
 

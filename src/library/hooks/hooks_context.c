@@ -1,9 +1,8 @@
-/* The calls that end a stream, a module or a context, or change one. */
+/* The calls that end a stream or a context, or change one. */
 #include "checks/teardown.h"
 #include "evidence/fault.h"
 #include "heap/sharing.h"
 #include "hooks/hook.h"
-#include "model/modules.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -15,20 +14,6 @@ HOOK(cuStreamDestroy, (CUstream cu_stream), (cu_stream))
 HOOK(cuStreamDestroy_v2, (CUstream cu_stream), (cu_stream))
 {
     return teardown_stream(real, cu_stream);
-}
-
-HOOK(cuModuleUnload, (CUmodule module), (module))
-{
-    CUresult result = fault_filter(real(module));
-    modules_unloaded();
-    return result;
-}
-
-HOOK(cuLibraryUnload, (CUlibrary library), (library))
-{
-    CUresult result = fault_filter(real(library));
-    modules_unloaded();
-    return result;
 }
 
 HOOK(cuCtxSetLimit, (CUlimit limit, size_t value), (limit, value))

@@ -1,9 +1,8 @@
-/* The calls that find and launch kernels, or queue work that may wait for the host. */
+/* The calls that launch kernels, or queue work that may wait for the host. */
 #include "checks/sync.h"
 #include "checks/watcher.h"
 #include "evidence/fault.h"
 #include "hooks/hook.h"
-#include "model/modules.h"
 
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 
@@ -81,22 +80,6 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
     }
     return fault_filter(result);
 }
-
-#define FINDS_KERNEL(name, parameters, arguments, note)                                            \
-    HOOK(name, parameters, arguments)                                                              \
-    {                                                                                              \
-        CUresult result = real arguments;                                                          \
-        if (result == CUDA_SUCCESS)                                                                \
-            note;                                                                                  \
-        return result;                                                                             \
-    }
-
-FINDS_KERNEL(cuModuleGetFunction, (CUfunction * f, CUmodule module, const char *name),
-             (f, module, name), modules_note_name(*f, name))
-FINDS_KERNEL(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char *name),
-             (kernel, library, name), modules_note_name((CUfunction)*kernel, name))
-FINDS_KERNEL(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
-             modules_note_function(*f, kernel))
 
 #define MAY_BLOCK(name, parameters, arguments)                                                     \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \

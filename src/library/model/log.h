@@ -43,6 +43,7 @@ struct operation {
     struct allocation **buffers; /* that it points into, or near */
 
     struct kernel *kernel; /* NULL unless it is a kernel's launch */
+    CUfunction function;   /* its handle, which may have been unloaded since */
     uint64_t replay;       /* a graph launch's: the serial number of the graph's replay */
     union {
         struct {

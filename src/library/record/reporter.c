@@ -92,19 +92,23 @@ static int start_reporter(char *const *variables, void *question)
     return child;
 }
 
+pid_t reporter_start(const char *command, const char *file, int64_t number, int answers, int output)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, number);
+    const char *arguments[] = {program, "internal", command, file, number < 0 ? NULL : digits,
+                               NULL};
+    return environment_carry(environ, start_reporter,
+                             &(struct question){arguments, answers, output});
+}
+
 /* The answer comes by pipe, as the program's own SIGCHLD handling may take the exit status. */
 int reporter_ask_with_output(const char *command, const char *file, int64_t number, int output)
 {
     int ends[2];
     if (!file || pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    char digits[24];
-    snprintf(digits, sizeof digits, "%" PRId64, number);
-    const char *arguments[] = {program, "internal", command, file, number < 0 ? NULL : digits,
-                               NULL};
-
-    pid_t child =
-        environment_carry(environ, start_reporter, &(struct question){arguments, ends[1], output});
+    pid_t child = reporter_start(command, file, number, ends[1], output);
     close(ends[1]);
 
     int answer = child < 0 ? -1 : read_answer(ends[0]);

@@ -4,7 +4,11 @@
 
 int command_run(char **arguments);
 int command_report(char **arguments);
+int command_replay(char **arguments);
 int command_doctor(char **arguments);
+
+/* What `run` does once its flags have been taken. */
+int run_command(char **command);
 
 /* What the library, the build and `doctor` ask of the program. Not for users. */
 int command_internal(char **arguments);

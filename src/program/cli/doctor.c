@@ -1,5 +1,4 @@
 /* gpuguard doctor: says what works on this machine, judged by what real runs find. */
-#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/manual.h"
 #include "cli/runs.h"
@@ -9,6 +8,7 @@
 #include "common/preload.h"
 #include "common/toolkit.h"
 #include "common/versions.h"
+#include "process/child.h"
 #include "report/finding.h"
 
 #include <errno.h>
@@ -291,7 +291,7 @@ int command_doctor(char **arguments)
     log_path = words_format("%s/log", directory);
     bool usable = examine();
     puts(usable ? "\ngpuguard works on this machine." : "\ngpuguard cannot check programs here.");
-    runs_remove(directory);
+    paths_remove_tree(directory);
     free(directory);
     return usable ? 0 : EXIT_GPUGUARD_FAILED;
 }

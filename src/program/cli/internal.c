@@ -3,8 +3,9 @@
  *     finding FILE.rec OFFSET   prints the incident at OFFSET; answers 1 if it is unsuppressed
  *     print FILE.rec OFFSET     the same, but leaves the output files as they are
  *     verdict FILE.rec OFFSET   the same answer, with no printing and no side effects
- *     show FILE.rec OFFSET      the same as verdict, and writes an unsuppressed one to standard
- * output exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
+ *     show FILE.rec OFFSET      the same as verdict, and writes an unsuppressed one to stdout
+ *     exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
+ *     explain FILE.rec OFFSET   looks for the incident's cause, as common/explain.h says
  *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
  *
  * An answer is a decimal number on descriptor 3. No answer means failure. */
@@ -15,6 +16,8 @@
 #include "cli/source.h"
 #include "cli/store.h"
 #include "cli/witness.h"
+#include "common/paths.h"
+#include "explain/explain.h"
 #include "report/finding.h"
 #include "report/suppressions.h"
 
@@ -147,7 +150,7 @@ static void tidy(const char *record)
         free(store);
         unlink(record);
         if (!holds_a_record(directory))
-            runs_remove(directory);
+            paths_remove_tree(directory);
     }
     free(directory);
 }
@@ -198,6 +201,20 @@ static int ask(int (*answer)(struct question *question), const char *record, con
     return result;
 }
 
+static int explain(const char *record, const char *offset)
+{
+    struct record_header header;
+    if (!read_header(record, &header))
+        return EXIT_GPUGUARD_FAILED;
+    struct session session;
+    int status = EXIT_GPUGUARD_FAILED;
+    if (session_open(&session, header.pid))
+        status = explain_main(record, strtoull(offset, NULL, 10), &session.options,
+                              session.paths[SESSION_SAVE_LAUNCH]);
+    session_close(&session);
+    return status;
+}
+
 static int reply(int answer)
 {
     fflush(stderr);
@@ -240,6 +257,8 @@ int command_internal(char **arguments)
         return reply(ask(answer_show, arguments[1], arguments[2]));
     if (is(arguments, "exit", 2))
         return reply(ask(answer_exit, arguments[1], arguments[2]));
+    if (is(arguments, "explain", 2))
+        return explain(arguments[1], arguments[2]);
     if (is(arguments, "dump-error", 1))
         return reply(diagnose_dump_error(arguments[1]));
     words_complain("gpuguard internal is for gpuguard's own use. See gpuguard --help.");

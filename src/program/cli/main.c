@@ -34,10 +34,11 @@ static int dispatch(int count, char **arguments)
         const char *name;
         int (*run)(char **arguments);
     } commands[] = {
-        {"run", command_run},       {"report", command_report},
-        {"doctor", command_doctor}, {"internal", command_internal},
-        {"help", print_help},       {"--help", print_help},
-        {"-h", print_help},         {"--version", print_version},
+        {"run", command_run},           {"report", command_report},
+        {"replay", command_replay},     {"doctor", command_doctor},
+        {"internal", command_internal}, {"help", print_help},
+        {"--help", print_help},         {"-h", print_help},
+        {"--version", print_version},
     };
     if (count < 2) {
         manual_help(stderr);
@@ -47,9 +48,10 @@ static int dispatch(int count, char **arguments)
         if (strcmp(arguments[1], commands[i].name) == 0)
             return commands[i].run(arguments + 2);
     }
-    words_complain("unknown command '%s': expected run, report or doctor. To check a program, use "
-                   "gpuguard run [options] -- COMMAND",
-                   arguments[1]);
+    words_complain(
+        "unknown command '%s': expected run, report, replay or doctor. To check a program, use "
+        "gpuguard run [options] -- COMMAND",
+        arguments[1]);
     return EXIT_GPUGUARD_FAILED;
 }
 

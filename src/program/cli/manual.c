@@ -13,6 +13,8 @@ static const struct {
 } usages[] = {
     {"gpuguard run [options] -- COMMAND...", "Check the command and all its child processes"},
     {"gpuguard report [options] RUN_DIR...", "Render or merge kept runs; needs no GPU"},
+    {"gpuguard replay [options] DIR", "Check a launch from --save-launch again, alone"},
+    {"gpuguard replay --plain DIR", "Run it with no checks, as for cuda-gdb or compute-sanitizer"},
     {"gpuguard doctor", "Say what works on this machine, and what to do about the rest"},
     {"LD_PRELOAD=libgpuguard.so COMMAND...", "The same checks and report, with no wrapper"},
 };

@@ -1,12 +1,12 @@
 /* gpuguard run: checks a command and all its child processes, and gives one result. */
 #include "cli/arguments.h"
-#include "cli/child.h"
 #include "cli/commands.h"
 #include "cli/last_words.h"
 #include "cli/runs.h"
 #include "cli/supervise.h"
 #include "common/paths.h"
 #include "common/pools.h"
+#include "process/child.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -43,7 +43,7 @@ static char *make_directory(const char *run_dir, const char *outer)
     words_complain("cannot make a run directory in %s: %s",
                    parent ? parent : "the temporary directory (TMPDIR)", strerror(errno));
     if (directory)
-        runs_remove(directory);
+        paths_remove_tree(directory);
     free(directory);
     return NULL;
 }
@@ -135,8 +135,32 @@ static int run(struct session *session, char **command)
     int status = ready ? run_in(session, command, directory, &keep) : EXIT_GPUGUARD_FAILED;
     last_words_mention(NULL);
     if (!keep)
-        runs_remove(directory);
+        paths_remove_tree(directory);
     free(directory);
+    return status;
+}
+
+/* Better now than after the finding that was to be saved. */
+static bool can_save_launches(const char *parent)
+{
+    char *trial = parent ? paths_make_directory(parent, "launch-") : NULL;
+    bool usable = !parent || trial;
+    if (trial)
+        rmdir(trial);
+    else if (parent)
+        words_complain("cannot write in --save-launch=%s: %s", parent, strerror(errno));
+    free(trial);
+    return usable;
+}
+
+int run_command(char **command)
+{
+    struct session session;
+    int status = EXIT_GPUGUARD_FAILED;
+    if (session_open(&session, getpid()) && can_save_launches(session.paths[SESSION_SAVE_LAUNCH]) &&
+        child_preload_library())
+        status = run(&session, command);
+    session_close(&session);
     return status;
 }
 
@@ -149,10 +173,5 @@ int command_run(char **arguments)
         words_complain("no command given. Use gpuguard run [options] -- COMMAND...");
         return EXIT_GPUGUARD_FAILED;
     }
-    struct session session;
-    int status = EXIT_GPUGUARD_FAILED;
-    if (session_open(&session, getpid()) && child_preload_library())
-        status = run(&session, arguments);
-    session_close(&session);
-    return status;
+    return run_command(arguments);
 }

@@ -1,8 +1,9 @@
-/* Run directories: the file that says how a run ended, reading whole trees of them, and removal. */
+/* Run directories: the file that says how a run ended, and reading whole trees of them. */
 #include "cli/runs.h"
 
 #include "cli/source.h"
 #include "cli/store.h"
+#include "explain/rerun.h"
 #include "report/finding.h"
 #include "report/output.h"
 
@@ -10,7 +11,6 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <fts.h>
-#include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -201,6 +201,8 @@ bool runs_read(struct session *session, char *const *paths, int least_depth, uns
         if (kind == FTS_DNR || kind == FTS_ERR || kind == FTS_NS || kind == FTS_SLNONE)
             result_problem(&session->result, "Cannot read %s: %s.", entry->fts_path,
                            strerror(kind == FTS_SLNONE ? ENOENT : entry->fts_errno));
+        else if (kind == FTS_D && strncmp(entry->fts_name, RERUN_PREFIX, strlen(RERUN_PREFIX)) == 0)
+            fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_level < least_depth)
             continue;
         else if (kind == FTS_DEFAULT && is_ours(entry->fts_name))
@@ -214,16 +216,4 @@ bool runs_read(struct session *session, char *const *paths, int least_depth, uns
     fts_close(walk);
     json_decref(visited);
     return kept_dump;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
-}
-
-void runs_remove(const char *directory)
-{
-    nftw(directory, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
 }

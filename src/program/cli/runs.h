@@ -14,6 +14,3 @@ bool runs_write_state(const char *directory, bool finished, int command_status, 
 bool runs_read(struct session *session, char *const *paths, int least_depth, unsigned flags);
 
 bool runs_has_suffix(const char *name, const char *suffix);
-
-/* Removes a directory that paths_make_run_directory made, without following links. */
-void runs_remove(const char *directory);

@@ -24,6 +24,7 @@ static const struct {
     [SESSION_JSON] = {"json", render_json},          [SESSION_SARIF] = {"sarif", render_sarif},
     [SESSION_JUNIT] = {"junit", render_junit},       [SESSION_LOG] = {"log-file", NULL},
     [SESSION_SUPPRESSIONS] = {"suppressions", NULL}, [SESSION_RUN_DIR] = {"run-dir", NULL},
+    [SESSION_SAVE_LAUNCH] = {"save-launch", NULL},
 };
 
 static uint64_t nanoseconds(struct timespec time)
@@ -189,12 +190,12 @@ void session_print(struct session *session, const json_t *finding)
     } while (!flush_log(session));
 }
 
-void session_announce(struct session *session, const json_t *finding)
+void session_announce(struct session *session, const json_t *finding, bool explaining)
 {
     if (suppressions_match(session->result.suppressions, finding))
         return;
     do {
-        render_announcement(session->log, finding, session->colour);
+        render_announcement(session->log, finding, explaining, session->colour);
     } while (!flush_log(session));
 }
 

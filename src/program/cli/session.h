@@ -11,6 +11,7 @@ enum session_path {
     SESSION_LOG,
     SESSION_SUPPRESSIONS,
     SESSION_RUN_DIR,
+    SESSION_SAVE_LAUNCH,
     SESSION_PATH_COUNT,
 };
 
@@ -38,8 +39,9 @@ void session_export(const struct session *session);
 
 void session_print(struct session *session, const json_t *finding);
 
-/* Says in one line that a process has faulted, unless a suppression covers what is known so far. */
-void session_announce(struct session *session, const json_t *finding);
+/* Says in one line that a report is on its way, unless a suppression covers what is known so far.
+ */
+void session_announce(struct session *session, const json_t *finding, bool explaining);
 
 /* Concludes the result and writes the output files. */
 void session_write(struct session *session, int command_status);

@@ -21,6 +21,7 @@ void source_create(struct source *source, struct session *session, const char *p
         .path = words_need(strdup(path)),
         .flags = flags,
         .tallies = json_object(),
+        .preliminaries = json_object(),
     };
 }
 
@@ -28,7 +29,7 @@ void source_destroy(struct source *source)
 {
     free(source->path);
     json_decref(source->tallies);
-    json_decref(source->preliminary);
+    json_decref(source->preliminaries);
 }
 
 static void add_problem(struct source *source, const char *problem)
@@ -72,29 +73,27 @@ static void add_finding(struct source *source, json_int_t number, json_t *findin
 }
 
 /* A preliminary finding is held back until it is clear that nothing better will come. */
-static void keep_preliminary(struct source *source, bool print)
+static void keep_preliminaries(struct source *source, bool print)
 {
-    if (!source->preliminary)
-        return;
-    add_finding(source, field_number(source->preliminary, "number"),
-                field(source->preliminary, "preliminary"), print);
-    json_decref(source->preliminary);
-    source->preliminary = NULL;
+    const char *number;
+    json_t *event;
+    json_object_foreach (source->preliminaries, number, event)
+        add_finding(source, field_number(event, "number"), field(event, "preliminary"), print);
+    json_object_clear(source->preliminaries);
 }
 
+/* A fault can be preliminary twice, for its dump and then for its explanation. */
 static void follow_preliminary(struct source *source, json_t *event, bool print)
 {
     const json_t *finding = field(event, "preliminary");
+    struct words number = words_number(field_number(event, "number"));
     if (json_is_object(finding)) {
-        keep_preliminary(source, print);
-        source->preliminary = json_incref(event);
+        if (print && !field(source->preliminaries, number.text))
+            session_announce(source->session, finding, field_true(event, "explaining"));
+        json_object_set(source->preliminaries, number.text, event);
         source->had_preliminary = true;
-        if (print)
-            session_announce(source->session, finding);
-    } else if (field_number(event, "number") == field_number(source->preliminary, "number") &&
-               (field(event, "finding") || field(event, "note"))) {
-        json_decref(source->preliminary);
-        source->preliminary = NULL;
+    } else if (field(event, "finding") || field(event, "note")) {
+        json_object_del(source->preliminaries, number.text);
     }
 }
 
@@ -124,6 +123,8 @@ static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, 
 {
     json_t *object = json_pack("{sIsIsI}", "offset", (json_int_t)from, "next", (json_int_t)next,
                                "number", (json_int_t)event->number);
+    if (event->explaining)
+        json_object_set_new(object, "explaining", json_true());
     if (event->type == DIAGNOSE_FINDING)
         json_object_set_new(object, "finding", event->value);
     else if (event->type == DIAGNOSE_PRELIMINARY)
@@ -236,7 +237,7 @@ void source_finish(struct source *source, bool writer_gone)
         start(source);
     while (read_frames(source, writer_gone))
         continue;
-    keep_preliminary(source, writer_gone && source->flags & SOURCE_PRINT);
+    keep_preliminaries(source, writer_gone && source->flags & SOURCE_PRINT);
     if (source->header.version)
         result_add_process(&source->session->result, &source->header);
 }

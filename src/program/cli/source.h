@@ -15,9 +15,9 @@ struct source {
     struct session *session;
     char *path;
     unsigned flags;
-    uint64_t offset;     /* of the next frame; 0 before the store is read */
-    json_t *tallies;     /* by incident number */
-    json_t *preliminary; /* the event of a fault that awaits its dump, or NULL */
+    uint64_t offset;       /* of the next frame; 0 before the store is read */
+    json_t *tallies;       /* by incident number */
+    json_t *preliminaries; /* by incident number: the events that await a dump or an explanation */
     bool had_preliminary;
     bool kept_dump;              /* beside the record */
     struct record_header header; /* as last read; zero until then */
@@ -35,7 +35,7 @@ void source_resume(struct source *source);
  * attend to other things. */
 bool source_read_some(struct source *source);
 
-/* Takes in everything, then the process's coverage. A fault that still awaits its dump counts as it
- * is. With `writer_gone`, that fault is printed, and a frame that is cut short is a problem. Call
+/* Takes in everything, then the process's coverage. A preliminary finding counts as it
+ * is. With `writer_gone`, it is printed, and a frame that is cut short is a problem. Call
  * it once. */
 void source_finish(struct source *source, bool writer_gone);

@@ -4,7 +4,8 @@
  * It is JSON, one object a line. The first is {"format": "gpuguard-resolved", "version": 1}. Each
  * of the others is an event: the frame's `offset`, the `next` frame's, the incident's `number`, and
  * one of `finding`, `preliminary`, `repeats`, `note` and `problem`, or none for an incident that is
- * no finding. A reader stops at a damaged line and diagnoses the rest of the record itself. */
+ * no finding. `explaining` marks a preliminary one that waits for no dump. A reader stops at a
+ * damaged line and diagnoses the rest of the record itself. */
 #pragma once
 
 #include <jansson.h>

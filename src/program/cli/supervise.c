@@ -1,9 +1,9 @@
 /* Runs the command and stays with its process tree: signals, orphans and --halt-on-error. */
 #include "cli/supervise.h"
 
-#include "cli/child.h"
 #include "cli/processes.h"
 #include "cli/witness.h"
+#include "process/child.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -42,11 +42,21 @@ const struct record_header *diagnose_header(struct diagnose_reader *reader);
 uint64_t diagnose_tell(const struct diagnose_reader *reader);
 void diagnose_seek(struct diagnose_reader *reader, uint64_t offset);
 
+/* For a caller that wants the evidence and no finding. diagnosis.h declares what it gets. */
+struct diagnosis;
+struct diagnose_inspector {
+    void (*inspect)(const struct diagnosis *diagnosis, void *context);
+    void *context;
+};
+
+/* From now on each incident goes to the inspector, and its event is DIAGNOSE_QUIET. */
+void diagnose_inspect(struct diagnose_reader *reader, struct diagnose_inspector inspector);
+
 enum diagnose_event_type {
     DIAGNOSE_FINDING, /* `value` is the finding for incident `number` */
     DIAGNOSE_REPEAT,  /* incident `number`, perhaps a quiet one, happened `count` more times */
-    /* `value` is the finding for a fault whose dump was still to come. It stands unless a later
-     * FINDING or NOTE has the same `number`. */
+    /* `value` is the finding for an incident whose dump or explanation was still to come. It
+     * stands unless a later event of any type but REPEAT has the same `number`. */
     DIAGNOSE_PRELIMINARY,
     DIAGNOSE_NOTE, /* `value` is a string for the coverage summary; it withdraws `number`, if any */
     DIAGNOSE_QUIET, /* incident `number` is no finding: a leak from a library's own cache */
@@ -64,6 +74,7 @@ struct diagnose_event {
     uint64_t offset; /* of the frame */
     uint32_t number;
     uint64_t count;
+    bool explaining; /* PRELIMINARY: it waited for the explanation, and not for a dump */
     json_t
         *value; /* the caller's to release; NULL unless said above. All strings are valid UTF-8 */
     char problem[DIAGNOSE_PROBLEM_SIZE]; /* TORN and CORRUPT: what and where, without the path */

@@ -79,6 +79,7 @@ struct diagnosis {
     bool inferred;
     const struct argument *pointer; /* the argument that led to the address; may be NULL */
 
+    json_t *explanation; /* from the helper process; may be NULL */
     json_t *candidates, *hints, *notes;
 };
 
@@ -86,6 +87,20 @@ struct diagnosis {
  */
 json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *header,
                      const char *directory, const struct incident *incident);
+
+/* The same steps, but it shows `inspector` the diagnosis and writes no finding. */
+void finding_inspect(struct diagnoser *diagnoser, const char *directory,
+                     const struct incident *incident, struct diagnose_inspector inspector);
+const char *finding_kind_name(enum kind kind);
+
+/* explanation.c. The site is the rerun's and the origin is the bad value's buffer; either may be
+ * NULL. The keys are the finding's `origin`, without its allocation, `rerun` and `saved_launch`. */
+void explanation_open(struct diagnosis *diagnosis);
+const json_t *explanation_site(const struct diagnosis *diagnosis);
+const struct allocation *explanation_origin(const struct diagnosis *diagnosis);
+json_t *explanation_values(const struct diagnosis *diagnosis, const struct allocation *buffer);
+json_t *explanation_keys(const struct diagnosis *diagnosis);
+void explanation_add_notes(struct diagnosis *diagnosis);
 
 /* launches.c: sets the guilty launch and its arguments, or lists the candidates. */
 void launches_choose(struct diagnosis *diagnosis);
@@ -98,6 +113,7 @@ void crash_examine(struct diagnosis *diagnosis);
 /* site.c: fills in the function and the device call stack. `lane` may be NULL. */
 void site_from_dump(struct diagnosis *diagnosis, uint64_t pc, const struct dump_lane *lane);
 void site_from_cubin(struct diagnosis *diagnosis, const char *path);
+void site_from_rerun(struct diagnosis *diagnosis, const json_t *found);
 json_t *site_json(const struct site *site);
 
 /* buffers.c. `launch` may be NULL, which stands for the time of the incident. */

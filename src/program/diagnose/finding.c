@@ -28,16 +28,21 @@ static const char *const kind_names[] = {
     [KIND_LEAK] = "leak",
 };
 
+const char *finding_kind_name(enum kind kind)
+{
+    return kind_names[kind];
+}
+
 static void open_dump(struct diagnosis *diagnosis, const char *path)
 {
     uint32_t flags = diagnosis->incident->raw.flags;
     char problem[DIAGNOSE_PROBLEM_SIZE];
-    if (path && (diagnosis->dump = dump_open(path, problem)))
+    if ((path && (diagnosis->dump = dump_open(path, problem))) || explanation_site(diagnosis))
         return;
     char *reason;
     if (path)
         reason = xasprintf("the GPU core dump could not be read (%s)", problem);
-    else if (flags & INCIDENT_PRELIMINARY)
+    else if (flags & INCIDENT_PRELIMINARY && !(flags & INCIDENT_EXPLAINING))
         reason = xstrdup("the process ended before the driver had written its GPU core dump. "
                          "Allow it more time, or use --thorough");
     else if (flags & INCIDENT_DUMP_CUPTI)
@@ -184,6 +189,10 @@ static bool diagnose(struct diagnosis *diagnosis, const char *evidence_path)
         return diagnose_leak(diagnosis);
     }
     hints_add(diagnosis);
+    /* After the hints, since the rerun's thread need not be the one that made this address. */
+    if (explanation_site(diagnosis))
+        site_from_rerun(diagnosis, explanation_site(diagnosis));
+    explanation_add_notes(diagnosis);
     return true;
 }
 
@@ -284,13 +293,24 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
     json_object_set_new(finding, "arguments", arguments_json(diagnosis));
 }
 
-json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *header,
-                     const char *directory, const struct incident *incident)
+static void write_why(json_t *finding, const struct diagnosis *diagnosis)
+{
+    const struct allocation *buffer = explanation_origin(diagnosis);
+    json_t *keys = explanation_keys(diagnosis);
+    if (buffer)
+        json_object_set_new(json_object_get(keys, "origin"), "allocation",
+                            buffers_json(diagnosis, buffer, owner_argument(diagnosis, buffer)));
+    json_object_update(finding, keys);
+    json_decref(keys);
+}
+
+/* Returns the path of the evidence file, for `end`. */
+static char *begin(struct diagnosis *diagnosis, struct diagnoser *diagnoser, const char *directory,
+                   const struct incident *incident)
 {
     const struct record_incident *raw = &incident->raw;
     const char *file = incident->evidence_file;
-    char *path = *file ? concat(*file == '/' ? "" : directory, file, NULL) : NULL;
-    struct diagnosis diagnosis = {
+    *diagnosis = (struct diagnosis){
         .diagnoser = diagnoser,
         .incident = incident,
         .page_size = raw->page_bits > 12 && raw->page_bits <= 16 ? 1U << raw->page_bits : 4096,
@@ -303,27 +323,51 @@ json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *he
         .hints = json_array(),
         .notes = json_array(),
     };
+    explanation_open(diagnosis);
     symbols_recheck_files(diagnoser);
+    return *file ? concat(*file == '/' ? "" : directory, file, NULL) : NULL;
+}
 
+static void end(struct diagnosis *diagnosis, char *path)
+{
+    json_decref(diagnosis->explanation);
+    json_decref(diagnosis->candidates);
+    json_decref(diagnosis->hints);
+    json_decref(diagnosis->notes);
+    json_decref(diagnosis->site.stack);
+    dump_close(diagnosis->dump);
+    free(diagnosis->arguments);
+    free(path);
+}
+
+json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *header,
+                     const char *directory, const struct incident *incident)
+{
+    struct diagnosis diagnosis;
+    char *path = begin(&diagnosis, diagnoser, directory, incident);
     json_t *finding = NULL;
     if (diagnose(&diagnosis, path)) {
-        bool has_dump = raw->type == INCIDENT_FAULT && path && access(path, F_OK) == 0;
+        bool has_dump = incident->raw.type == INCIDENT_FAULT && path && access(path, F_OK) == 0;
         finding = json_object();
         write_what(finding, &diagnosis);
         write_process(finding, header, incident);
         write_where(finding, &diagnosis);
         write_who(finding, &diagnosis);
+        write_why(finding, &diagnosis);
         json_object_set(finding, "hints", diagnosis.hints);
         json_object_set(finding, "notes", diagnosis.notes);
         json_object_set_new(finding, "dump", diagnose_text(has_dump ? path : NULL));
     }
-
-    json_decref(diagnosis.candidates);
-    json_decref(diagnosis.hints);
-    json_decref(diagnosis.notes);
-    json_decref(diagnosis.site.stack);
-    dump_close(diagnosis.dump);
-    free(diagnosis.arguments);
-    free(path);
+    end(&diagnosis, path);
     return finding;
+}
+
+void finding_inspect(struct diagnoser *diagnoser, const char *directory,
+                     const struct incident *incident, struct diagnose_inspector inspector)
+{
+    struct diagnosis diagnosis;
+    char *path = begin(&diagnosis, diagnoser, directory, incident);
+    if (diagnose(&diagnosis, path))
+        inspector.inspect(&diagnosis, inspector.context);
+    end(&diagnosis, path);
 }

@@ -188,7 +188,7 @@ void hints_add(struct diagnosis *diagnosis)
             break;
         hint_wrap(diagnosis);
         hint_index_minus_one(diagnosis);
-        if (diagnosis->launch)
+        if (diagnosis->launch && !explanation_origin(diagnosis))
             hint_thread_count(diagnosis);
         break;
     case KIND_USE_AFTER_FREE:
@@ -207,6 +207,6 @@ void hints_add(struct diagnosis *diagnosis)
     default:
         break;
     }
-    if (type == INCIDENT_CANARY && diagnosis->owner)
+    if (type == INCIDENT_CANARY && diagnosis->owner && !explanation_site(diagnosis))
         hint_canary(diagnosis);
 }

@@ -166,6 +166,9 @@ static void take_later(struct incident *incident, struct item *item, struct reco
         take_fixed(item, &incident->site, sizeof incident->site);
         incident->site_function = take_string(item);
         break;
+    case RECORD_EXPLANATION:
+        incident->explanation = take_string(item);
+        break;
     case RECORD_WITHDRAWAL:
         take_fixed(item, &incident->withdrawal, sizeof incident->withdrawal);
         break;

@@ -49,6 +49,7 @@ struct incident {
     const char *evidence_file;
     struct record_site site;
     const char *site_function; /* NULL without a site */
+    const char *explanation;   /* NULL if no helper was asked for one */
 
     struct launch *launches;
     struct allocation *allocations;

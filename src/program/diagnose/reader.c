@@ -16,6 +16,7 @@ struct diagnose_reader {
     char *directory;
     struct record_header header;
     uint64_t offset;
+    struct diagnose_inspector inspector;
 };
 
 enum frame_state { FRAME_SOUND, FRAME_ABSENT, FRAME_SHORT, FRAME_DAMAGED };
@@ -110,6 +111,11 @@ void diagnose_seek(struct diagnose_reader *reader, uint64_t offset)
     reader->offset = offset < RECORD_HEADER_SIZE ? RECORD_HEADER_SIZE : offset;
 }
 
+void diagnose_inspect(struct diagnose_reader *reader, struct diagnose_inspector inspector)
+{
+    reader->inspector = inspector;
+}
+
 /* Looks only at the bytes before `end`, so that a growing file gives one consistent answer. The
  * caller frees `*items`, which is NULL unless all of them were there. */
 static enum frame_state load_frame(int file, uint64_t offset, uint64_t end,
@@ -194,7 +200,11 @@ static void interpret(struct diagnose_reader *reader, const unsigned char *items
         event->type = DIAGNOSE_REPEAT;
         event->number = incident.repeat.number;
         event->count = incident.repeat.count;
+    } else if (reader->inspector.inspect) {
+        event->type = DIAGNOSE_QUIET;
+        finding_inspect(reader->diagnoser, reader->directory, &incident, reader->inspector);
     } else {
+        event->explaining = incident.raw.flags & INCIDENT_EXPLAINING;
         event->value =
             finding_make(reader->diagnoser, diagnose_header(reader), reader->directory, &incident);
         event->type = !event->value                               ? DIAGNOSE_QUIET

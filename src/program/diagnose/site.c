@@ -87,6 +87,25 @@ void site_from_cubin(struct diagnosis *diagnosis, const char *path)
     cubin_close(cubin);
 }
 
+static bool read_triple(const json_t *triple, uint32_t values[3])
+{
+    for (size_t i = 0; i < 3; i++)
+        values[i] = (uint32_t)json_integer_value(json_array_get(triple, i));
+    return json_array_size(triple) == 3;
+}
+
+void site_from_rerun(struct diagnosis *diagnosis, const json_t *found)
+{
+    struct site *site = &diagnosis->site;
+    json_decref(site->stack);
+    *site = (struct site){.stack = json_incref(json_object_get(found, "stack")),
+                          .function = text_member(found, "function"),
+                          .offset = (uint64_t)json_integer_value(json_object_get(found, "offset"))};
+    site->has_block = read_triple(json_object_get(found, "block"), site->block);
+    site->has_thread = read_triple(json_object_get(found, "thread"), site->thread);
+    note_missing_lines(diagnosis);
+}
+
 json_t *site_json(const struct site *site)
 {
     if (!site->stack)

@@ -74,14 +74,19 @@ static bool is_unordered(const json_t *use)
     return json_is_false(ordered);
 }
 
-/* With no owner for the address, every buffer is a lead. The owner has been described already. */
+/* With no owner for the address, every buffer is a lead. The owner and the origin have been
+ * described already. */
 static bool is_worth_listing(const json_t *finding, const json_t *pointer)
 {
     const json_t *owner = field(finding, "allocation"), *use = field(pointer, "last_use");
-    if (!owner || count_mentions(field(finding, "arguments"), pointer, false) > 1)
+    if (count_mentions(field(finding, "arguments"), pointer, false) > 1)
         return true;
-    return same_buffer(pointer, owner) ? is_unordered(use)
-                                       : use || is_unwritten_input(finding, pointer);
+    if (same_buffer(pointer, field(field(finding, "origin"), "allocation")))
+        return false;
+    const json_t *values = field(pointer, "values");
+    if (same_buffer(pointer, owner))
+        return is_unordered(use) || field_number(values, "outlier_count");
+    return !owner || use || values || is_unwritten_input(finding, pointer);
 }
 
 static void print_last_use(FILE *out, const json_t *use, bool colour)
@@ -99,10 +104,25 @@ static void print_last_use(FILE *out, const json_t *use, bool colour)
         prose_line(out, "    in another stream; gpuguard saw no event or wait that orders the two");
 }
 
-/* These two finish a line that has reached `column`. */
+static void print_values(FILE *out, const json_t *values)
+{
+    json_int_t size = field_number(values, "size");
+    size_t i, column = prose_print(out, 0, "    now holds %lld-bit integers from %s to %s",
+                                   size % 16 * 8, words_number(field_number(values, "min")).text,
+                                   words_number(field_number(values, "max")).text);
+    json_t *outlier;
+    json_array_foreach (field(values, "outliers"), i, outlier)
+        column = prose_print(out, column, "%s [%lld] = %s", i ? "," : ", apart from",
+                             field_number(outlier, "offset") / (size > 0 ? size : 1),
+                             words_number(field_number(outlier, "value")).text);
+    if (field_number(values, "outlier_count") > (json_int_t)i)
+        prose_print(out, column, " and %s more",
+                    words_number(field_number(values, "outlier_count") - (json_int_t)i).text);
+    fputc('\n', out);
+}
 
-static void print_buffer(FILE *out, size_t column, const json_t *finding, const json_t *pointer,
-                         bool colour)
+void arguments_print_buffer(FILE *out, size_t column, const json_t *finding, const json_t *pointer,
+                            bool colour)
 {
     prose_print(out, column, " a %s-byte buffer at %s%s",
                 words_number(field_number(pointer, "size")).text,
@@ -112,6 +132,8 @@ static void print_buffer(FILE *out, size_t column, const json_t *finding, const 
     const json_t *frame = finding_user_frame(field(pointer, "stack"));
     if (frame)
         stack_print_frame(out, frame);
+    if (field(pointer, "values"))
+        print_values(out, field(pointer, "values"));
     if (field(pointer, "last_use"))
         print_last_use(out, field(pointer, "last_use"), colour);
     else if (is_unwritten_input(finding, pointer))
@@ -165,7 +187,7 @@ void arguments_print(FILE *out, const json_t *finding, bool colour)
         }
         const json_t *first = first_mention(arguments, pointer, false);
         if (first == pointer)
-            print_buffer(out, column, finding, pointer, colour);
+            arguments_print_buffer(out, column, finding, pointer, colour);
         else
             print_alias(out, column, pointer, first);
     }

@@ -6,3 +6,7 @@
 #include <stdio.h>
 
 void arguments_print(FILE *out, const json_t *finding, bool colour);
+
+/* Finishes a line that has reached `column` with one buffer, and says what last wrote it. */
+void arguments_print_buffer(FILE *out, size_t column, const json_t *finding, const json_t *pointer,
+                            bool colour);

@@ -147,6 +147,11 @@ const char *finding_short_path(const char *path)
     return inside ? inside : path;
 }
 
+json_t *finding_own_site(const json_t *finding)
+{
+    return field(finding, "rerun") ? NULL : field(finding, "site");
+}
+
 json_t *finding_place(const json_t *finding)
 {
     json_t *places[] = {
@@ -212,7 +217,7 @@ char *finding_identity(const json_t *finding)
     put_field(out, kernel, "name");
     put_field(out, field(kernel, "graph"), "node");
     put_stack(out, field(field(kernel, "graph"), "capture_stack"));
-    put_place(out, field(finding, "site"));
+    put_place(out, finding_own_site(finding));
     put_stack(out, field(finding, "stack"));
 
     const json_t *allocation = field(finding, "allocation");

@@ -34,6 +34,10 @@ char *finding_sentence(const json_t *finding);
 /* The innermost frame of the user's own code that has a file and a line, or NULL. */
 json_t *finding_user_frame(const json_t *stack);
 
+/* The site, unless it came from a rerun. A rerun can fail, so what it gives must not decide which
+ * findings are the same or suppressed. */
+json_t *finding_own_site(const json_t *finding);
+
 /* The site or frame to pin an annotation to, or NULL. It prefers a file in the checkout. */
 json_t *finding_place(const json_t *finding);
 

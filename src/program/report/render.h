@@ -8,8 +8,8 @@ void render_finding(FILE *out, const json_t *finding, bool colour);
 /* The same text without colour, to free. */
 char *render_finding_text(const json_t *finding);
 
-/* One line for a fault whose GPU core dump is still to come. */
-void render_announcement(FILE *out, const json_t *finding, bool colour);
+/* One line for a finding whose GPU core dump, or else whose explanation, is still to come. */
+void render_announcement(FILE *out, const json_t *finding, bool explaining, bool colour);
 
 /* The rest need a concluded result. */
 void render_summary(FILE *out, const struct result *result, bool colour);

@@ -109,7 +109,7 @@ static bool rule_kernel(const char *pattern, const json_t *finding)
 
 static bool rule_stack(const char *pattern, const json_t *finding)
 {
-    const json_t *site = field(finding, "site");
+    const json_t *site = finding_own_site(finding);
     const json_t *graph = field(field(finding, "kernel"), "graph");
     return matches_frames(pattern, field(finding, "stack")) || matches_frame(pattern, site) ||
            matches_frames(pattern, field(site, "stack")) ||

@@ -2,6 +2,7 @@
 #include "report/render.h"
 
 #include "report/arguments.h"
+#include "report/cause.h"
 #include "report/finding.h"
 #include "report/names.h"
 #include "report/prose.h"
@@ -231,6 +232,7 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
 
     if (field(finding, "site"))
         print_site(out, field(finding, "site"), colour);
+    cause_print(out, finding, colour);
     print_culprit(out, finding, colour);
     if (field(finding, "allocation"))
         print_allocation(out, field(finding, "allocation"), colour);
@@ -238,17 +240,20 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     print_process(out, finding);
     print_sentences(out, "hint", field(finding, "hints"));
     print_sentences(out, "note", field(finding, "notes"));
+    if (field_text(finding, "saved_launch"))
+        words_line(out, "  saved for gpuguard replay: %s", field_text(finding, "saved_launch"));
     if (field_text(finding, "dump"))
         words_line(out, "  GPU core dump: %s", field_text(finding, "dump"));
     fputc('\n', out);
 }
 
-void render_announcement(FILE *out, const json_t *finding, bool colour)
+void render_announcement(FILE *out, const json_t *finding, bool explaining, bool colour)
 {
     char *title = finding_title(finding);
     fputs(colour ? RENDER_RED : "", out);
-    prose_print(out, 0, "gpuguard: process %lld has faulted (%s); waiting for its GPU core dump",
-                field_number(finding, "pid"), title);
+    prose_print(out, 0, "gpuguard: process %lld has %s (%s); %s", field_number(finding, "pid"),
+                field_true(finding, "fatal") ? "faulted" : "an error", title,
+                explaining ? "looking for the cause" : "waiting for its GPU core dump");
     fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
     free(title);
 }

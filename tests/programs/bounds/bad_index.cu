@@ -1,6 +1,7 @@
 // The kernel that faults is innocent: it follows a bad index that something else wrote.
 // expect: kind=out-of-bounds access=read kernel=gather size=4096 offset=4096 argument=1 error=700
 // expect: writer=2:make_indices:true text="last passed to kernel make_indices"
+// expect: origin=index:2:77:1024
 // variant kernel:
 // variant copy: writer=2:cuMemcpyHtoD_v2:true text="last written by cuMemcpy"
 // variant unordered: writer=2:make_indices:false text="in another stream"

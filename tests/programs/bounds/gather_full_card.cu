@@ -1,6 +1,6 @@
 // One index of a gather is far out of range, on a card with little memory left.
 // expect: kind=out-of-bounds access=read kernel=gather size=4000 offset=200000000 argument=1
-// expect: error=700 alone=yes
+// expect: error=700 alone=yes sim.origin=index:2:17:50000000
 #include "program.h"
 
 __global__ void gather(float *out, const float *table, const int *indices)

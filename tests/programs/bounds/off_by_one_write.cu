@@ -1,11 +1,11 @@
 // 64 threads write a 63-int buffer.
 // expect: kind=out-of-bounds access=write kernel=number size=252 offset=252 argument=0
-// expect: hint=threads no_hint=wrap,index
+// expect: hint=threads no_hint=wrap,index rerun=yes block=0,0,0 thread=63,0,0
 #include "program.h"
 
 __global__ void number(int *values)
 {
-    values[threadIdx.x] = threadIdx.x;
+    values[threadIdx.x] = threadIdx.x; // @site
 }
 
 static void run(bool bug)

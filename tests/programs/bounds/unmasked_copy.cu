@@ -1,6 +1,6 @@
 // A copy with no bounds check carries one buffer's canary onto another's, or computes with it.
 // expect: kind=out-of-bounds access=write kernel=copy size=4000 offset=4000 argument=0
-// expect: text="96 bytes" modes=sync,fast
+// expect: text="96 bytes" modes=sync,fast rerun=yes
 // variant plain:
 // variant scaled:
 #include "program.h"
@@ -8,7 +8,7 @@
 __global__ void copy(float *target, const float *source, bool scaled)
 {
     float value = source[thread_index()];
-    target[thread_index()] = scaled ? 2 * value : value;
+    target[thread_index()] = scaled ? 2 * value : value; // @site
 }
 
 static void run(bool bug)

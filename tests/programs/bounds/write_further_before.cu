@@ -1,6 +1,6 @@
 // A write well before a buffer is not explained by index -1.
 // expect: kind=out-of-bounds access=write kernel=poke size=4000 offset=-400 argument=0
-// expect: no_hint=index,wrap,threads text=--guard=front|--thorough
+// expect: no_hint=index,wrap,threads text=--guard=front|--thorough options=--explain=no rerun=no
 #include "kernels.h"
 
 static void run(bool bug)

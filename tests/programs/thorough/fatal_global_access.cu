@@ -1,7 +1,7 @@
 // The hardware stops these accesses, and the patches give their line and thread.
 // expect: modes=thorough kernel=store_at access=write block=0,0,0 thread=5,0,0
 // variant misaligned: kind=misaligned
-// variant host_pointer: kind=host-pointer
+// variant host_pointer: kind=host-pointer origin=pointer:1:0
 #include "program.h"
 
 __global__ void store_at(int *good, char *const *table)

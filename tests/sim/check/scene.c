@@ -59,7 +59,7 @@ static CUfunction load(const struct sim_kernel *code)
 
 #define ON_HOST(kernel)                                                                            \
     {                                                                                              \
-        .magic = SIM_KERNEL_MAGIC, .name = #kernel, .run = kernel##_on_host, .argument_count = 1,  \
+        .text = SIM_KERNEL_MAGIC, .name = #kernel, .run = kernel##_on_host, .argument_count = 1,   \
         .arguments = {{0, sizeof(void *)}},                                                        \
     }
 

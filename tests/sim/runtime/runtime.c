@@ -8,7 +8,9 @@
 
 #include <cuda.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MAX_DEVICES = 8 };
 
@@ -228,10 +230,24 @@ static struct sim_kernel *kernels;
 
 __attribute__((visibility("default"))) struct sim_kernel *sim_register(struct sim_kernel *kernel)
 {
+    /* The build links each program again as a library. Under qemu a program has a suffix. */
+    char program[SIM_TEXT_SIZE / 2] = "";
+    (void)!readlink("/proc/self/exe", program, sizeof program - 1);
+    *strchrnul(basename(program), '.') = '\0';
+    snprintf(kernel->text, sizeof kernel->text, SIM_KERNEL_MAGIC "%s %s.kernels.so", kernel->name,
+             program);
     pthread_mutex_lock(&lock);
     kernel->next = kernels;
     kernels = kernel;
     pthread_mutex_unlock(&lock);
+    return kernel;
+}
+
+__attribute__((visibility("default"))) const struct sim_kernel *sim_registered(const char *name)
+{
+    const struct sim_kernel *kernel = kernels;
+    while (kernel && strcmp(kernel->name, name) != 0)
+        kernel = kernel->next;
     return kernel;
 }
 

@@ -19,6 +19,11 @@ bool mapper_try_lock(void)
     return lock_try(&lock);
 }
 
+bool mapper_lock_within(uint64_t nanoseconds)
+{
+    return lock_take_within(&lock, nanoseconds);
+}
+
 void mapper_unlock(void)
 {
     lock_release(&lock);

@@ -23,6 +23,7 @@ struct slot *mapper_map(CUmemGenericAllocationHandle memory, uint64_t bytes,
 /* While this is held, nothing is unmapped or released. It comes before the state lock. */
 void mapper_lock(void);
 bool mapper_try_lock(void);
+bool mapper_lock_within(uint64_t nanoseconds);
 void mapper_unlock(void);
 
 /* These need the mapper's lock and not the state lock. */

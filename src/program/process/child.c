@@ -1,5 +1,5 @@
 /* Starts a command with the library preloaded. */
-#include "cli/child.h"
+#include "process/child.h"
 
 #include "common/options.h"
 #include "common/preload.h"

@@ -1,0 +1,11 @@
+/* The extent of a module's code, which the driver's calls take with no size. */
+#pragma once
+
+#include <stddef.h>
+
+/* nvcc puts a wrapper around a fatbin. Returns what is inside one, and anything else as it is. */
+const void *image_unwrap(const void *image);
+
+/* The size of a fatbin, of a cubin, or of PTX with its final NUL. Returns 0 if it does not lie
+ * within `available` bytes. */
+size_t image_size(const void *image, size_t available);

@@ -1,0 +1,83 @@
+/* Brings what the explaining helper found into a finding.
+ *
+ * The helper's JSON names a buffer by its id, under `allocation`. Any key can be missing:
+ *
+ *     origin         as in a finding
+ *     values         a list: for each buffer of integers, its `values` as in a finding
+ *     rerun          as in a finding, and the `site` that the rerun gave
+ *     saved_launch   as in a finding
+ *     notes          sentences
+ */
+#include "diagnose/diagnosis.h"
+
+static json_t *member(const struct diagnosis *diagnosis, const char *key)
+{
+    return json_object_get(diagnosis->explanation, key);
+}
+
+static uint64_t buffer_id(const json_t *object)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, "allocation"));
+}
+
+/* A copy of the object without one key; JSON null for anything but an object. */
+static json_t *without(json_t *object, const char *key)
+{
+    if (!json_is_object(object))
+        return json_null();
+    json_t *copy = json_copy(object);
+    json_object_del(copy, key);
+    return copy;
+}
+
+void explanation_open(struct diagnosis *diagnosis)
+{
+    const char *text = diagnosis->incident->explanation;
+    diagnosis->explanation = text ? json_loads(text, 0, NULL) : NULL;
+}
+
+const json_t *explanation_site(const struct diagnosis *diagnosis)
+{
+    const json_t *site = json_object_get(member(diagnosis, "rerun"), "site");
+    return json_is_array(json_object_get(site, "stack")) ? site : NULL;
+}
+
+const struct allocation *explanation_origin(const struct diagnosis *diagnosis)
+{
+    return incident_allocation(diagnosis->incident, buffer_id(member(diagnosis, "origin")));
+}
+
+json_t *explanation_values(const struct diagnosis *diagnosis, const struct allocation *buffer)
+{
+    size_t i;
+    json_t *values;
+    json_array_foreach (member(diagnosis, "values"), i, values) {
+        if (buffer_id(values) == buffer->raw.id)
+            return without(values, "allocation");
+    }
+    return json_null();
+}
+
+void explanation_add_notes(struct diagnosis *diagnosis)
+{
+    if (diagnosis->incident->raw.flags & INCIDENT_EXPLAINING)
+        text_add(diagnosis->notes, "The process ended before gpuguard had looked for the cause.");
+    else if (diagnosis->incident->explanation && !json_is_object(diagnosis->explanation))
+        text_add(diagnosis->notes,
+                 "The cause was not looked for: the helper process failed or ran out of time.");
+    size_t i;
+    json_t *note;
+    json_array_foreach (member(diagnosis, "notes"), i, note) {
+        if (json_is_string(note))
+            json_array_append(diagnosis->notes, note);
+    }
+}
+
+json_t *explanation_keys(const struct diagnosis *diagnosis)
+{
+    json_t *origin = explanation_origin(diagnosis) ? member(diagnosis, "origin") : NULL;
+    json_t *rerun = explanation_site(diagnosis) ? member(diagnosis, "rerun") : NULL;
+    return json_pack("{so so so}", "origin", without(origin, "allocation"), "rerun",
+                     without(rerun, "site"), "saved_launch",
+                     diagnose_text(text_member(diagnosis->explanation, "saved_launch")));
+}

@@ -1,0 +1,203 @@
+/* The explaining helper: looks for the cause of one finding while the program waits. */
+#include "explain/explain.h"
+
+#include "common/paths.h"
+#include "explain/client.h"
+#include "explain/origin.h"
+#include "replay/gpu.h"
+#include "report/finding.h"
+#include "report/words.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+struct job {
+    const struct options *options;
+    const char *save_directory;
+    char *run_directory;
+    json_t *result, *notes;
+};
+
+/* Per-access checks see neither an assert nor which device a buffer is on. */
+static bool lacks_line(const struct diagnosis *diagnosis)
+{
+    return !diagnosis->site.stack && diagnosis->kind != KIND_DEVICE_ASSERT &&
+           diagnosis->kind != KIND_WRONG_DEVICE;
+}
+
+/* Whether a bad integer can cause this kind of finding. */
+static bool depends_on_data(const struct diagnosis *diagnosis)
+{
+    switch (diagnosis->kind) {
+    case KIND_USE_AFTER_FREE:
+    case KIND_NULL_POINTER:
+    case KIND_HOST_POINTER:
+    case KIND_WRONG_DEVICE:
+    case KIND_STACK_OVERFLOW:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static void save(struct job *job, const struct inputs *inputs)
+{
+    struct saved_launch launch;
+    const char *problem = capture_begin(&launch, inputs, job->options);
+    char *directory = problem ? NULL : paths_make_directory(job->save_directory, "launch-");
+    if (directory && capture_write_all(directory, &launch, inputs)) {
+        json_object_set_new(job->result, "saved_launch", diagnose_text(directory));
+        json_array_extend(job->notes, launch.missing);
+    } else {
+        text_add(job->notes, "The launch was not saved in %s: %s.", job->save_directory,
+                 problem ?: strerror(errno));
+        if (directory)
+            paths_remove_tree(directory);
+    }
+    free(directory);
+    capture_release(&launch);
+}
+
+static void find_line(struct job *job, struct rerun *rerun)
+{
+    bool was_thorough = rerun->thorough;
+    rerun->thorough = true;
+    enum rerun_outcome outcome = rerun_unchanged(rerun);
+    if (outcome == RERUN_SAME) {
+        json_object_set(job->result, "rerun", rerun->found);
+    } else if (outcome == RERUN_IMPOSSIBLE) {
+        text_add(job->notes, "The launch could not be run again for its line: %s.", rerun->problem);
+        /* Values can be tested without per-access checks. */
+        rerun->thorough = was_thorough;
+        rerun->unchanged = RERUN_NOT_TRIED;
+    } else {
+        text_add(job->notes, "Run again on copies of its buffers, the launch did not go wrong in "
+                             "the same place.");
+    }
+}
+
+static json_t *test_suspects(struct job *job, struct rerun *rerun)
+{
+    struct suspect suspects[SUSPECT_LIMIT];
+    size_t count = suspects_find(rerun->inputs, suspects);
+    bool explained_already = rerun->problem != NULL;
+    json_t *origin = NULL;
+    for (size_t i = 0; i < count && !origin; i++) {
+        if (rerun->unchanged == RERUN_NOT_TRIED || rerun->unchanged == RERUN_SAME)
+            origin = origin_by_test(rerun, &suspects[i]);
+    }
+    if (!origin && rerun->problem && !explained_already)
+        text_add(job->notes, "The launch could not be run again to test its values: %s.",
+                 rerun->problem);
+    return origin;
+}
+
+/* With an origin, only its own buffer is of interest. */
+static json_t *list_values(const struct inputs *inputs, const json_t *origin)
+{
+    json_t *list = json_array();
+    struct integers integers;
+    for (const struct input *input = inputs->list; input < inputs->list + inputs->count; input++) {
+        if ((!origin || (uint64_t)field_number(origin, "allocation") == input->raw.id) &&
+            integers_open(&integers, inputs, input))
+            json_array_append_new(list, integers_json(&integers));
+    }
+    return list;
+}
+
+static void look_for_cause(struct job *job, const struct inputs *inputs)
+{
+    const struct diagnosis *diagnosis = inputs->diagnosis;
+    struct rerun rerun;
+    rerun_open(&rerun, inputs, job->options, job->run_directory);
+    if (lacks_line(diagnosis))
+        find_line(job, &rerun);
+    json_t *origin = origin_by_match(inputs);
+    if (depends_on_data(diagnosis)) {
+        origin = origin ?: test_suspects(job, &rerun);
+        json_object_set_new(job->result, "values", list_values(inputs, origin));
+    }
+    if (origin)
+        json_object_set_new(job->result, "origin", origin);
+    rerun_close(&rerun);
+}
+
+static void explain(const struct diagnosis *diagnosis, void *context)
+{
+    struct job *job = context;
+    bool worth_looking =
+        job->options->explain &&
+        (lacks_line(diagnosis) || depends_on_data(diagnosis) || !diagnosis->pointer);
+    if (!diagnosis->launch && job->save_directory)
+        text_add(job->notes, "No launch was saved, as no single one is known to be guilty.");
+    if (!diagnosis->launch || !(worth_looking || job->save_directory))
+        return;
+
+    int device = diagnosis->launch->raw.device;
+    const char *problem = gpu_load();
+    CUresult error = problem ? CUDA_SUCCESS : gpu_start(&device);
+    if (problem || error) {
+        text_add(job->notes,
+                 "The launch's buffers were not read: a helper process cannot use the GPU (%s), "
+                 "which may be full or in exclusive mode.",
+                 problem ?: gpu_error_name(error));
+        return;
+    }
+    struct inputs inputs;
+    inputs_gather(&inputs, diagnosis, device);
+    if (job->save_directory)
+        save(job, &inputs);
+    if (worth_looking)
+        look_for_cause(job, &inputs);
+    inputs_release(&inputs);
+}
+
+/* This process has the program's environment, standard streams and ignored signals. */
+static void detach_from_program(void)
+{
+    static const char *const tools[] = {
+        "CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "CUDA_ENABLE_USER_TRIGGERED_COREDUMP",
+        "CUDA_DEVICE_WAITS_ON_EXCEPTION", "CUDA_INJECTION64_PATH", "PYTEST_CURRENT_TEST"};
+    for (size_t i = 0; i < COUNT_OF(tools); i++)
+        unsetenv(tools[i]);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGCHLD, SIG_DFL);
+    int nothing = open("/dev/null", O_RDWR);
+    dup2(nothing, STDIN_FILENO);
+    dup2(nothing, STDOUT_FILENO);
+    if (nothing > STDERR_FILENO)
+        close(nothing);
+}
+
+int explain_main(const char *record, uint64_t offset, const struct options *options,
+                 const char *save_directory)
+{
+    client_connect();
+    detach_from_program();
+    struct job job = {.options = options,
+                      .save_directory = save_directory,
+                      .run_directory =
+                          words_format("%.*s.", (int)(basename(record) - record), record),
+                      .notes = json_array()};
+    job.result = json_pack("{so}", "notes", job.notes);
+    struct diagnoser *diagnoser = words_need(diagnose_create());
+    struct diagnose_reader *reader;
+    struct diagnose_event event = {.type = DIAGNOSE_END};
+    if (diagnose_open(diagnoser, record, &reader, event.problem) == DIAGNOSE_OPEN) {
+        diagnose_seek(reader, offset);
+        diagnose_inspect(reader, (struct diagnose_inspector){explain, &job});
+        diagnose_next(reader, &event);
+        diagnose_close(reader);
+    }
+    bool sent = event.type == DIAGNOSE_QUIET && client_send_result(job.result);
+    diagnose_destroy(diagnoser);
+    json_decref(event.value);
+    json_decref(job.result);
+    free(job.run_directory);
+    return sent ? 0 : EXIT_GPUGUARD_FAILED;
+}

@@ -1,0 +1,158 @@
+/* The helper's judgements, on evidence that only a real GPU gives: a byte from a core dump, and a
+ * page from the rerun. */
+#include "diagnose_scene.h"
+#include "explain/likeness.h"
+#include "explain/origin.h"
+
+enum { TABLE_BYTES = 512 * 2048, INDICES = 32, PAGE = 4096 };
+
+/* A launch of kernel(table, indices) that read outside the table. */
+struct fault {
+    struct incident incident;
+    struct launch launch;
+    struct allocation buffers[2];
+    struct argument arguments[2];
+    struct diagnosis diagnosis;
+    int32_t indices[INDICES];
+    struct input input;
+    struct inputs inputs;
+};
+
+static void make_fault(struct fault *fault, uint64_t table, int64_t offset,
+                       enum precision precision)
+{
+    *fault = (struct fault){
+        .incident.raw = {.type = INCIDENT_FAULT, .error = 700},
+        .launch.name = "read_block",
+        .buffers = {{.raw = {.id = 1, .address = table, .size = TABLE_BYTES}},
+                    {.raw = {.id = 2, .address = table + GIB, .size = sizeof fault->indices}}},
+        .arguments = {{.value = table, .buffer = &fault->buffers[0]},
+                      {.index = 1, .value = table + GIB, .buffer = &fault->buffers[1]}},
+        .diagnosis = {.incident = &fault->incident,
+                      .page_size = PAGE,
+                      .launch = &fault->launch,
+                      .arguments = fault->arguments,
+                      .argument_count = 2,
+                      .kind = KIND_OUT_OF_BOUNDS,
+                      .access = ACCESS_READ,
+                      .precision = precision,
+                      .address = (table + offset) & (precision == PRECISION_PAGE ? -PAGE : -1),
+                      .owner = &fault->buffers[0],
+                      .pointer = &fault->arguments[0]},
+        .input = {.argument = &fault->arguments[1], .bytes = (unsigned char *)fault->indices},
+        .inputs = {.diagnosis = &fault->diagnosis, .list = &fault->input, .count = 1}};
+    fault->input.raw = fault->buffers[1].raw;
+    for (int i = 0; i < INDICES; i++)
+        fault->indices[i] = i;
+}
+
+static bool is_same(const struct fault *original, const struct fault *again)
+{
+    json_t *found = likeness_judge(&original->diagnosis, &again->diagnosis);
+    json_decref(found);
+    return found != NULL;
+}
+
+TEST(a_rerun_must_hit_the_same_side_of_the_same_buffer)
+{
+    struct fault original, again;
+    make_fault(&original, FIRST_END, 600 * 2048 + 6, PRECISION_BYTE);
+    make_fault(&again, SECOND_END, 700 * 2048, PRECISION_PAGE);
+    assert_true(is_same(&original, &again));
+    again.diagnosis.access = ACCESS_WRITE;
+    assert_false(is_same(&original, &again));
+    make_fault(&again, SECOND_END, -PAGE, PRECISION_PAGE);
+    assert_false(is_same(&original, &again));
+    make_fault(&again, SECOND_END, GIB + PAGE, PRECISION_PAGE);
+    again.diagnosis.owner = &again.buffers[1];
+    assert_false(is_same(&original, &again));
+}
+
+TEST(a_far_address_may_fall_beside_another_copy)
+{
+    struct fault original, again;
+    make_fault(&original, FIRST_END, GIB + PAGE + 8, PRECISION_BYTE);
+    make_fault(&again, SECOND_END, GIB + PAGE + 8, PRECISION_PAGE);
+    again.diagnosis.owner = &again.buffers[1];
+    assert_true(is_same(&original, &again));
+}
+
+TEST(the_row_size_is_worked_out_from_the_address)
+{
+    static const struct {
+        int32_t stored;
+        int64_t meant, offset;
+    } cases[] = {{600, 600, 600 * 2048 + 130},
+                 {512, 512, TABLE_BYTES},
+                 {-1, -1, -2048 + 8},
+                 {-7, -7, -7 * 2048},
+                 {-1, UINT32_MAX, INT64_C(4) * UINT32_MAX},
+                 {INT32_MAX, INT32_MAX, INT64_C(2048) * INT32_MAX}};
+    for (size_t i = 0; i < 2 * COUNT_OF(cases); i++) {
+        struct fault fault;
+        struct suspect suspects[SUSPECT_LIMIT];
+        make_fault(&fault, FIRST_END, cases[i / 2].offset, i % 2 ? PRECISION_PAGE : PRECISION_BYTE);
+        fault.indices[19] = cases[i / 2].stored;
+        assert_in_range(suspects_find(&fault.inputs, suspects), 1, SUSPECT_LIMIT);
+        assert_int_equal(suspects->suspicion, SUSPICION_FITS_ADDRESS);
+        assert_int_equal(suspects->index, 19);
+        assert_int_equal(suspects->value, cases[i / 2].meant);
+        assert_int_equal(suspects->bad_count, 1);
+    }
+}
+
+TEST(good_indices_and_floats_cost_no_rerun)
+{
+    struct fault fault;
+    struct suspect suspects[SUSPECT_LIMIT];
+    make_fault(&fault, FIRST_END, 600 * 2048, PRECISION_BYTE);
+    assert_int_equal(suspects_find(&fault.inputs, suspects), 0);
+    for (int i = 0; i < INDICES; i++)
+        memcpy(&fault.indices[i], &(float){i == 19 ? -1e9F : 0.5F * (float)i}, sizeof(float));
+    assert_int_equal(suspects_find(&fault.inputs, suspects), 0);
+}
+
+TEST(the_two_repairs_differ_in_the_suspect_alone)
+{
+    struct fault fault;
+    struct suspect suspects[SUSPECT_LIMIT];
+    make_fault(&fault, FIRST_END, 600 * 2048, PRECISION_BYTE);
+    fault.indices[3] = 600;
+    fault.indices[4] = 1200; /* with rows of half the size, it fits too */
+    suspects_find(&fault.inputs, suspects);
+    int32_t *with = suspects_repair(suspects, true), *without = suspects_repair(suspects, false);
+    for (size_t i = 0; i < INDICES; i++) {
+        assert_in_range(without[i], 0, INDICES - 1);
+        assert_int_equal(with[i] != without[i], i == suspects->index);
+    }
+    free(with);
+    free(without);
+}
+
+TEST(only_the_buffers_own_canary_is_blamed)
+{
+    static const uint64_t own = 0x7ff37fa17f917f85, neighbours = 0x7ff47fa27f927f86;
+    const int64_t offsets[] = {4 * (int64_t)(uint32_t)own, 2048 * (int64_t)(own >> 32) + 64,
+                               (int64_t)(8 * own)};
+    for (size_t i = 0; i < 2 * COUNT_OF(offsets); i++) {
+        struct fault fault;
+        make_fault(&fault, FIRST_END, offsets[i / 2], PRECISION_BYTE);
+        fault.input.canary = i % 2 ? neighbours : own;
+        json_t *origin = origin_by_match(&fault.inputs);
+        assert_string_equal(text_member(origin, "kind") ?: "none", i % 2 ? "none" : "canary");
+        json_decref(origin);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_rerun_must_hit_the_same_side_of_the_same_buffer),
+        cmocka_unit_test(a_far_address_may_fall_beside_another_copy),
+        cmocka_unit_test(the_row_size_is_worked_out_from_the_address),
+        cmocka_unit_test(good_indices_and_floats_cost_no_rerun),
+        cmocka_unit_test(the_two_repairs_differ_in_the_suspect_alone),
+        cmocka_unit_test(only_the_buffers_own_canary_is_blamed),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
