@@ -18,6 +18,13 @@ if(cuda_version LESS 13000)
     "build needs (the result also runs on CUDA 12 drivers). Run scripts/setup, or set CUDA_HOME.")
 endif()
 
+find_path(GPUGUARD_NVTX_INCLUDE nvtx3/nvToolsExtMem.h
+  HINTS "${GPUGUARD_CUDA_INCLUDE}" "${CMAKE_SOURCE_DIR}/.toolkit/nvtx/nvidia/cu13/include")
+if(NOT GPUGUARD_NVTX_INCLUDE)
+  message(FATAL_ERROR "nvtx3/nvToolsExtMem.h was not found. Run scripts/setup, or set CUDA_HOME to "
+    "a CUDA 13 toolkit with NVTX.")
+endif()
+
 add_library(cuda_headers INTERFACE)
 target_include_directories(cuda_headers SYSTEM INTERFACE
-  "${GPUGUARD_CUDA_INCLUDE}" "${GPUGUARD_CUPTI_INCLUDE}")
+  "${GPUGUARD_CUDA_INCLUDE}" "${GPUGUARD_CUPTI_INCLUDE}" "${GPUGUARD_NVTX_INCLUDE}")

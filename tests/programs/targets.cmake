@@ -19,6 +19,7 @@ function(add_gpu_program source file)
   add_custom_command(OUTPUT "${output}"
     COMMAND "${GPUGUARD_NVCC}" -arch=${GPUGUARD_TEST_ARCH} -std=c++17 -lineinfo -Xcompiler=-g1
       "-I${programs_source}" "-I${PROJECT_SOURCE_DIR}/include" "-I${GPUGUARD_CUPTI_INCLUDE}"
+      "-I${GPUGUARD_NVTX_INCLUDE}"
       -MD -MF "${CMAKE_CURRENT_BINARY_DIR}/${file}.d" -o "${output}" "${source}"
       ${folders} "-L${sim_output}" -Xlinker=--as-needed ${ARGN} -lcuda
     DEPENDS "${source}"
@@ -74,6 +75,10 @@ target_link_libraries(program_profile_then_fault PRIVATE sim_cupti)
 add_library(program_deepbind_module MODULE "${programs_source}/linking/deepbind_library.cu")
 add_sim_program("${programs_source}/linking/deepbind_library.cu" program_deepbind_module)
 add_gpu_program("${programs_source}/linking/deepbind_library.cu" deepbind_library.so
+  ${shared_runtime} -shared -Xcompiler=-fPIC)
+add_library(program_nvtx_other_tool_module MODULE "${programs_source}/nvtx/nvtx_other_tool.cu")
+add_sim_program("${programs_source}/nvtx/nvtx_other_tool.cu" program_nvtx_other_tool_module)
+add_gpu_program("${programs_source}/nvtx/nvtx_other_tool.cu" nvtx_other_tool.so
   ${shared_runtime} -shared -Xcompiler=-fPIC)
 add_custom_target(gpu_programs DEPENDS ${gpu_programs})
 add_dependencies(gpu_programs sim_driver)

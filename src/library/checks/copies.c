@@ -1,11 +1,17 @@
-/* Puts the program's copies and memsets in the log. */
+/* Checks the program's copies and memsets, and puts them in the log. */
 #include "checks/copies.h"
 
 #include "checks/unseen.h"
+#include "heap/annotated.h"
 #include "model/busy.h"
 #include "stacks/stacks.h"
 
 #include <string.h>
+
+bool copies_span_is_bad(const char *api, struct span span)
+{
+    return !annotated_allows_copy(span.address, span.length) && misuse_span_is_bad(api, span);
+}
 
 /* A call that takes no stream returns before the copy is done, unless it is to the host. */
 static bool host_has_waited(struct span target, const struct allocation *buffer,

@@ -1,8 +1,11 @@
-/* Puts the program's copies and memsets in the log. Hold no lock. */
+/* Checks the program's copies and memsets, and puts them in the log. Hold no lock. */
 #pragma once
 
 #include "checks/peers.h"
 #include "evidence/misuse.h"
+
+/* Reports one side of a copy if it leaves its buffer, and returns whether it does. */
+bool copies_span_is_bad(const char *api, struct span span);
 
 /* The driver has taken it. A memset has an empty `source`. */
 void copies_note(const char *api, struct span source, struct span target, struct queueing how);

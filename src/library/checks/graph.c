@@ -2,6 +2,7 @@
 #include "checks/graph.h"
 
 #include "base/fatal.h"
+#include "checks/copies.h"
 #include "checks/graph_contents.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
@@ -223,8 +224,8 @@ static bool verify(struct graph *graph)
 
     for (uint32_t i = 0; graph->verified_at != now && !graph->lost && i < replay->node_count; i++) {
         const struct span *spans = replay->nodes[i].spans;
-        if (misuse_span_is_bad("cuGraphLaunch", spans[0]) ||
-            misuse_span_is_bad("cuGraphLaunch", spans[1]))
+        if (copies_span_is_bad("cuGraphLaunch", spans[0]) ||
+            copies_span_is_bad("cuGraphLaunch", spans[1]))
             return false;
     }
     graph->verified_at = now;

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { NAME_LIMIT = 255 };
-
 enum place queries_locate(uint64_t address, struct allocation *copy)
 {
     state_lock();
@@ -36,10 +34,13 @@ bool queries_set_name(uint64_t address, const char *name)
 {
     state_lock();
     struct allocation *allocation = heap_find_innermost(address);
+    /* An address that is only beside an annotated region stands for the pool. */
+    if (allocation && address - allocation->facts.territory >= allocation->facts.territory_size)
+        allocation = heap_find(address);
     bool found = allocation && allocation_live(allocation);
     if (found) {
         free(allocation->name);
-        allocation->name = name ? strndup(name, NAME_LIMIT) : NULL;
+        allocation->name = name ? strndup(name, QUERIES_NAME_LIMIT) : NULL;
     }
     state_unlock();
     return found;

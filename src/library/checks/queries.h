@@ -11,6 +11,8 @@ enum place queries_locate(uint64_t address, struct allocation *copy);
 
 void queries_set_sync_memops(uint64_t address, bool on);
 
+enum { QUERIES_NAME_LIMIT = 255 };
+
 /* False if the address is not in a live buffer. `name` may be NULL. */
 bool queries_set_name(uint64_t address, const char *name);
 

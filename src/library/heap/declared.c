@@ -1,20 +1,17 @@
 /* The sub-allocations that a program declares through gpuguard.h. */
 #include "heap/declared.h"
 
+#include "heap/annotated.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "heap/private/ranges.h"
 #include "heap/private/supply.h"
 
-static const char *problem_with(const struct allocation *outer, uint64_t address, uint64_t span)
+static const char *problem_with(uint64_t address, uint64_t span)
 {
-    if (!outer || !allocation_live(outer) || !allocation_contains(outer, address))
+    if (!heap_holder(address, 1))
         return "it is not inside a live CUDA allocation";
-    /* A program's own mappings lie side by side, and one buffer may run across several. */
-    const struct allocation *last = outer;
-    if (outer->facts.kind == ALLOCATION_MAPPING)
-        last = heap_find(address + span - 1);
-    if (address + span < address || !last || !allocation_contains(last, address + span - 1))
+    if (!heap_holder(address, span))
         return "with its red zone it runs past the end of its CUDA allocation";
     if (ranges_overlapping(RANGES_DECLARED, address, span))
         return "with its red zone it overlaps another declared buffer";
@@ -49,7 +46,7 @@ const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, str
     bool usable = stream_usable(stream);
     state_lock();
     const struct allocation *outer = heap_find(address);
-    const char *problem = problem_with(outer, address, size + red_zone);
+    const char *problem = problem_with(address, size + red_zone);
     if (!problem) {
         struct layout layout = {.bytes = size + red_zone, .size = size};
         if (usable && outer->device == stream->context->device)
@@ -109,6 +106,7 @@ void declared_release_within(const struct allocation *outer, uint32_t stack)
     struct slot *slot;
     while ((slot = ranges_overlapping(RANGES_DECLARED, outer->facts.address, outer->facts.size)))
         forget(slot, NULL, stack);
+    annotated_remove_pools_within(outer->facts.address, outer->facts.size, stack);
 }
 
 bool declared_within(uint64_t address, uint64_t size)

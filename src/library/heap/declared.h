@@ -16,5 +16,5 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack);
 
 bool declared_within(uint64_t address, uint64_t size);
 
-/* Forgets the declarations in a buffer that is being freed. */
+/* Forgets the declarations and annotated pools in a buffer that is being freed. */
 void declared_release_within(const struct allocation *outer, uint32_t stack);

@@ -42,8 +42,13 @@ void heap_free(struct allocation *allocation, struct fence after, enum allocatio
 /* The allocation, live or freed, in whose territory the address lies; or NULL. */
 struct allocation *heap_find(uint64_t address);
 
-/* The same, but a declared sub-allocation comes before the buffer around it. */
+/* The same, but a declared sub-allocation or an annotated region comes before the buffer around it.
+ * A region's territory includes the bytes beside it that --thorough forbids. */
 struct allocation *heap_find_innermost(uint64_t address);
+
+/* The live allocation that holds all of a range, or the first of the program's own mappings that
+ * do; or NULL. `size` is not 0. */
+struct allocation *heap_holder(uint64_t address, uint64_t size);
 
 /* Whether the address is among those that gpuguard maps device memory at. */
 bool heap_maps(uint64_t address);

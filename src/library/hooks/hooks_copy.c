@@ -23,8 +23,8 @@ static struct span anywhere(uint64_t address, size_t length, enum incident_acces
 
 static bool is_bad(struct call call, struct transfer transfer)
 {
-    return misuse_span_is_bad(call.api, transfer.source) ||
-           misuse_span_is_bad(call.api, transfer.target);
+    return copies_span_is_bad(call.api, transfer.source) ||
+           copies_span_is_bad(call.api, transfer.target);
 }
 
 static bool was_unknown(struct call call, struct transfer transfer)

@@ -2,6 +2,7 @@
 #include "hooks/lookup.h"
 
 #include "hooks/hook.h"
+#include "hooks/nvtx_attach.h"
 #include "hooks/profiler.h"
 
 #include <dlfcn.h>
@@ -28,6 +29,8 @@ static bool is_hooked(const char *name)
 
 static void *substitute(void *handle, const char *name)
 {
+    if (name[0] == 'I')
+        return strcmp(name, NVTX_EXTENSION_ENTRY) == 0 ? nvtx_attach_substitute(handle) : NULL;
     if (strncmp(name, "cupti", strlen("cupti")) == 0)
         return profiler_substitute(handle, name);
     return is_hooked(name) && hooks_resolve(false) ? wrapper_of(driver_dlsym(handle, name)) : NULL;
@@ -36,8 +39,8 @@ static void *substitute(void *handle, const char *name)
 /* What RTLD_NEXT and RTLD_DEFAULT mean depends on the caller, and the second finds our exports. */
 NOT_SANITIZED struct detour lookup_dlsym(void *handle, const char *name)
 {
-    bool candidate =
-        handle != RTLD_NEXT && handle != RTLD_DEFAULT && name && name[0] == 'c' && name[1] == 'u';
+    bool candidate = handle != RTLD_NEXT && handle != RTLD_DEFAULT && name &&
+                     ((name[0] == 'c' && name[1] == 'u') || name[0] == 'I');
     void *wrapper = candidate ? substitute(handle, name) : NULL;
     return (struct detour){wrapper, wrapper ? NULL : driver_libc_function("dlsym")};
 }

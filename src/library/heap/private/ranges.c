@@ -9,7 +9,7 @@
 static struct {
     void *root;
     uint64_t lowest, highest;
-} layers[2];
+} layers[RANGES_LAYERS];
 
 /* Overlapping ranges compare equal. */
 static int compare(const void *left, const void *right)

@@ -3,8 +3,9 @@
 
 #include "heap/private/slot.h"
 
-/* A declared sub-allocation lies inside a buffer, so those have a tree of their own. */
-enum ranges_layer { RANGES_BUFFERS, RANGES_DECLARED };
+/* Declared sub-allocations, annotated pools and their pieces lie inside buffers, so each of those
+ * has a tree of its own. */
+enum ranges_layer { RANGES_BUFFERS, RANGES_DECLARED, RANGES_POOLS, RANGES_PIECES, RANGES_LAYERS };
 
 /* False if the slot overlaps another. */
 bool ranges_insert(enum ranges_layer layer, struct slot *slot);
