@@ -10,6 +10,7 @@ enum explain_topic {
     EXPLAIN_ALLOCATIONS = 1, /* the file is an array of record_allocation: all that are live */
     EXPLAIN_MEMORY,          /* the file holds the buffer with this `id` and `address` */
     EXPLAIN_CODE,            /* the file is the module that the kernel of `launch` came from */
+    EXPLAIN_TENSORS,         /* the file is JSON: what src/adapters/tensors.py lists */
     EXPLAIN_RESULT,          /* the last: it brings a file of JSON, and gets no answer */
 };
 

@@ -217,7 +217,7 @@ enum allocation_kind {
     ALLOCATION_MANAGED,
     ALLOCATION_MAPPING,  /* the program's own cuMemMap */
     ALLOCATION_IMPORTED, /* through IPC */
-    ALLOCATION_DECLARED, /* a sub-allocation declared through gpuguard.h; it lies inside another */
+    ALLOCATION_DECLARED, /* a sub-allocation from gpuguard.h or NVTX; it lies inside another */
     ALLOCATION_VARIABLE, /* a __device__ variable */
 };
 

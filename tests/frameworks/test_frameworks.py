@@ -11,6 +11,7 @@ pytestmark = pytest.mark.gpu
 NEEDS = {
     "torch": ("torch",),
     "triton": ("torch", "triton"),
+    "cause": ("torch", "triton"),
     "cupy": ("cupy",),
     "jax": ("jax", "jax_plugins", "cupy"),
     "numba": ("numba_cuda",),
@@ -46,6 +47,7 @@ CORRECT = [
         "wrong_mask_write wrong_mask_read index_minus_one stale_data_ptr custom_backward "
         "profile_then_fault tensor_made_in_graph unmasked_copy",
     ),
+    cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
     cases("numba", "no_bounds_check"),
@@ -181,6 +183,24 @@ def test_bug_is_reported(program, expected, setup, guarded):
     check(guarded.status == 86, "wrong exit status", guarded)
     if started := re.search(r"faulting at (\S+)", guarded.stdout):
         check(guarded.ended - float(started[1]) < 10, "the exit was slow", guarded)
+
+
+CAUSES = {
+    "unknown_token": ["the assertion is `", "operator embedding", "50,300 came from ids[2, 77]"],
+    "bad_label": ["t < n_classes", "operator cross_entropy_loss", "10 came from labels[41]"],
+    "bad_block_id": [
+        "is outside k, a bfloat16 tensor of shape (512, 16, 64)",
+        "the index 600 came from table[19]",
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    "program", [cases("cause", name, arguments=("--bug",)) for name in CAUSES], ids=list(CAUSES)
+)
+def test_cause_is_named(program, setup, guarded):
+    for part in CAUSES[program.cases[0]]:
+        check(part in guarded.stderr, f"the text lacks: {part}", guarded)
 
 
 @pytest.mark.parametrize("program", [cases("triton", "over_read_times_zero")], ids=["triton"])

@@ -10,6 +10,7 @@ extern "C" {
 void sim_set_thread(const sim_thread *thread);
 const sim_thread *sim_get_thread(void);
 void sim_trap(int error);
+void sim_fail_assertion(const char *condition, const char *file, int line, const char *function);
 sim_kernel *sim_register(sim_kernel *kernel);
 }
 
@@ -24,7 +25,8 @@ sim_kernel *sim_register(sim_kernel *kernel);
 #undef __global__
 #define __global__ __attribute__((visibility("default"), noinline))
 #undef assert
-#define assert(condition) ((condition) ? (void)0 : sim_trap(cudaErrorAssert))
+#define assert(condition)                                                                          \
+    ((condition) ? (void)0 : sim_fail_assertion(#condition, __FILE__, __LINE__, __func__))
 
 #define KERNEL(kernel) (sim_image<kernel>::get())
 #define START(kernel, grid, block, stream, ...)                                                    \

@@ -1,8 +1,11 @@
 /* The helper's judgements, on evidence that only a real GPU gives: a byte from a core dump, and a
  * page from the rerun. */
+#include "diagnose/frames.h"
 #include "diagnose_scene.h"
+#include "explain/assertion.h"
 #include "explain/likeness.h"
 #include "explain/origin.h"
+#include "explain/tensors.h"
 
 enum { TABLE_BYTES = 512 * 2048, INDICES = 32, PAGE = 4096 };
 
@@ -144,6 +147,65 @@ TEST(only_the_buffers_own_canary_is_blamed)
     }
 }
 
+/* Takes `value`. */
+static void expect_json(json_t *value, const char *expected)
+{
+    char *text = value ? json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY) : xstrdup("nothing");
+    assert_string_equal(text, expected);
+    free(text);
+    json_decref(value);
+}
+
+static void expect_index(const char *layout, int64_t offset, const char *expected)
+{
+    char *text = xasprintf("{\"item_size\": 2, \"offset\": 100, %s}", layout);
+    json_t *tensor = json_loads(text, 0, NULL);
+    expect_json(tensors_index(tensor, 100 + offset), expected);
+    json_decref(tensor);
+    free(text);
+}
+
+#define LAYOUT(shape, strides) "\"shape\": " shape ", \"strides\": " strides
+
+TEST(an_offset_is_an_index_into_the_tensor)
+{
+    expect_index(LAYOUT("[512, 16, 64]", "[1024, 64, 1]"), 600 * 2048 + 131, "[600,1,1]");
+    expect_index(LAYOUT("[4, 8]", "[8, 1]"), -2, "[-1,7]");
+    expect_index(LAYOUT("[4, 8]", "[1, 4]"), 2 * 33, "[1,8]");
+    expect_index(LAYOUT("[1, 8]", "[8, 1]"), 2 * 9, "[1,1]");
+    expect_index(LAYOUT("[4, 1, 8]", "[8, 8, 1]"), 2 * 33, "[4,0,1]");
+    expect_index(LAYOUT("[3, 8]", "[0, 1]"), 2 * 9, "[0,9]");
+    /* Between the rows of a slice, and between the elements of a column. */
+    expect_index(LAYOUT("[4, 5]", "[8, 1]"), 2 * 6, "null");
+    expect_index(LAYOUT("[4]", "[8]"), 2 * 3, "null");
+    expect_index(LAYOUT("[]", "[]"), 2, "null");
+}
+
+TEST(the_first_assertion_is_read)
+{
+    expect_json(
+        assertion_find("gpuguard: note\n/a:b/c.cu:1308: f<int>::operator(): block: [4,0,0], "
+                       "thread: [96,0,0] Assertion `a[i] < n && \"too `big`\"` failed.\n"
+                       "d.cu:1: g: block: [0,0,0], thread: [0,0,0] Assertion `b` failed.\n"),
+        "{\"assertion\":\"a[i] < n && \\\"too `big`\\\"\","
+        "\"assertion_place\":{\"file\":\"/a:b/c.cu\",\"line\":1308}}");
+    expect_json(assertion_find("c.cu:1: f: block: [0,0,0], thread: [0,0,0] Assertion `cut"),
+                "nothing");
+}
+
+TEST(the_operator_is_the_one_that_the_user_called)
+{
+    json_t *frames = json_array();
+    frames_add(frames, &(struct frame){.function = "main", .language = "native"});
+    expect_json(frames_operator(frames), "null");
+    static const char *const calls[] = {"_ZN2at4_ops12index_select4callERKNS_6TensorElS4_",
+                                        "_ZN2at4_ops9embedding4callERKNS_6TensorES4_", "main"};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        frames_add(frames, &(struct frame){.function = calls[i], .language = "native"});
+    expect_json(frames_operator(frames), "\"embedding\"");
+    json_decref(frames);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -152,6 +214,9 @@ int main(void)
         cmocka_unit_test(the_row_size_is_worked_out_from_the_address),
         cmocka_unit_test(good_indices_and_floats_cost_no_rerun),
         cmocka_unit_test(the_two_repairs_differ_in_the_suspect_alone),
+        cmocka_unit_test(an_offset_is_an_index_into_the_tensor),
+        cmocka_unit_test(the_first_assertion_is_read),
+        cmocka_unit_test(the_operator_is_the_one_that_the_user_called),
         cmocka_unit_test(only_the_buffers_own_canary_is_blamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

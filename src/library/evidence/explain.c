@@ -10,6 +10,7 @@
 #include "model/code.h"
 #include "record/journal.h"
 #include "record/reporter.h"
+#include "stacks/python_tensors.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -54,6 +55,8 @@ static void answer(int socket, const struct explain_question *question,
     int file = -1;
     if (question->topic == EXPLAIN_MEMORY) {
         file = export_buffer(question->id, question->address, &answer);
+    } else if (question->topic == EXPLAIN_TENSORS) {
+        file = python_tensors_list();
     } else if (state_lock_within(SECONDS)) {
         if (question->topic == EXPLAIN_ALLOCATIONS)
             file = list_allocations();

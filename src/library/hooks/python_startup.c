@@ -1,48 +1,30 @@
 /* Runs src/adapters/startup.py in the process's CPython, and serves its calls.
  *
  * It gets in through an audit hook, so it needs no file, leaves PYTHONPATH and sitecustomize to the
- * user, and works under -I and -S. Only the stable part of the C API is used. */
+ * user, and works under -I and -S. */
 #include "hooks/python_startup.h"
 
 #include "common/pools.h"
 #include "hooks/hook.h"
 #include "record/journal.h"
+#include "stacks/python_api.h"
 #include "stacks/stacks.h"
 
 #include <dlfcn.h>
 #include <string.h>
 
-enum { FIRST_WITH_AUDIT_HOOKS = 8, FILE_INPUT = 257 };
+enum { FIRST_WITH_AUDIT_HOOKS = 8 };
 
 extern const char embedded_startup_py[];
 
-#define PYTHON(result, name, ...) ((result(*)(__VA_ARGS__))driver_dlsym(RTLD_DEFAULT, #name))
-
 static void run_startup(void)
 {
-    void (*release)(void *) = PYTHON(void, Py_DecRef, void *);
-    int (*set)(void *, const char *, void *) =
-        PYTHON(int, PyDict_SetItemString, void *, const char *, void *);
-    void *globals = PYTHON(void *, PyDict_New, void)();
     void *split = PYTHON(void *, PyBool_FromLong, long)(settings.pools == POOLS_SPLIT);
-    void *name = PYTHON(void *, PyUnicode_FromString, const char *)("gpuguard_startup");
-    void *code = PYTHON(void *, Py_CompileString, const char *, const char *,
-                        int)(embedded_startup_py, "<gpuguard>", FILE_INPUT);
-    void *outcome = NULL;
-    if (globals && name && code && set(globals, "SPLIT", split) == 0 &&
-        set(globals, "__name__", name) == 0 &&
-        set(globals, "__builtins__", PYTHON(void *, PyEval_GetBuiltins, void)()) == 0)
-        outcome = PYTHON(void *, PyEval_EvalCode, void *, void *, void *)(code, globals, globals);
-    if (!outcome) {
-        PYTHON(void, PyErr_Clear, void)();
+    void *globals = python_api_run(embedded_startup_py, "gpuguard_startup", "SPLIT", split);
+    if (!globals)
         journal_note(
             "gpuguard's start-up code failed in this Python, so pools may have stayed whole.");
-    }
-    release(outcome);
-    release(code);
-    release(name);
-    release(split);
-    release(globals);
+    PYTHON(void, Py_DecRef, void *)(globals);
 }
 
 /* The interpreter counts as initialized from just before it imports `site`. */

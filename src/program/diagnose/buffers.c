@@ -117,7 +117,8 @@ json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation 
     json_object_set_new(object, "stack",
                         stacks_json(diagnosis->diagnoser, diagnosis->incident, raw->stack, NULL));
     json_object_set_new(object, "free_stack", free_stack);
-    json_object_set_new(object, "values", explanation_values(diagnosis, buffer));
+    json_object_set_new(object, "tensor", explanation_entry(diagnosis, "tensors", buffer));
+    json_object_set_new(object, "values", explanation_entry(diagnosis, "values", buffer));
     uses_add(object, diagnosis, buffer);
     return object;
 }

@@ -94,11 +94,13 @@ void finding_inspect(struct diagnoser *diagnoser, const char *directory,
 const char *finding_kind_name(enum kind kind);
 
 /* explanation.c. The site is the rerun's and the origin is the bad value's buffer; either may be
- * NULL. The keys are the finding's `origin`, without its allocation, `rerun` and `saved_launch`. */
+ * NULL. An entry is a buffer's in the list `values` or `tensors`. The keys are all that the finding
+ * gets from the helper, but for the origin's allocation. */
 void explanation_open(struct diagnosis *diagnosis);
 const json_t *explanation_site(const struct diagnosis *diagnosis);
 const struct allocation *explanation_origin(const struct diagnosis *diagnosis);
-json_t *explanation_values(const struct diagnosis *diagnosis, const struct allocation *buffer);
+json_t *explanation_entry(const struct diagnosis *diagnosis, const char *list,
+                          const struct allocation *buffer);
 json_t *explanation_keys(const struct diagnosis *diagnosis);
 void explanation_add_notes(struct diagnosis *diagnosis);
 

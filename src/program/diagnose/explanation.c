@@ -5,7 +5,8 @@
  *     origin         as in a finding
  *     values         a list: for each buffer of integers, its `values` as in a finding
  *     rerun          as in a finding, and the `site` that the rerun gave
- *     saved_launch   as in a finding
+ *     tensors        a list: for each buffer that a variable refers to, its `tensor`
+ *     saved_launch, index, assertion, assertion_place      as in a finding
  *     notes          sentences
  */
 #include "diagnose/diagnosis.h"
@@ -47,13 +48,14 @@ const struct allocation *explanation_origin(const struct diagnosis *diagnosis)
     return incident_allocation(diagnosis->incident, buffer_id(member(diagnosis, "origin")));
 }
 
-json_t *explanation_values(const struct diagnosis *diagnosis, const struct allocation *buffer)
+json_t *explanation_entry(const struct diagnosis *diagnosis, const char *list,
+                          const struct allocation *buffer)
 {
     size_t i;
-    json_t *values;
-    json_array_foreach (member(diagnosis, "values"), i, values) {
-        if (buffer_id(values) == buffer->raw.id)
-            return without(values, "allocation");
+    json_t *entry;
+    json_array_foreach (member(diagnosis, list), i, entry) {
+        if (buffer_id(entry) == buffer->raw.id)
+            return without(entry, "allocation");
     }
     return json_null();
 }
@@ -75,9 +77,12 @@ void explanation_add_notes(struct diagnosis *diagnosis)
 
 json_t *explanation_keys(const struct diagnosis *diagnosis)
 {
+    static const char *const copied[] = {"index", "assertion", "assertion_place", "saved_launch"};
     json_t *origin = explanation_origin(diagnosis) ? member(diagnosis, "origin") : NULL;
     json_t *rerun = explanation_site(diagnosis) ? member(diagnosis, "rerun") : NULL;
-    return json_pack("{so so so}", "origin", without(origin, "allocation"), "rerun",
-                     without(rerun, "site"), "saved_launch",
-                     diagnose_text(text_member(diagnosis->explanation, "saved_launch")));
+    json_t *keys = json_pack("{so so}", "origin", without(origin, "allocation"), "rerun",
+                             without(rerun, "site"));
+    for (size_t i = 0; i < COUNT_OF(copied); i++)
+        json_object_set(keys, copied[i], member(diagnosis, copied[i]) ?: json_null());
+    return keys;
 }

@@ -1,5 +1,6 @@
 /* Weighs the evidence for one incident, and writes the finding. */
 #include "diagnose/diagnosis.h"
+#include "diagnose/frames.h"
 #include "diagnose/stacks.h"
 #include "diagnose/symbols.h"
 
@@ -291,6 +292,13 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
     json_object_set_new(finding, "allocation",
                         buffers_json(diagnosis, diagnosis->owner, diagnosis->pointer));
     json_object_set_new(finding, "arguments", arguments_json(diagnosis));
+
+    /* With no guilty launch, the stack of a fault is only that of the call that noticed. */
+    const json_t *graph = json_object_get(json_object_get(finding, "kernel"), "graph");
+    const json_t *caller =
+        json_object_get(graph, "capture_stack") ?: json_object_get(finding, "stack");
+    json_object_set_new(finding, "operator",
+                        frames_operator(launch || *incident->api ? caller : NULL));
 }
 
 static void write_why(json_t *finding, const struct diagnosis *diagnosis)

@@ -160,3 +160,16 @@ json_t *frames_best(const json_t *frames)
     }
     return fallback;
 }
+
+json_t *frames_operator(const json_t *frames)
+{
+    static const char *const prefix[] = {"at::_ops::", NULL};
+    for (size_t i = json_array_size(frames); i-- > 0;) {
+        const char *function = text_member(json_array_get(frames, i), "function");
+        if (!text_starts_with_any(function, prefix))
+            continue;
+        const char *name = function + strlen(*prefix);
+        return json_stringn(name, strcspn(name, ":"));
+    }
+    return json_null();
+}

@@ -35,3 +35,6 @@ bool frames_is_installed(const char *module);
 
 /* Whether a path is that of one of NVIDIA's libraries or of a framework that keeps GPU memory. */
 bool frames_is_gpu_library(const char *path);
+
+/* The outermost PyTorch operator among the frames, such as "add_Tensor"; or JSON null. */
+json_t *frames_operator(const json_t *frames);

@@ -12,7 +12,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { CONNECTION = 3, ALLOCATION_LIST_LIMIT = 128 << 20 };
+enum { CONNECTION = 3, LIST_BYTES_LIMIT = 128 << 20 };
 
 void client_connect(void)
 {
@@ -33,7 +33,7 @@ struct record_allocation *client_allocations(size_t *count)
     struct explain_answer unused;
     size_t size = 0;
     int file = ask((struct explain_question){.topic = EXPLAIN_ALLOCATIONS}, &unused);
-    struct record_allocation *list = parcel_open(file, ALLOCATION_LIST_LIMIT, &size);
+    struct record_allocation *list = parcel_open(file, LIST_BYTES_LIMIT, &size);
     *count = list ? size / sizeof *list : 0;
     return list;
 }
@@ -43,6 +43,17 @@ void *client_code(uint32_t launch, size_t *size)
     struct explain_answer unused;
     int file = ask((struct explain_question){.topic = EXPLAIN_CODE, .launch = launch}, &unused);
     return parcel_open(file, SAVED_CODE_LIMIT, size);
+}
+
+json_t *client_tensors(void)
+{
+    struct explain_answer unused;
+    size_t size;
+    int file = ask((struct explain_question){.topic = EXPLAIN_TENSORS}, &unused);
+    char *text = parcel_open(file, LIST_BYTES_LIMIT, &size);
+    json_t *tensors = text ? json_loads(text, 0, NULL) : NULL;
+    free(text);
+    return tensors;
 }
 
 /* It is mapped read-only, so nothing here can change the program's memory. */

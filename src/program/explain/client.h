@@ -14,6 +14,9 @@ void client_connect(void);
 struct record_allocation *client_allocations(size_t *count);
 void *client_code(uint32_t launch, size_t *size);
 
+/* NULL unless the program is in Python, and its interpreter answered. */
+json_t *client_tensors(void);
+
 /* One buffer of the program, mapped here for reading. */
 struct client_buffer {
     struct explain_answer place;

@@ -4,6 +4,7 @@
 #include "common/paths.h"
 #include "explain/client.h"
 #include "explain/origin.h"
+#include "explain/tensors.h"
 #include "replay/gpu.h"
 #include "report/finding.h"
 #include "report/words.h"
@@ -81,6 +82,16 @@ static void find_line(struct job *job, struct rerun *rerun)
     }
 }
 
+/* The driver prints its text, and gives it to nobody. */
+static void find_assertion(struct job *job, struct rerun *rerun)
+{
+    if (rerun_unchanged(rerun) == RERUN_IMPOSSIBLE)
+        text_add(job->notes, "The launch could not be run again for the assertion's text: %s.",
+                 rerun->problem);
+    if (rerun->assertion)
+        json_object_update(job->result, rerun->assertion);
+}
+
 static json_t *test_suspects(struct job *job, struct rerun *rerun)
 {
     struct suspect suspects[SUSPECT_LIMIT];
@@ -117,14 +128,35 @@ static void look_for_cause(struct job *job, const struct inputs *inputs)
     rerun_open(&rerun, inputs, job->options, job->run_directory);
     if (lacks_line(diagnosis))
         find_line(job, &rerun);
+    if (diagnosis->kind == KIND_DEVICE_ASSERT)
+        find_assertion(job, &rerun);
     json_t *origin = origin_by_match(inputs);
     if (depends_on_data(diagnosis)) {
         origin = origin ?: test_suspects(job, &rerun);
         json_object_set_new(job->result, "values", list_values(inputs, origin));
     }
-    if (origin)
+    if (origin) {
+        const json_t *tensor =
+            field(origin, "offset")
+                ? tensors_find(inputs->tensors, (uint64_t)field_number(origin, "allocation"))
+                : NULL;
+        json_object_set_new(origin, "index", tensors_index(tensor, field_number(origin, "offset")));
         json_object_set_new(job->result, "origin", origin);
+    }
     rerun_close(&rerun);
+}
+
+/* It comes first, since the program's other threads run on meanwhile. */
+static void name_tensors(struct job *job, const struct diagnosis *diagnosis)
+{
+    json_t *known = client_tensors(), *tensors = tensors_match(diagnosis, known);
+    json_decref(known);
+    json_object_set_new(job->result, "tensors", tensors);
+    const struct allocation *hit = diagnosis->owner;
+    if (hit && diagnosis->precision == PRECISION_BYTE)
+        json_object_set_new(job->result, "index",
+                            tensors_index(tensors_find(tensors, hit->raw.id),
+                                          (int64_t)(diagnosis->address - hit->raw.address)));
 }
 
 static void explain(const struct diagnosis *diagnosis, void *context)
@@ -133,6 +165,8 @@ static void explain(const struct diagnosis *diagnosis, void *context)
     bool worth_looking =
         job->options->explain &&
         (lacks_line(diagnosis) || depends_on_data(diagnosis) || !diagnosis->pointer);
+    if (job->options->explain)
+        name_tensors(job, diagnosis);
     if (!diagnosis->launch && job->save_directory)
         text_add(job->notes, "No launch was saved, as no single one is known to be guilty.");
     if (!diagnosis->launch || !(worth_looking || job->save_directory))
@@ -150,6 +184,7 @@ static void explain(const struct diagnosis *diagnosis, void *context)
     }
     struct inputs inputs;
     inputs_gather(&inputs, diagnosis, device);
+    inputs.tensors = field(job->result, "tensors");
     if (job->save_directory)
         save(job, &inputs);
     if (worth_looking)

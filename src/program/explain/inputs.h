@@ -19,6 +19,7 @@ struct input {
 struct inputs {
     const struct diagnosis *diagnosis; /* it has a guilty launch */
     int device;
+    const json_t *tensors; /* from tensors_match; may be NULL */
     struct input *list;
     size_t count;
     bool cut; /* there were more than a saved launch can hold */

@@ -2,6 +2,8 @@
 #include "explain/integers.h"
 
 #include "diagnose/signature.h"
+#include "explain/tensors.h"
+#include "report/finding.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,9 +36,14 @@ void integers_set(const struct integers *integers, void *bytes, size_t index, in
     memcpy((char *)bytes + index * integers->size, &value, integers->size);
 }
 
+/* A kernel may take any tensor as bytes or as void, so the tensor's own type comes first. */
 static struct pointee declared_type(const struct inputs *inputs, const struct input *input)
 {
-    return signature_pointee(inputs->diagnosis->launch->name, input->argument->index);
+    const json_t *tensor = tensors_find(inputs->tensors, input->raw.id);
+    if (!tensor)
+        return signature_pointee(inputs->diagnosis->launch->name, input->argument->index);
+    return (struct pointee){.size = (uint32_t)field_number(tensor, "item_size"),
+                            .is_index = strstr(field_or(tensor, "dtype", ""), "int") != NULL};
 }
 
 bool integers_ruled_out(const struct inputs *inputs, const struct input *input)

@@ -12,7 +12,8 @@ struct integers {
     size_t outliers;
 };
 
-/* Whether the kernel's name gives the buffer a type that is not a 32-bit or 64-bit integer. */
+/* Whether its tensor or the kernel's name gives the buffer a type that is not a 32-bit or 64-bit
+ * integer. */
 bool integers_ruled_out(const struct inputs *inputs, const struct input *input);
 
 /* Returns false unless it was read, and holds integers by its declared type or by their look. */

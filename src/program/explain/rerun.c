@@ -6,6 +6,7 @@
 #include "common/explain.h"
 #include "common/parcel.h"
 #include "common/paths.h"
+#include "explain/assertion.h"
 #include "explain/likeness.h"
 #include "process/child.h"
 #include "replay/gpu.h"
@@ -23,7 +24,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { GPU_PAGE = 2 << 20, SPARE_BYTES = 1 << 30, LOG_LIMIT = 1 << 20, OUT_OF_TIME = -1 };
+enum { GPU_PAGE = 2 << 20, SPARE_BYTES = 1 << 30, LOG_LIMIT = 1 << 16, OUT_OF_TIME = -1 };
 
 static time_t seconds_now(void)
 {
@@ -49,6 +50,7 @@ void rerun_close(struct rerun *rerun)
     free(rerun->directory);
     free(rerun->problem);
     json_decref(rerun->found);
+    json_decref(rerun->assertion);
     capture_release(&rerun->launch);
 }
 
@@ -141,17 +143,13 @@ static int run_child(const struct rerun *rerun, int log)
     return OUT_OF_TIME;
 }
 
-/* Closes `log`, and gives its first line as the reason. */
-static enum rerun_outcome give_up_with_log(struct rerun *rerun, int log)
+/* Its first complaint is the reason. */
+static enum rerun_outcome give_up_with_log(struct rerun *rerun, char *log)
 {
-    size_t size;
-    char *text = parcel_open(log, LOG_LIMIT, &size),
-         *line = text ? strstr(text, "gpuguard: ") : NULL;
+    char *line = strstr(log, "gpuguard: ");
     if (line)
         *strchrnul(line, '\n') = '\0';
-    give_up(rerun, line ? line + strlen("gpuguard: ") : "the process that ran it crashed");
-    free(text);
-    return RERUN_IMPOSSIBLE;
+    return give_up(rerun, line ? line + strlen("gpuguard: ") : "the process that ran it crashed");
 }
 
 struct comparison {
@@ -196,12 +194,16 @@ static enum rerun_outcome run(struct rerun *rerun, json_t **found)
         return give_up(rerun, strerror(errno));
     }
     set_variables(rerun, records);
-    int log = parcel_make(NULL, 0), status = run_child(rerun, log);
+    char log[LOG_LIMIT] = "";
+    int log_file = parcel_make(NULL, 0), status = run_child(rerun, log_file);
+    (void)!pread(log_file, log, sizeof log - 1, 0);
+    close(log_file);
     *found = read_records(rerun->inputs->diagnosis, records);
     free(records);
+    if (*found && !rerun->changed && !rerun->assertion)
+        rerun->assertion = assertion_find(log);
     if (!*found && status != OUT_OF_TIME && status != 0 && status != LAUNCH_KERNEL_FAILED)
         return give_up_with_log(rerun, log);
-    close(log);
     if (!*found && status == OUT_OF_TIME)
         return give_up(rerun, "it ran out of time");
     return *found ? RERUN_SAME : status == 0 ? RERUN_CLEAN : RERUN_DIFFERENT;

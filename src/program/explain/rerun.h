@@ -24,6 +24,7 @@ struct rerun {
     char *problem;                /* why the last that was impossible was so */
     enum rerun_outcome unchanged; /* of rerun_unchanged */
     json_t *found;                /* by that, as an explanation's `rerun`; NULL unless RERUN_SAME */
+    json_t *assertion;            /* by that too, from assertion_find */
 
     char *directory;
     struct saved_launch launch;

@@ -9,6 +9,7 @@
 #include "report/names.h"
 #include "report/prose.h"
 #include "report/stack.h"
+#include "report/tensor.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -86,7 +87,8 @@ static bool is_worth_listing(const json_t *finding, const json_t *pointer)
     const json_t *values = field(pointer, "values");
     if (same_buffer(pointer, owner))
         return is_unordered(use) || field_number(values, "outlier_count");
-    return !owner || use || values || is_unwritten_input(finding, pointer);
+    return !owner || use || values || field(pointer, "tensor") ||
+           is_unwritten_input(finding, pointer);
 }
 
 static void print_last_use(FILE *out, const json_t *use, bool colour)
@@ -132,6 +134,11 @@ void arguments_print_buffer(FILE *out, size_t column, const json_t *finding, con
     const json_t *frame = finding_user_frame(field(pointer, "stack"));
     if (frame)
         stack_print_frame(out, frame);
+    if (field(pointer, "tensor")) {
+        char *tensor = tensor_describe(field(pointer, "tensor"));
+        prose_line(out, "    is %s", tensor);
+        free(tensor);
+    }
     if (field(pointer, "values"))
         print_values(out, field(pointer, "values"));
     if (field(pointer, "last_use"))

@@ -1,9 +1,34 @@
-/* Renders what a rerun showed, and the value that made the bad address. */
+/* Renders what the explaining helper found. */
 #include "report/cause.h"
 
 #include "report/arguments.h"
 #include "report/finding.h"
 #include "report/prose.h"
+#include "report/tensor.h"
+
+#include <stdlib.h>
+
+void cause_print_subject(FILE *out, const json_t *finding)
+{
+    const json_t *place = field(finding, "assertion_place");
+    if (field_text(finding, "assertion"))
+        prose_line(out, "  the assertion is `%s`", field_text(finding, "assertion"));
+    if (field_text(place, "file"))
+        words_line(out, "     %s:%lld", finding_short_path(field_text(place, "file")),
+                   field_number(place, "line"));
+
+    const json_t *tensor = field(field(finding, "allocation"), "tensor");
+    if (!tensor)
+        return;
+    char *whole = tensor_describe(tensor),
+         *element = tensor_element(tensor, field(finding, "index"));
+    if (field(finding, "index") && field_is(finding, "kind", "out-of-bounds"))
+        prose_line(out, "  %s is outside %s", element, whole);
+    else
+        prose_line(out, "  the buffer holds %s", whole);
+    free(whole);
+    free(element);
+}
 
 static void print_rerun(FILE *out, const json_t *finding, const json_t *rerun)
 {
@@ -29,9 +54,16 @@ static size_t print_value(FILE *out, const json_t *origin)
                         ? prose_print(out, 0, "  the pointer 0x%llx", (unsigned long long)value)
                         : prose_print(out, 0, "  the %s %s", field_or(origin, "kind", "value"),
                                       words_number(value).text);
-    return prose_print(out, column, " %s element %s of",
-                       field_true(origin, "tested") ? "came from" : "is",
-                       words_number(field_number(origin, "offset") / (size > 0 ? size : 1)).text);
+    column = prose_print(out, column, " %s", field_true(origin, "tested") ? "came from" : "is");
+    if (!field(origin, "index"))
+        return prose_print(
+            out, column, " element %s of",
+            words_number(field_number(origin, "offset") / (size > 0 ? size : 1)).text);
+    char *element =
+        tensor_element(field(field(origin, "allocation"), "tensor"), field(origin, "index"));
+    column = prose_print(out, column, " %s in", element);
+    free(element);
+    return column;
 }
 
 static void print_origin(FILE *out, const json_t *finding, const json_t *origin, bool colour)

@@ -227,12 +227,15 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     fputs(colour ? RENDER_PLAIN "\n" : "\n", out);
     free(title);
     prose_line(out, "  %s", field_or(finding, "summary", "no details"));
+    cause_print_subject(out, finding);
     print_diagram(out, finding);
     fputc('\n', out);
 
     if (field(finding, "site"))
         print_site(out, field(finding, "site"), colour);
     cause_print(out, finding, colour);
+    if (field_text(finding, "operator"))
+        words_line(out, "  in the operator %s", field_text(finding, "operator"));
     print_culprit(out, finding, colour);
     if (field(finding, "allocation"))
         print_allocation(out, field(finding, "allocation"), colour);

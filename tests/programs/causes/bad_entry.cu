@@ -7,6 +7,7 @@
 // variant negative: origin=index:2:3001:-5000 values=2:0:511:1
 // variant several: origin=index:2:3001:9000|index:2:3002:600 text="came from element 3,00[12]"
 // variant graph: origin=index:2:3001:600 node=3 writer=2:choose:null
+// variant gibibyte: origin=index:2:3001:2100000 size=1073741824 on=gpu
 #include "../graphs/graph.h"
 
 constexpr int ROWS = 512, WIDTH = 128, INDICES = 4096, BAD = 3001;
@@ -24,6 +25,8 @@ __global__ void gather(float *out, const float *table, const int *indices)
 
 static int bad_index()
 {
+    if (variant("gibibyte"))
+        return 2100000;
     return variant("next") ? ROWS : variant("negative") ? -5000 : variant("several") ? 9000 : 600;
 }
 
@@ -31,12 +34,13 @@ static void run(bool bug)
 {
     float *out, *table;
     int *indices, *other;
+    size_t table_bytes = variant("gibibyte") ? GiB : ROWS * WIDTH * sizeof(float);
     cudaStream_t stream = new_stream();
     CHECK(cudaMalloc(&out, INDICES * sizeof(float)));
-    CHECK(cudaMalloc(&table, ROWS * WIDTH * sizeof(float))); // @alloc
+    CHECK(cudaMalloc(&table, table_bytes)); // @alloc
     CHECK(cudaMalloc(&indices, INDICES * sizeof(int)));
     CHECK(cudaMalloc(&other, 64 * sizeof(int)));
-    CHECK(cudaMemsetAsync(table, 0, ROWS * WIDTH * sizeof(float), stream));
+    CHECK(cudaMemsetAsync(table, 0, table_bytes, stream));
     if (variant("graph"))
         CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     int first = bug ? bad_index() : ROWS - 1, second = bug && variant("several") ? 600 : 0;

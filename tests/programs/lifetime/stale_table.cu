@@ -1,7 +1,8 @@
 // Late in a job, a kernel loads a stale pointer from a table. By default the buffer is still mapped
 // then, and the summary names the option that finds this.
 // expect: kind=use-after-free access=write kernel=poke_through size=4096 offset=40
-// origin=pointer:0:0 variant prompt: options=--unmap=prompt error=700 note="^(?!.*still mapped)"
+// expect: origin=pointer:0:0
+// variant prompt: options=--unmap=prompt error=700 note="^(?!.*still mapped)"
 // variant per_access: modes=thorough
 #include "kernels.h"
 

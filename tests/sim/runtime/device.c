@@ -6,6 +6,10 @@
  * same process is not disturbed. */
 #include "../kernel.h"
 
+#include <stdio.h>
+
+enum { ERROR_ASSERT = 710 };
+
 static _Thread_local const struct sim_thread *current;
 
 void sim_set_thread(const struct sim_thread *thread)
@@ -27,6 +31,15 @@ static void check(uintptr_t address, size_t size, bool write, void *pc)
 void sim_trap(int error)
 {
     current->trap(error);
+}
+
+void sim_fail_assertion(const char *condition, const char *file, int line, const char *function)
+{
+    const unsigned *block = current->block, *index = current->index;
+    fprintf(stderr, "%s:%d: %s: block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n",
+            file, line, function, block[0], block[1], block[2], index[0], index[1], index[2],
+            condition);
+    sim_trap(ERROR_ASSERT);
 }
 
 #define HOOKS(name, size, ...)                                                                     \

@@ -1,0 +1,34 @@
+/* Puts a framework's tensor into words. */
+#include "report/tensor.h"
+
+#include "diagnose/text.h"
+#include "report/finding.h"
+
+/* Numbers are as Python prints them, with no thousands separators. */
+static void append_list(char **text, const json_t *numbers)
+{
+    size_t i;
+    json_t *number;
+    json_array_foreach (numbers, i, number)
+        text_append(text, "%s%lld", i ? ", " : "", json_integer_value(number));
+}
+
+char *tensor_describe(const json_t *tensor)
+{
+    const char *dtype = field_or(tensor, "dtype", "unknown");
+    char *text = NULL;
+    text_append(&text, "%s, %s %s tensor of shape (", field_or(tensor, "name", "?"),
+                *dtype == 'i' ? "an" : "a", dtype);
+    append_list(&text, field(tensor, "shape"));
+    text_append(&text, "%s)", json_array_size(field(tensor, "shape")) == 1 ? "," : "");
+    return text;
+}
+
+char *tensor_element(const json_t *tensor, const json_t *index)
+{
+    char *text = NULL;
+    text_append(&text, "%s[", field_or(tensor, "name", "?"));
+    append_list(&text, index);
+    text_append(&text, "]");
+    return text;
+}

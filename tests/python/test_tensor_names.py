@@ -1,0 +1,126 @@
+"""A report names the tensors that the program's variables refer to."""
+
+import textwrap
+
+import pytest
+
+BUG = """
+    import arrays
+    def step(cache):
+        ids = arrays.indices((4, 8), 600)
+        arrays.gather(cache, ids)
+    step(arrays.Tensor("float32", (512, 2, 64)))
+"""
+
+
+@pytest.fixture
+def check(run, build):
+    """With --thorough, the simulated driver gives the exact byte."""
+    if not (build / "sim/compute-sanitizer").exists():
+        pytest.skip("built without --thorough")
+
+    def check(source, *options, status=86):
+        # A context that has died cannot start again, as the script's last line would have it.
+        source = textwrap.dedent(source) + "driver.start = lambda: None"
+        return run(source, "--thorough", *options, status=status, CUDA_HOME=str(build / "sim"))
+
+    return check
+
+
+def names(result):
+    (finding,) = result.findings
+    return [buffer["tensor"] and buffer["tensor"]["name"] for buffer in finding["arguments"]]
+
+
+def test_report_is_in_the_users_terms(check):
+    result = check(BUG)
+    assert (
+        "cache[600, 0, 5] is outside cache, a float32 tensor of shape (512, 2, 64)" in result.stderr
+    )
+    assert "the index 600 came from ids[3, 7] in argument 2" in result.stderr
+    assert "is ids, an int32 tensor of shape (4, 8)" in result.stderr
+    assert names(result) == ["out", "cache", "ids"]
+    (finding,) = result.findings
+    assert (finding["index"], finding["origin"]["index"]) == ([600, 0, 5], [3, 7])
+    assert finding["allocation"]["tensor"]["strides"] == [128, 64, 1]
+
+
+def test_twin_is_silent(check):
+    assert check(BUG.replace("600", "511"), status=0).findings == []
+
+
+def test_python_is_left_alone_if_asked(check):
+    assert names(check(BUG, "--explain=no")) == [None] * 3
+
+
+def test_attributes_and_containers(check):
+    source = """
+        import arrays
+        class Module:
+            def __init__(self, **tables):
+                self._parameters, self._modules = {}, {}
+                vars(self).update(tables)
+        layer = Module(_parameters={"weight": arrays.Tensor("float32", (512, 128))})
+        model = Module(_modules={"0": layer})
+        del layer
+        batch = [{"in\\x1b[2Jput": arrays.indices((32,), 600)}]
+        arrays.gather(model._modules["0"]._parameters["weight"], *batch[0].values())
+    """
+    result = check(source)
+    assert names(result)[1:] == ["model[0].weight", r"batch[0]['in\x1b[2Jput']"]
+    assert "an int32 tensor of shape (32,)" in result.stderr
+
+
+def test_the_whole_tensor_comes_before_a_view(check):
+    source = """
+        import arrays
+        row, whole = None, arrays.Tensor("float32", (512, 128))
+        row = arrays.Tensor("float32", (128,), whole.data_ptr())
+        arrays.gather(whole, arrays.indices((32,), 600))
+    """
+    assert names(check(source))[1] == "whole"
+
+
+def test_none_of_the_programs_code_runs(check):
+    source = """
+        import arrays, gc
+        def tell(*_):
+            print("called")
+        class Proxy:
+            __getattribute__ = __repr__ = __eq__ = tell
+            __hash__ = object.__hash__
+        class Lazy(dict):
+            items = __iter__ = __getitem__ = tell
+        class Wrapped(arrays.Tensor):
+            data_ptr = tell
+        cycle = [Proxy(), Lazy(a=1), {Proxy(): 1}, Wrapped("float32", (4,))]
+        cycle.append(cycle)
+        arrays.gather(arrays.Tensor("float32", (512, 128)), arrays.indices((32,), 600))
+        print(gc.isenabled())
+    """
+    result = check(source)
+    assert (result.stdout, names(result)[1]) == ("True\n", "table")
+
+
+def test_a_caller_that_keeps_the_gil_gets_the_rest_of_the_report(check):
+    source = BUG.replace("cache, ids)", 'cache, ids, driver.ctypes.PyDLL("libcuda.so.1"))')
+    result = check(source)
+    assert names(result) == [None] * 3
+    assert result.findings[0]["origin"]["value"] == 600
+
+
+def test_another_thread_keeps_the_gil_for_long(check):
+    source = """
+        import arrays, ctypes, threading
+        table, ids = arrays.Tensor("float32", (512, 128)), arrays.indices((32,), 600)
+        explained = b"until grep -q notes $GPUGUARD_INTERNAL_DIR/*.rec; do sleep 0.05; done"
+        class Driver:
+            def __getattr__(self, name):
+                if name == "cuLaunchKernel":
+                    threading.Timer(0.1, ctypes.PyDLL(None).system, [explained]).start()
+                return getattr(driver.cuda, name)
+        arrays.gather(table, ids, Driver())
+        print("went on")
+    """
+    result = check('os.environ["SIMCUDA_LAUNCH_LAG_MS"] = "300"\n' + textwrap.dedent(source))
+    assert (result.stdout, names(result)) == ("went on\n", [None] * 3)
