@@ -1,7 +1,7 @@
 """Lists the tensors that the program's variables refer to, so that a report can name them.
 
-The library runs this text after a finding, in a thread of its own, and reads `result`. It calls none
-of the program's own code, and nothing that waits for the GPU.
+The library runs this text after a finding, in a thread of its own, and reads `result`. It calls
+none of the program's own code, and nothing that waits for the GPU.
 """
 
 from __future__ import annotations
@@ -80,9 +80,15 @@ def search(frames: list[FrameType], seen: set[int]) -> Iterator[dict[str, Any]]:
         seen.add(id(value))
         try:
             if found := describe(value):
-                keys = ("address", "dtype", "item_size", "strides", "shape", "name")
-                name = name.encode(errors="replace").decode().replace("\0", "?")
-                yield dict(zip(keys, (*found, list(value.shape), name)))
+                address, dtype, item_size, strides = found
+                yield {
+                    "name": name.encode(errors="replace").decode().replace("\0", "?"),
+                    "dtype": dtype,
+                    "shape": list(value.shape),
+                    "strides": strides,
+                    "item_size": item_size,
+                    "address": address,
+                }
             elif depth < DEPTH and len(queue) < OBJECTS:
                 queue.extend((inner, member, depth + 1) for inner, member in members(name, value))
         except Exception:  # it has no members, or is a tensor with no memory of its own
