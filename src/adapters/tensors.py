@@ -6,6 +6,7 @@ none of the program's own code, and nothing that waits for the GPU.
 
 from __future__ import annotations
 
+import _thread
 import gc
 import json
 import sys
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 THREAD: int = globals()["THREAD"]  # the one that met the error; the library defines it
 
 FRAMES, MEMBERS, OBJECTS, DEPTH, KEY_LENGTH = 200, 256, 20000, 6, 40
+CO_OPTIMIZED = 1  # the flag of a function, as against a module or a class
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")  # of a torch.nn.Module
 
 
@@ -63,14 +65,25 @@ def members(name: str, value: Any) -> Iterable[tuple[str, Any]]:
     return list(attributes(name, object.__getattribute__(value, "__dict__")))
 
 
-def search(frames: list[FrameType], seen: set[int]) -> Iterator[dict[str, Any]]:
+def variables(frame: FrameType, traced: set[int]) -> list[tuple[Any, Any]]:
+    """Before 3.13, f_locals is a copy that stays on the frame, and would keep its tensors alive.
+
+    It is emptied again unless the program has it too, or a tracer is about to write it back.
+    """
+    copy = frame.f_locals
+    found = list(copy.items())
+    traced.update(id(value) for _, value in found if type(value) is FrameType)
+    code = frame.f_code
+    ours = type(copy) is dict and code.co_flags & CO_OPTIMIZED and sys.getrefcount(copy) == 3
+    if ours and frame.f_trace is None and id(frame) not in traced:
+        for name in code.co_varnames + code.co_cellvars + code.co_freevars:
+            copy.pop(name, None)
+    return found
+
+
+def search(roots: list[tuple[Any, Any]], seen: set[int]) -> Iterator[dict[str, Any]]:
     """Breadth first, so that a tensor gets its shortest name."""
-    queue = deque(
-        (name, value, 0)
-        for frame in frames
-        for name, value in list(frame.f_locals.items())
-        if type(name) is str and not name.startswith("__")
-    )
+    queue = deque((k, v, 0) for k, v in roots if type(k) is str and not k.startswith("__"))
     for _ in range(OBJECTS):
         if not queue:
             return
@@ -97,10 +110,12 @@ def search(frames: list[FrameType], seen: set[int]) -> Iterator[dict[str, Any]]:
 
 def running_frames() -> Iterator[FrameType]:
     """Innermost first, and first those of the thread that met the error."""
-    for _, innermost in sorted(sys._current_frames().items(), key=lambda item: item[0] != THREAD):
+    threads = sys._current_frames()
+    del threads[_thread.get_ident()]  # this frame would be a cycle, and keep the others alive
+    for _, innermost in sorted(threads.items(), key=lambda item: item[0] != THREAD):
         frame: FrameType | None = innermost
         for _ in range(FRAMES):
-            if frame is None or frame.f_globals is globals():
+            if frame is None:
                 break
             yield frame
             frame = frame.f_back
@@ -112,10 +127,13 @@ def is_users(frame: FrameType) -> bool:
 
 def list_tensors() -> str:
     """The user's own names come first."""
-    frames = list(running_frames())
+    users: list[tuple[Any, Any]] = []
+    others: list[tuple[Any, Any]] = []
+    traced: set[int] = set()
+    for frame in running_frames():
+        (users if is_users(frame) else others).extend(variables(frame, traced))
     seen: set[int] = set()
-    tensors = list(search([frame for frame in frames if is_users(frame)], seen))
-    tensors += search([frame for frame in frames if not is_users(frame)], seen)
+    tensors = [*search(users, seen), *search(others, seen)]
     return json.dumps(tensors)
 
 

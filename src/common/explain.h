@@ -11,6 +11,7 @@ enum explain_topic {
     EXPLAIN_MEMORY,          /* the file holds the buffer with this `id` and `address` */
     EXPLAIN_CODE,            /* the file is the module that the kernel of `launch` came from */
     EXPLAIN_TENSORS,         /* the file is JSON: what src/adapters/tensors.py lists */
+    EXPLAIN_DEVICES,         /* the file has NUL-ended variables: NAME=VALUE, or NAME if unset */
     EXPLAIN_RESULT,          /* the last: it brings a file of JSON, and gets no answer */
 };
 

@@ -103,7 +103,10 @@ def test_program_killed_meanwhile(shell, slow, how):
     os.kill(program, signal.SIGKILL)
     await_end(helper)
     await_end(rerun)
+    printed = process.stderr.read()
     assert finish(process)[0] == (86 if how == "run" else -signal.SIGKILL)
+    assert "4 bytes written directly after a 1,000-byte buffer" in printed
+    assert (f"run gpuguard report on {shell.directory}/runs/" in printed) == (how == "preload")
     live = shell.json()
     assert shell.report("runs").returncode == 86
     for report in (live, shell.json()):
@@ -122,6 +125,16 @@ def test_helper_dies_or_hangs(shell, slow, number):
     assert (status, printed.count(HEADLINE)) == (86, 1)
     assert "the helper process failed or ran out of time" in printed
     assert "Guarded 2 of 2 allocations; watched 1 launch" in printed, "the rerun does not count"
+
+
+def test_rerun_is_on_the_gpu_that_the_program_started_with(shell, slow):
+    shell.environment["CUDA_VISIBLE_DEVICES"] = "1,0"
+    process = start(shell, "run", slow)
+    variables = Path(f"/proc/{await_rerun(process)[2]}/environ")
+    time.sleep(0.2)  # for its exec
+    found = [each for each in variables.read_text().split("\0") if each.startswith("CUDA_")]
+    finish(process)
+    assert sorted(found)[1:] == ["CUDA_VISIBLE_DEVICES=1,0"]
 
 
 def test_rerun_dies(shell, slow):
@@ -176,3 +189,9 @@ def test_only_the_first_findings_are_explained(shell):
     done = shell.run(shell.sim_program("many_findings", "bug", "10"))
     assert [bool(finding["rerun"]) for finding in shell.json()["findings"]] == 8 * [1] + 2 * [0]
     assert "Only the first 16 findings of a process are explained" in done.stderr
+
+
+def test_suppressed_findings_do_not_count_towards_that(shell):
+    shell.write("supp", "[known]\nkernel = poke\n")
+    done = shell.run(shell.sim_program("many_findings", "bug", "10"), "--suppressions=supp")
+    assert (done.returncode, "Only the first" in done.stderr) == (0, False)

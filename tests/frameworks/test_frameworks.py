@@ -186,8 +186,8 @@ def test_bug_is_reported(program, expected, setup, guarded):
 
 
 CAUSES = {
-    "unknown_token": ["the assertion is `", "operator embedding", "50,300 came from ids[2, 77]"],
-    "bad_label": ["t < n_classes", "operator cross_entropy_loss", "10 came from labels[41]"],
+    "unknown_token": ["fails the assertion `", "operator embedding", "50,300 of ids[2, 77]"],
+    "bad_label": ["t < n_classes", "operator cross_entropy_loss", "value 10 of labels[41]"],
     "bad_block_id": [
         "is outside k, a bfloat16 tensor of shape (512, 16, 64)",
         "the index 600 came from table[19]",

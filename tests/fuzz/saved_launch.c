@@ -113,7 +113,7 @@ static void use(struct saved_launch *launch)
     const uint64_t copies[SAVED_BUFFER_LIMIT] = {0};
     assert_true(*launch->kernel && launch->grid[2] && launch->block[0]);
     assert_in_range(image_size(launch->code, launch->code_size + 1), 1, launch->code_size + 1);
-    relocate(launch, copies, launch->arguments, launch->argument_bytes);
+    relocate(launch, copies, launch->arguments, launch->argument_bytes, RELOCATE_PARAMETER);
     for (size_t i = 0; i < launch->buffer_count; i++) {
         const struct saved_buffer *buffer = &launch->buffers[i];
         if (buffer->has_data)

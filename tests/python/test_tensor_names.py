@@ -124,3 +124,20 @@ def test_another_thread_keeps_the_gil_for_long(check):
     """
     result = check('os.environ["SIMCUDA_LAUNCH_LAG_MS"] = "300"\n' + textwrap.dedent(source))
     assert (result.stdout, names(result)) == ("went on\n", [None] * 3)
+
+
+@pytest.mark.parametrize("keeps_locals", [False, True])
+def test_variables_live_as_long_as_they_would(check, keeps_locals):
+    source = f"""
+        import arrays, weakref
+        def step():
+            table = arrays.Tensor("float32", (1, 1))
+            watched = weakref.ref(table)
+            kept = locals() if {keeps_locals} else {{}}
+            arrays.gather(table, arrays.indices((1,), 0))
+            del table
+            print(watched() is not None, "watched" in kept)
+        step()
+    """
+    result = check(source)
+    assert (result.stdout, names(result)[1]) == (f"{keeps_locals} {keeps_locals}\n", "table")

@@ -6,6 +6,7 @@
 #include "explain/likeness.h"
 #include "explain/origin.h"
 #include "explain/tensors.h"
+#include "replay/relocate.h"
 
 enum { TABLE_BYTES = 512 * 2048, INDICES = 32, PAGE = 4096 };
 
@@ -206,6 +207,20 @@ TEST(the_operator_is_the_one_that_the_user_called)
     json_decref(frames);
 }
 
+TEST(two_indices_near_a_buffer_are_no_pointer)
+{
+    static const uint64_t base = 0x5f3500100000, copy = 0x700000000000;
+    struct saved_launch launch = {.buffers = &(struct saved_buffer){.address = base, .size = 100},
+                                  .buffer_count = 1};
+    uint64_t words[] = {base + 8, base + 100, 0x5f3500000123, 7};
+    relocate(&launch, &copy, words, sizeof words, RELOCATE_DATA);
+    assert_memory_equal(words, ((uint64_t[]){copy + 8, copy + 100, 0x5f3500000123, 7}),
+                        sizeof words);
+    uint64_t parameter = base - 4096;
+    relocate(&launch, &copy, &parameter, sizeof parameter, RELOCATE_PARAMETER);
+    assert_int_equal(parameter, copy - 4096);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +232,7 @@ int main(void)
         cmocka_unit_test(an_offset_is_an_index_into_the_tensor),
         cmocka_unit_test(the_first_assertion_is_read),
         cmocka_unit_test(the_operator_is_the_one_that_the_user_called),
+        cmocka_unit_test(two_indices_near_a_buffer_are_no_pointer),
         cmocka_unit_test(only_the_buffers_own_canary_is_blamed),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,6 +1,7 @@
 /* Has a helper process look for the cause of a finding, and serves it memory and code. */
 #include "evidence/explain.h"
 
+#include "base/fatal.h"
 #include "base/platform.h"
 #include "common/descriptor.h"
 #include "common/parcel.h"
@@ -12,8 +13,8 @@
 #include "record/reporter.h"
 #include "stacks/python_tensors.h"
 
-#include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -24,16 +25,34 @@ enum { INCIDENT_LIMIT = 16, FIRST_WITH_ARGUMENTS = 12040 };
 /* A thread that sleeps for long passes for stuck; see hooks/deputy.c. */
 enum { POLL_MILLISECONDS = 100 };
 
-bool explain_admit(const struct record_incident *facts)
+#define EXIT_PATIENCE (5 * SECONDS)
+
+static _Atomic unsigned explained;
+static char *device_variables;
+static size_t device_variables_size;
+
+void explain_remember_devices(void)
 {
-    static _Atomic unsigned admitted;
+    static const char *const names[] = {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"};
+    FILE *out = open_memstream(&device_variables, &device_variables_size);
+    if (!out)
+        fatal("out of host memory");
+    for (size_t i = 0; i < LENGTH(names); i++) {
+        const char *value = getenv(names[i]);
+        fprintf(out, "%s%s%s%c", names[i], value ? "=" : "", value ?: "", '\0');
+    }
+    fclose(out);
+}
+
+bool explain_is_possible(const struct record_incident *facts)
+{
     /* The driver may hang any further call, or be about to abort after the user's own dump. */
     bool driver_unsafe =
         facts->flags & INCIDENT_DRIVER_HUNG || (facts->error && dump_state() == DUMP_USERS);
     if ((!settings.explain && !settings.save_launch) || !journal_path() || driver_unsafe ||
         journal_header->driver_version < FIRST_WITH_ARGUMENTS)
         return false;
-    if (admitted++ < INCIDENT_LIMIT)
+    if (explained < INCIDENT_LIMIT)
         return true;
     journal_note("Only the first %d findings of a process are explained or saved.", INCIDENT_LIMIT);
     return false;
@@ -55,6 +74,8 @@ static void answer(int socket, const struct explain_question *question,
     int file = -1;
     if (question->topic == EXPLAIN_MEMORY) {
         file = export_buffer(question->id, question->address, &answer);
+    } else if (question->topic == EXPLAIN_DEVICES) {
+        file = parcel_make(device_variables, device_variables_size);
     } else if (question->topic == EXPLAIN_TENSORS) {
         file = python_tensors_list();
     } else if (state_lock_within(SECONDS)) {
@@ -88,16 +109,25 @@ static int serve(int socket, pid_t helper, const struct explain_kernel *kernels,
     return -1;
 }
 
+/* Its GPU memory is free once it has ended. One that is stuck in the driver is left behind. */
+static void await_exit(pid_t helper)
+{
+    uint64_t deadline = clock_now() + EXIT_PATIENCE;
+    while (waitpid(helper, NULL, WNOHANG) == 0 && clock_now() < deadline)
+        clock_sleep(MILLISECONDS);
+}
+
 void explain_incident(struct frame *frame, int64_t offset, const struct explain_kernel *kernels,
                       uint32_t kernel_count)
 {
     int ends[2], result = -1;
+    explained++;
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) == 0) {
         pid_t helper = reporter_start("explain", journal_path(), offset, ends[1], -1);
         close(ends[1]);
         if (helper > 0) {
             result = serve(ends[0], helper, kernels, kernel_count);
-            (void)TEMP_FAILURE_RETRY(waitpid(helper, NULL, 0));
+            await_exit(helper);
         }
         close(ends[0]);
     }

@@ -10,8 +10,11 @@ struct explain_kernel {
     uint64_t name_key;
 };
 
-/* Whether this new incident, which has launches, gets a helper. Each yes counts towards a limit. */
-bool explain_admit(const struct record_incident *facts);
+/* Call it as CUDA starts. The program may later change the variables that choose its GPUs. */
+void explain_remember_devices(void);
+
+/* Whether this new incident, which has launches, can get a helper. */
+bool explain_is_possible(const struct record_incident *facts);
 
 /* Runs the helper on the incident that was written at `offset`, waits for it, and adds what it
  * found to `frame`. */

@@ -342,7 +342,7 @@ static bool add_explanation(struct incident *incident)
 {
     static const uint32_t flags = INCIDENT_PRELIMINARY | INCIDENT_EXPLAINING;
     if (!incident->launch_count || incident_was_published(incident->key) ||
-        !explain_admit(&incident->facts))
+        !explain_is_possible(&incident->facts))
         return false;
     incident->facts.flags |= flags;
     lock_take(&publish_lock);

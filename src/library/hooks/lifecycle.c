@@ -198,6 +198,7 @@ static void start(void)
         journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
     if (settings.thorough_launches && !settings.thorough)
         journal_note("--thorough-launches has no effect without --thorough.");
+    explain_remember_devices();
     stacks_start();
     watcher_choose(deepbind_bypasses());
     context_on_new = on_new_context;

@@ -6,6 +6,7 @@
  *     show FILE.rec OFFSET      the same as verdict, and writes an unsuppressed one to stdout
  *     exit FILE.rec STATUS      ends the report and tidies up; answers the exit status to use
  *     explain FILE.rec OFFSET   looks for the incident's cause, as common/explain.h says
+ *     rerun DIR BUFFER AT SIZE  runs a saved launch for that helper; it gives no answer
  *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
  *
  * An answer is a decimal number on descriptor 3. No answer means failure. */
@@ -194,6 +195,7 @@ static int ask(int (*answer)(struct question *question), const char *record, con
     flock(lock, LOCK_EX);
     session_open(&question.session, header.pid);
     question.session.start_ns = header.start_ns;
+    question.session.record = record;
     int result = answer(&question);
     session_close(&question.session);
     if (lock >= 0)
@@ -239,6 +241,8 @@ int command_internal(char **arguments)
         (is(arguments, "man", 0) ? manual_man : manual_markdown)(stdout);
         return fflush(stdout) == 0 ? 0 : EXIT_GPUGUARD_FAILED;
     }
+    if (is(arguments, "rerun", 4))
+        return replay_for_helper(arguments + 1);
     if (is(arguments, "witness", 0))
         return witness_main();
     /* The library starts us with every signal blocked. */

@@ -48,22 +48,30 @@ static void adopt_options(const struct saved_launch *launch)
     }
 }
 
-static int replay_plain(char **operands)
+static int replay_plain(char **operands, struct launch_place watched)
 {
     struct saved_launch launch;
     int status = EXIT_GPUGUARD_FAILED;
     if (read_operand(operands, &launch)) {
         say_what_is_missing(&launch);
-        status = launch_saved(&launch);
+        status = launch_saved(&launch, watched);
     }
     saved_release(&launch);
     return status;
 }
 
+int replay_for_helper(char **arguments)
+{
+    struct launch_place watched = {strtoull(arguments[1], NULL, 10),
+                                   strtoull(arguments[2], NULL, 10),
+                                   strtoull(arguments[3], NULL, 10)};
+    return replay_plain((char *[]){arguments[0], NULL}, watched);
+}
+
 int command_replay(char **arguments)
 {
     if (*arguments && strcmp(*arguments, "--plain") == 0)
-        return replay_plain(arguments + 1);
+        return replay_plain(arguments + 1, (struct launch_place){0});
     arguments_forget_marked_destinations();
     if (!arguments_take_flags(&arguments, false))
         return EXIT_GPUGUARD_FAILED;

@@ -196,6 +196,9 @@ void session_announce(struct session *session, const json_t *finding, bool expla
         return;
     do {
         render_announcement(session->log, finding, explaining, session->colour);
+        /* With no runner, nobody prints the report of a process that is killed now. */
+        if (session->record)
+            render_last_resort(session->log, finding, session->record);
     } while (!flush_log(session));
 }
 

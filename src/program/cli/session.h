@@ -20,6 +20,7 @@ struct session {
     char *paths[SESSION_PATH_COUNT]; /* expanded and absolute; NULL if not asked for */
     struct result result;
     struct diagnoser *diagnoser;
+    const char *record; /* of the one process that this reports for, under a bare LD_PRELOAD */
     FILE *log;
     bool colour;
     uint64_t start_ns; /* an output file newer than this is another process's */

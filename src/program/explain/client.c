@@ -28,6 +28,24 @@ static int ask(struct explain_question question, struct explain_answer *answer)
     return file;
 }
 
+void client_adopt_devices(void)
+{
+    struct explain_answer unused;
+    size_t size = 0;
+    int file = ask((struct explain_question){.topic = EXPLAIN_DEVICES}, &unused);
+    char *variables = parcel_open(file, LIST_BYTES_LIMIT, &size);
+    for (size_t at = 0; variables && at < size;) {
+        char *value = variables + at, *name = value;
+        at += strlen(name) + 1;
+        strsep(&value, "=");
+        if (value)
+            setenv(name, value, 1);
+        else
+            unsetenv(name);
+    }
+    free(variables);
+}
+
 struct record_allocation *client_allocations(size_t *count)
 {
     struct explain_answer unused;

@@ -10,6 +10,9 @@
 /* Call it first. It keeps the connection from the processes that this one starts. */
 void client_connect(void);
 
+/* Sets the variables that choose and number the GPUs as they were when the program started CUDA. */
+void client_adopt_devices(void);
+
 /* These two return memory to free, or NULL if the library does not have it. */
 struct record_allocation *client_allocations(size_t *count);
 void *client_code(uint32_t launch, size_t *size);

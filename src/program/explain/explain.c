@@ -21,6 +21,7 @@ struct job {
     const struct options *options;
     const char *save_directory;
     char *run_directory;
+    time_t deadline; /* of the reruns */
     json_t *result, *notes;
 };
 
@@ -49,6 +50,7 @@ static bool depends_on_data(const struct diagnosis *diagnosis)
 static void save(struct job *job, const struct inputs *inputs)
 {
     struct saved_launch launch;
+    time_t start = rerun_seconds_now();
     const char *problem = capture_begin(&launch, inputs, job->options);
     char *directory = problem ? NULL : paths_make_directory(job->save_directory, "launch-");
     if (directory && capture_write_all(directory, &launch, inputs)) {
@@ -62,6 +64,7 @@ static void save(struct job *job, const struct inputs *inputs)
     }
     free(directory);
     capture_release(&launch);
+    job->deadline += rerun_seconds_now() - start;
 }
 
 static void find_line(struct job *job, struct rerun *rerun)
@@ -88,8 +91,20 @@ static void find_assertion(struct job *job, struct rerun *rerun)
     if (rerun_unchanged(rerun) == RERUN_IMPOSSIBLE)
         text_add(job->notes, "The launch could not be run again for the assertion's text: %s.",
                  rerun->problem);
-    if (rerun->assertion)
+}
+
+/* Zeros in the place of a buffer that was not read can fail another assertion than the program did.
+ * Not so if the rerun is clean once a value has been replaced. */
+static void add_assertion(struct job *job, const struct rerun *rerun, const json_t *origin)
+{
+    bool all_read = true;
+    for (size_t i = 0; i < rerun->inputs->count; i++)
+        all_read &= rerun->inputs->list[i].bytes || rerun->inputs->list[i].freed;
+    if (all_read || field_true(origin, "tested"))
         json_object_update(job->result, rerun->assertion);
+    else
+        text_add(job->notes, "The assertion's text is unknown, as some buffers could not be copied "
+                             "for a rerun. The driver prints it with --gpu-dump=off.");
 }
 
 static json_t *test_suspects(struct job *job, struct rerun *rerun)
@@ -125,7 +140,7 @@ static void look_for_cause(struct job *job, const struct inputs *inputs)
 {
     const struct diagnosis *diagnosis = inputs->diagnosis;
     struct rerun rerun;
-    rerun_open(&rerun, inputs, job->options, job->run_directory);
+    rerun_open(&rerun, inputs, job->options, job->run_directory, job->deadline);
     if (lacks_line(diagnosis))
         find_line(job, &rerun);
     if (diagnosis->kind == KIND_DEVICE_ASSERT)
@@ -135,6 +150,8 @@ static void look_for_cause(struct job *job, const struct inputs *inputs)
         origin = origin ?: test_suspects(job, &rerun);
         json_object_set_new(job->result, "values", list_values(inputs, origin));
     }
+    if (rerun.assertion)
+        add_assertion(job, &rerun, origin);
     if (origin) {
         const json_t *tensor =
             field(origin, "offset")
@@ -173,6 +190,7 @@ static void explain(const struct diagnosis *diagnosis, void *context)
         return;
 
     int device = diagnosis->launch->raw.device;
+    client_adopt_devices();
     const char *problem = gpu_load();
     CUresult error = problem ? CUDA_SUCCESS : gpu_start(&device);
     if (problem || error) {
@@ -218,6 +236,7 @@ int explain_main(const char *record, uint64_t offset, const struct options *opti
                       .save_directory = save_directory,
                       .run_directory =
                           words_format("%.*s.", (int)(basename(record) - record), record),
+                      .deadline = rerun_seconds_now() + EXPLAIN_RERUN_TIME,
                       .notes = json_array()};
     job.result = json_pack("{so}", "notes", job.notes);
     struct diagnoser *diagnoser = words_need(diagnose_create());

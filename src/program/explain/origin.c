@@ -104,7 +104,9 @@ static enum rerun_outcome try_repaired(struct rerun *rerun, const struct suspect
                                        bool keep)
 {
     void *bytes = suspects_repair(suspect, keep);
-    enum rerun_outcome outcome = rerun_changed(rerun, suspect->integers.input, bytes);
+    const struct integers *integers = &suspect->integers;
+    enum rerun_outcome outcome = rerun_changed(rerun, integers->input, bytes,
+                                               suspect->index * integers->size, integers->size);
     free(bytes);
     return outcome;
 }

@@ -3,14 +3,12 @@
 #include "explain/rerun.h"
 
 #include "common/contact.h"
-#include "common/explain.h"
 #include "common/parcel.h"
 #include "common/paths.h"
 #include "explain/assertion.h"
 #include "explain/likeness.h"
 #include "process/child.h"
 #include "replay/gpu.h"
-#include "replay/launch.h"
 #include "report/finding.h"
 #include "report/words.h"
 
@@ -18,6 +16,7 @@
 #include <errno.h>
 #include <fcntl.h>
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -26,7 +25,7 @@
 
 enum { GPU_PAGE = 2 << 20, SPARE_BYTES = 1 << 30, LOG_LIMIT = 1 << 16, OUT_OF_TIME = -1 };
 
-static time_t seconds_now(void)
+time_t rerun_seconds_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -34,13 +33,13 @@ static time_t seconds_now(void)
 }
 
 void rerun_open(struct rerun *rerun, const struct inputs *inputs, const struct options *options,
-                const char *run_directory)
+                const char *run_directory, time_t deadline)
 {
     *rerun = (struct rerun){.inputs = inputs,
                             .options = options,
                             .run_directory = run_directory,
                             .thorough = inputs->diagnosis->incident->raw.type == INCIDENT_ACCESS,
-                            .deadline = seconds_now() + EXPLAIN_RERUN_TIME};
+                            .deadline = deadline};
 }
 
 void rerun_close(struct rerun *rerun)
@@ -120,21 +119,23 @@ static void set_variables(const struct rerun *rerun, const char *records)
 static int run_child(const struct rerun *rerun, int log)
 {
     char *self = child_installed_path("bin/gpuguard");
+    char buffer[24], offset[24], size[24];
+    snprintf(buffer, sizeof buffer, "%zu", rerun->watched.buffer);
+    snprintf(offset, sizeof offset, "%" PRIu64, rerun->watched.offset);
+    snprintf(size, sizeof size, "%" PRIu64, rerun->watched.size);
+    char *command[] = {self, "internal", "rerun", rerun->directory, buffer, offset, size, NULL};
     sigset_t none;
     sigemptyset(&none);
     int own_errors = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1), status;
     dup2(log, STDERR_FILENO);
-    int pid =
-        child_preload_library()
-            ? child_start((char *[]){self, "replay", "--plain", rerun->directory, NULL}, &none)
-            : -EXIT_GPUGUARD_FAILED;
+    int pid = child_preload_library() ? child_start(command, &none) : -EXIT_GPUGUARD_FAILED;
     fflush(stderr);
     dup2(own_errors, STDERR_FILENO);
     close(own_errors);
     free(self);
     if (pid < 0)
         return EXIT_GPUGUARD_FAILED;
-    for (; seconds_now() < rerun->deadline; usleep(1000)) {
+    for (; rerun_seconds_now() < rerun->deadline; usleep(1000)) {
         if (waitpid(pid, &status, WNOHANG) == pid)
             return child_exit_status(status);
     }
@@ -202,7 +203,7 @@ static enum rerun_outcome run(struct rerun *rerun, json_t **found)
     free(records);
     if (*found && !rerun->changed && !rerun->assertion)
         rerun->assertion = assertion_find(log);
-    if (!*found && status != OUT_OF_TIME && status != 0 && status != LAUNCH_KERNEL_FAILED)
+    if (!*found && status > LAUNCH_CHANGED_WATCHED)
         return give_up_with_log(rerun, log);
     if (!*found && status == OUT_OF_TIME)
         return give_up(rerun, "it ran out of time");
@@ -240,10 +241,13 @@ enum rerun_outcome rerun_unchanged(struct rerun *rerun)
     return rerun->unchanged;
 }
 
-enum rerun_outcome rerun_changed(struct rerun *rerun, const struct input *input, const void *bytes)
+enum rerun_outcome rerun_changed(struct rerun *rerun, const struct input *input, const void *bytes,
+                                 uint64_t offset, uint64_t size)
 {
     json_t *found = NULL;
+    rerun->watched = (struct launch_place){(size_t)(input - rerun->inputs->list), offset, size};
     enum rerun_outcome outcome = try(rerun, input, bytes, &found);
+    rerun->watched.size = 0;
     json_decref(found);
     return outcome;
 }

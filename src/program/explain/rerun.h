@@ -3,6 +3,7 @@
 #pragma once
 
 #include "explain/capture.h"
+#include "replay/launch.h"
 
 /* Its files are in a folder with this prefix in the run directory. Their findings do not count. */
 #define RERUN_PREFIX "gpuguard-rerun-"
@@ -11,7 +12,7 @@ enum rerun_outcome {
     RERUN_NOT_TRIED,
     RERUN_IMPOSSIBLE,
     RERUN_CLEAN,     /* the kernel finished, without the finding */
-    RERUN_DIFFERENT, /* it died of something else */
+    RERUN_DIFFERENT, /* it died of something else, or changed the watched bytes */
     RERUN_SAME,
 };
 
@@ -29,16 +30,21 @@ struct rerun {
     char *directory;
     struct saved_launch launch;
     const struct input *changed; /* whose file does not hold its own contents */
+    struct launch_place watched;
     time_t deadline;
 };
 
+/* The clock of a deadline. */
+time_t rerun_seconds_now(void);
+
 /* Nothing is written or started before the first rerun. */
 void rerun_open(struct rerun *rerun, const struct inputs *inputs, const struct options *options,
-                const char *run_directory);
+                const char *run_directory, time_t deadline);
 void rerun_close(struct rerun *rerun);
 
 /* It runs only once, unless `unchanged` is reset. */
 enum rerun_outcome rerun_unchanged(struct rerun *rerun);
 
-/* With other contents for one buffer. */
-enum rerun_outcome rerun_changed(struct rerun *rerun, const struct input *input, const void *bytes);
+/* With other contents for one buffer, of which `size` bytes at `offset` are watched. */
+enum rerun_outcome rerun_changed(struct rerun *rerun, const struct input *input, const void *bytes,
+                                 uint64_t offset, uint64_t size);

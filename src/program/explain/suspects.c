@@ -159,11 +159,11 @@ static void search_extremes(struct search *search, const struct integers *intege
                     : bound                    ? SUSPICION_OVER_ARGUMENT
                                                : SUSPICION_EXTREME;
     bottom.suspicion = bottom.value < integers->low ? SUSPICION_OUTLIER : SUSPICION_EXTREME;
-    if (top.value > 0 && (!search->rows || top.suspicion == SUSPICION_OUTLIER)) {
+    if (top.value > 0) {
         top.high = MIN(integers->high, (bound ?: top.value) - 1);
         consider(search, top);
     }
-    if (bottom.value < 0 && (!search->rows || bottom.suspicion == SUSPICION_OUTLIER))
+    if (bottom.value < 0)
         consider(search, bottom);
 }
 
@@ -184,9 +184,11 @@ size_t suspects_find(const struct inputs *inputs, struct suspect suspects[SUSPEC
         struct integers integers;
         if (!integers_open(&integers, inputs, &inputs->list[i]))
             continue;
+        /* A value that does not fit the address may only have let a bad access happen. */
         if (search.rows)
             search_by_address(&search, &integers);
-        search_extremes(&search, &integers);
+        else
+            search_extremes(&search, &integers);
     }
     free(search.rows);
     return search.count;

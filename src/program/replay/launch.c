@@ -21,7 +21,7 @@ static CUresult fill(const struct saved_launch *launch, const uint64_t *copies, 
     CUresult error = CUDA_SUCCESS;
     for (uint64_t offset = 0; !error && offset < buffer->size; offset += SAVED_PIECE) {
         size_t size = MIN(buffer->size - offset, SAVED_PIECE);
-        relocate(launch, copies, memcpy(piece, buffer->data + offset, size), size);
+        relocate(launch, copies, memcpy(piece, buffer->data + offset, size), size, RELOCATE_DATA);
         error = gpu.cuMemcpyHtoD_v2(copies[index] + offset, piece, size);
     }
     free(piece);
@@ -29,9 +29,8 @@ static CUresult fill(const struct saved_launch *launch, const uint64_t *copies, 
 }
 
 /* A buffer that had been freed is freed again, last, so that no other takes its address. */
-static bool make_buffers(struct saved_launch *launch)
+static bool make_buffers(const struct saved_launch *launch, uint64_t *copies)
 {
-    uint64_t copies[SAVED_BUFFER_LIMIT];
     for (size_t i = 0; i < launch->buffer_count; i++) {
         CUdeviceptr address;
         if (gpu_failed(gpu.cuMemAlloc_v2(&address, launch->buffers[i].size), "allocating a buffer"))
@@ -44,7 +43,6 @@ static bool make_buffers(struct saved_launch *launch)
         if (gpu_failed(error, "preparing a buffer"))
             return false;
     }
-    relocate(launch, copies, launch->arguments, launch->argument_bytes);
     return true;
 }
 
@@ -65,7 +63,8 @@ static bool load_kernel(const struct saved_launch *launch, CUfunction *kernel)
     return true;
 }
 
-static bool split_arguments(const struct saved_launch *launch, CUfunction kernel, void **parameters)
+static bool make_arguments(struct saved_launch *launch, const uint64_t *copies, CUfunction kernel,
+                           void **parameters)
 {
     if (!gpu.cuFuncGetParamInfo) {
         words_complain("a replay needs a driver for CUDA 12.4 or later");
@@ -78,6 +77,9 @@ static bool split_arguments(const struct saved_launch *launch, CUfunction kernel
             return false;
         }
         parameters[i] = launch->arguments + offset;
+        if (offset % sizeof(uint64_t) == 0)
+            relocate(launch, copies, parameters[i], size,
+                     size == sizeof(uint64_t) ? RELOCATE_PARAMETER : RELOCATE_DATA);
     }
     return true;
 }
@@ -103,7 +105,18 @@ static CUresult start(const struct saved_launch *launch, CUfunction kernel, void
     return gpu.cuLaunchKernelEx(&config, kernel, parameters, NULL);
 }
 
-int launch_saved(struct saved_launch *launch)
+static bool is_unchanged(const struct saved_launch *launch, const uint64_t *copies,
+                         struct launch_place place)
+{
+    uint64_t now;
+    const struct saved_buffer *buffer = &launch->buffers[place.buffer];
+    return place.buffer < launch->buffer_count && buffer->has_data && place.size <= sizeof now &&
+           place.offset < buffer->size && place.size <= buffer->size - place.offset &&
+           !gpu.cuMemcpyDtoH_v2(&now, copies[place.buffer] + place.offset, place.size) &&
+           memcmp(&now, buffer->data + place.offset, place.size) == 0;
+}
+
+int launch_saved(struct saved_launch *launch, struct launch_place watched)
 {
     const char *problem = gpu_load();
     if (problem) {
@@ -112,14 +125,17 @@ int launch_saved(struct saved_launch *launch)
     }
     int device = (int)launch->device;
     CUfunction kernel;
+    uint64_t copies[SAVED_BUFFER_LIMIT];
     void *parameters[PARAMETER_LIMIT];
     if (gpu_failed(gpu_start(&device), "starting CUDA") || !load_kernel(launch, &kernel) ||
-        !split_arguments(launch, kernel, parameters) || !make_buffers(launch))
+        !make_buffers(launch, copies) || !make_arguments(launch, copies, kernel, parameters))
         return EXIT_GPUGUARD_FAILED;
 
     /* Under gpuguard the launch call itself can return the kernel's error. Only that one lasts. */
     CUresult refusal = start(launch, kernel, parameters);
     if (gpu_failed(gpu.cuStreamSynchronize(NULL), "the kernel"))
         return LAUNCH_KERNEL_FAILED;
-    return gpu_failed(refusal, "the launch") ? EXIT_GPUGUARD_FAILED : 0;
+    if (gpu_failed(refusal, "the launch"))
+        return EXIT_GPUGUARD_FAILED;
+    return !watched.size || is_unchanged(launch, copies, watched) ? 0 : LAUNCH_CHANGED_WATCHED;
 }

@@ -14,7 +14,8 @@ static uint64_t distance(const struct saved_buffer *buffer, uint64_t address)
 }
 
 /* A declared sub-allocation comes before the pool around it. */
-static uint64_t move(const struct saved_launch *launch, const uint64_t *copies, uint64_t address)
+static uint64_t move(const struct saved_launch *launch, const uint64_t *copies, uint64_t address,
+                     uint64_t reach)
 {
     const struct saved_buffer *nearest = launch->buffers;
     for (const struct saved_buffer *buffer = nearest + 1;
@@ -23,24 +24,25 @@ static uint64_t move(const struct saved_launch *launch, const uint64_t *copies, 
         if (away < best || (away == best && buffer->size < nearest->size))
             nearest = buffer;
     }
-    if (distance(nearest, address) > RELOCATE_REACH)
+    if (distance(nearest, address) > reach)
         return address;
     return address - nearest->address + copies[nearest - launch->buffers];
 }
 
-void relocate(const struct saved_launch *launch, const uint64_t *copies, void *bytes, size_t size)
+void relocate(const struct saved_launch *launch, const uint64_t *copies, void *bytes, size_t size,
+              uint64_t reach)
 {
     uint64_t lowest = UINT64_MAX, highest = 0, word;
     for (size_t i = 0; i < launch->buffer_count; i++) {
         const struct saved_buffer *buffer = &launch->buffers[i];
-        lowest = MIN(lowest, buffer->address - MIN(buffer->address, RELOCATE_REACH));
-        highest = MAX(highest, buffer->address + buffer->size + RELOCATE_REACH);
+        lowest = MIN(lowest, buffer->address - MIN(buffer->address, reach));
+        highest = MAX(highest, buffer->address + buffer->size + reach);
     }
     for (size_t offset = 0; offset + sizeof word <= size; offset += sizeof word) {
         memcpy(&word, (char *)bytes + offset, sizeof word);
         if (word < lowest || word > highest)
             continue;
-        word = move(launch, copies, word);
+        word = move(launch, copies, word, reach);
         memcpy((char *)bytes + offset, &word, sizeof word);
     }
 }

@@ -3,9 +3,13 @@
 
 #include "replay/saved.h"
 
-/* Nothing says which words are pointers. An aligned one counts if it is in a buffer or within this
- * many bytes of one, as a base pointer less an offset can be. */
-#define RELOCATE_REACH (UINT64_C(256) << 20)
+/* A parameter of eight bytes may be a base pointer less an offset, so it is moved with a buffer
+ * this far away. In a struct or in data, two small integers side by side could pass for such a
+ * pointer, so there a word has to be in the buffer or touch it. */
+#define RELOCATE_PARAMETER (UINT64_C(256) << 20)
+#define RELOCATE_DATA 1
 
-/* `copies` has the new address of each of the launch's buffers. */
-void relocate(const struct saved_launch *launch, const uint64_t *copies, void *bytes, size_t size);
+/* Nothing says which words are pointers, so it moves each aligned one within `reach` of a buffer.
+ * `copies` has the new address of each of the launch's buffers. */
+void relocate(const struct saved_launch *launch, const uint64_t *copies, void *bytes, size_t size,
+              uint64_t reach);

@@ -12,7 +12,8 @@ void cause_print_subject(FILE *out, const json_t *finding)
 {
     const json_t *place = field(finding, "assertion_place");
     if (field_text(finding, "assertion"))
-        prose_line(out, "  the assertion is `%s`", field_text(finding, "assertion"));
+        prose_line(out, "  run again on copies, it fails the assertion `%s`",
+                   field_text(finding, "assertion"));
     if (field_text(place, "file"))
         words_line(out, "     %s:%lld", finding_short_path(field_text(place, "file")),
                    field_number(place, "line"));
@@ -50,11 +51,14 @@ static size_t print_value(FILE *out, const json_t *origin)
         return prose_print(out, 0,
                            "  the index is a canary, 0x%llx, so the real bug is a read outside",
                            (unsigned long long)value);
-    size_t column = field_is(origin, "kind", "pointer")
-                        ? prose_print(out, 0, "  the pointer 0x%llx", (unsigned long long)value)
-                        : prose_print(out, 0, "  the %s %s", field_or(origin, "kind", "value"),
-                                      words_number(value).text);
-    column = prose_print(out, column, " %s", field_true(origin, "tested") ? "came from" : "is");
+    size_t column;
+    if (field_is(origin, "kind", "pointer"))
+        column = prose_print(out, 0, "  the pointer 0x%llx is", (unsigned long long)value);
+    else if (field_is(origin, "kind", "index"))
+        column = prose_print(out, 0, "  the index %s came from", words_number(value).text);
+    else
+        column =
+            prose_print(out, 0, "  the error depends on the value %s of", words_number(value).text);
     if (!field(origin, "index"))
         return prose_print(
             out, column, " element %s of",

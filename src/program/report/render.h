@@ -11,6 +11,9 @@ char *render_finding_text(const json_t *finding);
 /* One line for a finding whose GPU core dump, or else whose explanation, is still to come. */
 void render_announcement(FILE *out, const json_t *finding, bool explaining, bool colour);
 
+/* What happened in a line, and how to get the report if it never comes. */
+void render_last_resort(FILE *out, const json_t *finding, const char *record);
+
 /* The rest need a concluded result. */
 void render_summary(FILE *out, const struct result *result, bool colour);
 void render_github(FILE *out, const struct result *result);

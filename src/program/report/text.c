@@ -261,6 +261,16 @@ void render_announcement(FILE *out, const json_t *finding, bool explaining, bool
     free(title);
 }
 
+void render_last_resort(FILE *out, const json_t *finding, const char *record)
+{
+    const json_t *frame = finding_user_frame(field(finding, "stack"));
+    prose_line(out, "  %s", field_or(finding, "summary", "no details"));
+    if (frame)
+        stack_print_frame(out, frame);
+    words_line(out, "  if no report follows, run gpuguard report on %.*s",
+               (int)(basename(record) - record), record);
+}
+
 char *render_finding_text(const json_t *finding)
 {
     char *text;

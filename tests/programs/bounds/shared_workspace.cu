@@ -1,8 +1,8 @@
 // One kernel leaves scratch data where the next expects a counter of zero.
 // expect: kind=out-of-bounds access=write kernel=take_ticket size=1024 offset=1024 argument=1
 // expect: error=700 writer=0:scribble:true
-// The counter has moved on by the time that it is read, so it fits the page but not the byte.
-// expect: origin=index:0:0:257|none
+// The kernel has raised the counter by the time that it is read, so its value is not blamed.
+// expect: origin=none
 // variant launches:
 // variant one_graph: node=2 writer=0:scribble:null
 // variant long_ago: writer=0:unknown:null aging=no no_emulator="it is too slow"

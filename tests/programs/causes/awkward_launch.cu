@@ -19,6 +19,8 @@ static void run(bool bug)
     size_t size = variant("large") ? 65 * MiB : variant("huge") ? 5 * GiB : sizeof index;
     CHECK(cudaMalloc(&values, 1000)); // @alloc
     CHECK(variant("managed") ? cudaMallocManaged(&indices, size) : cudaMalloc(&indices, size));
+    setenv("CUDA_VISIBLE_DEVICES", "7", 1);
+    setenv("CUDA_DEVICE_ORDER", "PCI_BUS_ID", 1);
     int *last = indices + size / sizeof index - 1;
     CHECK(cudaMemcpy(last, &index, sizeof index, cudaMemcpyDefault));
     LAUNCH(look_up, 1, 1, 0, values, last, variant("slow") ? 500 : 0); // @launch
