@@ -21,7 +21,8 @@ def line(shell, name, *arguments):
 def test_bare_preload_gives_the_same_result(shell, program):
     def essentials(done):
         (finding,) = shell.json()["findings"]
-        text = [text for text in done.stderr.splitlines() if "in process" not in text]
+        report = done.stderr[done.stderr.index(f"gpuguard: {finding['kind']}") :]
+        text = [text for text in report.splitlines() if "in process" not in text]
         return done.returncode, text, finding["stack"], shell.json()["coverage"]
 
     wrapped = essentials(shell.run(shell.sim_program(*program), env=shell.simulated()))

@@ -38,7 +38,7 @@ static int by_address(const void *left, const void *right)
 
 static const struct record_allocation *look_up(struct directory directory, uint64_t address)
 {
-    if (!directory.count || address < directory.list[0].address)
+    if (!directory.list || !directory.count || address < directory.list[0].address)
         return NULL;
     size_t low = 0, high = directory.count - 1;
     while (low < high) {

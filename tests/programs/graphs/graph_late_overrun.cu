@@ -1,7 +1,7 @@
 // A graph that has been replayed for long runs without a check after each node. An overrun that
 // comes only then is still found, and its node is named.
 // expect: kind=out-of-bounds access=write kernel=poke_at size=1000 offset=1000 argument=0 node=101
-// expect: modes=sync,fast aging=no
+// expect: modes=sync,fast aging=no origin=index:1:0:250
 #include "graph.h"
 
 __global__ void poke_at(int *values, const long *index)

@@ -1,5 +1,5 @@
 // The process skips exit's handlers, before fast mode has checked the launch that went wrong.
-// expect: kind=out-of-bounds access=write size=1000 offset=1000 modes=fast
+// expect: kind=out-of-bounds access=write size=1000 offset=1000 modes=fast origin=index:1:0:250
 // variant _exit:
 // variant _Exit:
 // variant quick_exit:
