@@ -187,7 +187,7 @@ def test_bug_is_reported(program, expected, setup, guarded):
 
 CAUSES = {
     "unknown_token": ["fails the assertion `", "operator embedding", "50,300 of ids[2, 77]"],
-    "bad_label": ["t < n_classes", "operator cross_entropy_loss", "value 10 of labels[41]"],
+    "bad_label": ["t < n_classes", "operator nll_loss", "value 10 of labels[41]"],
     "bad_block_id": [
         "is outside k, a bfloat16 tensor of shape (512, 16, 64)",
         "the index 600 came from table[19]",

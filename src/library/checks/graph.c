@@ -321,6 +321,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
                                .checked_at_once = true,
                                .replay = replay->serial};
 
+    launch_finish_last_check();
     stream_lock(stream);
     thorough_update_table(stream);
     canaries_arm(stream);

@@ -26,6 +26,9 @@ enum { STALE_TRIALS = 8 };
 static _Atomic uint64_t patience = 2 * SECONDS;
 #define LEAST_PATIENCE (20 * MILLISECONDS)
 
+/* The check of a routine launch runs while the program gets its next launch ready. */
+static THREAD_LOCAL struct fence last_check;
+
 /* Whether the buffer is an argument in its own right, and not just a word inside a struct. */
 static bool passed_directly(const struct operation *launch, const struct allocation *buffer)
 {
@@ -131,6 +134,15 @@ static void prepare_canaries(struct stream *stream, const struct operation *laun
     }
 }
 
+void launch_finish_last_check(void)
+{
+    struct fence check = last_check;
+    bool blocked;
+    last_check.stream = NULL;
+    if (check.stream && context_alive(check.stream->context))
+        launch_wait(check, &blocked);
+}
+
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
                   bool per_thread)
 {
@@ -150,12 +162,13 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     }
 
     uint32_t stack = stacks_capture_launch(kernel);
+    launch_finish_last_check();
     struct operation launch;
     uint64_t space[arguments_words(kernel)];
     state_lock();
     arguments_describe(&launch, call, kernel, space);
     launch.stack = stack;
-    uint32_t followed = schedule_launch(&launch);
+    struct launch_plan plan = schedule_launch(&launch);
     struct fence freed = reclaim_unmap_fence();
     bool insist = unmap_stale_buffers_later(&launch, &freed);
     struct fence bar =
@@ -169,7 +182,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     stream_lock(stream);
     if (patched)
         thorough_update_table(stream);
-    prepare_canaries(stream, &launch, followed);
+    prepare_canaries(stream, &launch, plan.buffers);
     journal_header->launches++;
     log_add(&launch, stream);
     canaries_count_launch(stream);
@@ -178,8 +191,11 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         unseen_note_deferred_free();
     *watch = (struct launch_watch){
         .stream = stream, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
+    watch->routine = plan.routine && !kernel->may_block && !streams_wait_for_host();
     watch->due = watch->check_now || schedule_batch_is_due(stream);
-    watch->others = watch->due ? schedule_others(stream, watch->check_now) : 0;
+    enum check_occasion occasion = watch->routine ? AFTER_ROUTINE_LAUNCH : AFTER_LAUNCH;
+    if (watch->due)
+        watch->others = schedule_others(stream, watch->check_now ? occasion : AFTER_BATCH);
     state_unlock();
 }
 
@@ -225,8 +241,10 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
         return fault_filter(result);
     watch->stream = NULL;
 
-    struct fence fence = {0};
+    struct fence fence = {0}, signal = {0};
     if (result == CUDA_SUCCESS) {
+        if (watch->routine && stream_usable(stream))
+            signal = stream_signal(stream);
         fence = follow(stream, watch);
     } else {
         state_lock();
@@ -240,6 +258,10 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
     if (settings.mode == MODE_FAST || !watch->check_now) {
         damage_collect(stream->context);
         return result;
+    }
+    if (signal.stream && stream_await_signal(signal)) {
+        last_check = fence;
+        return fault_filter(result);
     }
     bool blocked;
     result = launch_wait(fence, &blocked);

@@ -10,7 +10,8 @@ struct launch_watch {
     struct kernel *kernel;
     uint64_t id;
     bool check_now;  /* for this launch's own sake */
-    bool due;        /* for that reason or another, */
+    bool routine;    /* and sync mode need not wait for that check */
+    bool due;        /* for its own sake or another reason, */
     uint64_t others; /* with so many buffers in rotation */
 };
 
@@ -21,6 +22,9 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 CUresult launch_end(struct launch_watch *watch, CUresult result);
 
 /* The parts that the launch of a graph shares. */
+
+/* Waits for the check of this thread's last launch, if that returned without it. Hold no lock. */
+void launch_finish_last_check(void);
 
 /* Unmaps freed buffers that are due, waiting for them if `insist` or in sync mode. Hold no lock. */
 void launch_unmap_freed(struct fence fence, bool insist);

@@ -18,10 +18,11 @@ enum {
     CHECK_BUFFERS = 32, /* what one check of the allowance buys, and what sync mode fills up to */
 };
 
-/* A check costs about 5 microseconds, so these come to 0.25%, 1% and 10% of the time. */
+/* A check costs about 5 microseconds, so these come to 0.25%, 1%, 10% and 0.25% of the time. */
 static struct allowance spare_checks = {.burst = 4096, .interval = 2 * MILLISECONDS};
 static struct allowance new_shape_checks = {.burst = 4096, .interval = 500 * MICROSECONDS};
 static struct allowance sync_node_checks = {.burst = 16384, .interval = 50 * MICROSECONDS};
+static struct allowance spare_waits = {.burst = 4096, .interval = 2 * MILLISECONDS};
 
 struct habit {
     uint16_t tag;
@@ -59,25 +60,27 @@ static uint64_t shape_of(const struct operation *launch, uint64_t hash)
     return hash;
 }
 
-/* Where every step has new shapes, only a share of them can have a check of their own. The rest
- * still have all their buffers in the next batch. */
-uint32_t schedule_launch(struct operation *launch)
+/* Where every step has new shapes, only a share of them can have a check of their own in fast mode.
+ * The rest still have all their buffers in the next batch. */
+struct launch_plan schedule_launch(struct operation *launch)
 {
     static struct habit sites[HABIT_SLOTS], shapes[HABIT_SLOTS];
     const struct kernel *kernel = launch->kernel;
-    bool new_shape = false;
-    if (kernel->selected && settings.mode == MODE_SYNC) {
-        launch->checked_at_once = true;
-    } else if (kernel->selected) {
-        uint64_t site = hash_mix(kernel->hash, launch->stack);
-        new_shape = is_new(shapes, shape_of(launch, site));
-        launch->checked_at_once =
-            (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
-            kernel->suspect || allowance_take(&spare_checks, 1);
-    }
-    return launch->checked_at_once || new_shape
-               ? launch->buffer_count
-               : (uint32_t)least(launch->buffer_count, LAUNCH_FIRST_BUFFERS);
+    if (!kernel->selected)
+        return (struct launch_plan){(uint32_t)least(launch->buffer_count, LAUNCH_FIRST_BUFFERS),
+                                    false};
+    bool sync = settings.mode == MODE_SYNC;
+    uint64_t site = hash_mix(kernel->hash, launch->stack);
+    bool new_shape = is_new(shapes, shape_of(launch, site));
+    bool urgent = (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
+                  kernel->suspect || allowance_take(sync ? &spare_waits : &spare_checks, 1);
+    launch->checked_at_once = sync || urgent;
+    return (struct launch_plan){
+        .buffers = launch->checked_at_once || new_shape
+                       ? launch->buffer_count
+                       : (uint32_t)least(launch->buffer_count, LAUNCH_FIRST_BUFFERS),
+        .routine = sync && !urgent && !settings.thorough && !settings.halt_on_error,
+    };
 }
 
 bool schedule_batch_is_due(const struct stream *stream)
@@ -93,12 +96,13 @@ bool schedule_node_checks(const struct replay *replay, uint64_t launches)
                           replay->kernel_count);
 }
 
-uint64_t schedule_others(const struct stream *stream, bool thoroughly)
+uint64_t schedule_others(const struct stream *stream, enum check_occasion occasion)
 {
     uint64_t live = allocation_count(stream->context->device), due = canaries_due(stream);
-    if (thoroughly && live <= SWEEP_LIMIT && allowance_take(&spare_checks, live / CHECK_BUFFERS))
+    if (occasion != AFTER_BATCH && live <= SWEEP_LIMIT &&
+        allowance_take(&spare_checks, live / CHECK_BUFFERS))
         return live;
-    if (thoroughly && settings.mode == MODE_SYNC)
+    if (occasion == AFTER_LAUNCH && settings.mode == MODE_SYNC)
         return CHECK_BUFFERS - least(due, CHECK_BUFFERS);
     return least(CANARY_TASKS - least(due, CANARY_TASKS), ROTATION_STEP);
 }
@@ -107,6 +111,6 @@ uint64_t schedule_others_after_graph(const struct stream *stream, bool had_node_
 {
     if (settings.mode == MODE_SYNC && !had_node_checks)
         return GRAPH_SWEEP_LIMIT;
-    return most(schedule_others(stream, true),
+    return most(schedule_others(stream, AFTER_LAUNCH),
                 CANARY_TASKS - least(canaries_due(stream), CANARY_TASKS));
 }

@@ -4,8 +4,13 @@
 
 #include "evidence/replay.h"
 
-/* Sets the launch's `checked_at_once`. Returns how many of its buffers are to be checked. */
-uint32_t schedule_launch(struct operation *launch);
+struct launch_plan {
+    uint32_t buffers; /* how many of the launch's buffers are to be checked */
+    bool routine;     /* it has run clean before, so sync mode does not wait for its check */
+};
+
+/* Also sets the launch's `checked_at_once`. */
+struct launch_plan schedule_launch(struct operation *launch);
 
 /* Whether the stream has gone long enough without a check. */
 bool schedule_batch_is_due(const struct stream *stream);
@@ -14,6 +19,9 @@ bool schedule_batch_is_due(const struct stream *stream);
  * `launches` counts those since the graph last changed. */
 bool schedule_node_checks(const struct replay *replay, uint64_t launches);
 
+/* What a check comes after. */
+enum check_occasion { AFTER_BATCH, AFTER_ROUTINE_LAUNCH, AFTER_LAUNCH };
+
 /* How many buffers besides the stream's window a check should cover. */
-uint64_t schedule_others(const struct stream *stream, bool thoroughly);
+uint64_t schedule_others(const struct stream *stream, enum check_occasion occasion);
 uint64_t schedule_others_after_graph(const struct stream *stream, bool had_node_checks);

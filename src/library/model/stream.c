@@ -7,6 +7,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* A wait that ends this soon has seen no fault, so it need not ask the driver. */
+#define BRIEF_WAIT (200 * MICROSECONDS)
+
 static struct stream *waiting_streams;
 static THREAD_LOCAL bool submitting;
 
@@ -47,6 +50,13 @@ bool stream_takes_work(const struct stream *stream)
     return stream && (!state.captures || stream_usable(stream));
 }
 
+/* Stores to this stream's entry of the mailbox's array at `offset`. */
+static CUresult write_value(const struct stream *stream, size_t offset, uint64_t value)
+{
+    CUdeviceptr entry = stream->context->mailbox_address + offset + stream->index * sizeof value;
+    return driver.cuStreamWriteValue64_v2(stream->key.cu_stream, entry, value, 0);
+}
+
 static void submit(struct stream *stream, struct canary_launch *launch, bool by_kernel)
 {
     struct context *context = stream->context;
@@ -57,11 +67,8 @@ static void submit(struct stream *stream, struct canary_launch *launch, bool by_
     submitting = true;
     bool entered = context_enter(context);
     CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-    if (!by_kernel) {
-        CUdeviceptr marker = context->mailbox_address + offsetof(struct canary_mailbox, markers) +
-                             stream->index * sizeof(uint64_t);
-        result = driver.cuStreamWriteValue64_v2(stream->key.cu_stream, marker, launch->marker, 0);
-    }
+    if (!by_kernel)
+        result = write_value(stream, offsetof(struct canary_mailbox, markers), launch->marker);
     if (result != CUDA_SUCCESS)
         result = driver.cuLaunchKernel(context->canary_kernel, launch->count ? launch->count : 1, 1,
                                        1, CANARY_THREADS, 1, 1, 0, stream->key.cu_stream,
@@ -101,6 +108,25 @@ void stream_mark(struct stream *stream)
 void stream_mark_by_kernel(struct stream *stream)
 {
     mark(stream, true);
+}
+
+struct fence stream_signal(struct stream *stream)
+{
+    struct fence signal = {stream, stream->issued + 1};
+    bool entered = context_enter(stream->context);
+    CUresult result = write_value(stream, offsetof(struct canary_mailbox, reached), signal.marker);
+    context_leave(entered);
+    return result == CUDA_SUCCESS ? signal : (struct fence){0};
+}
+
+bool stream_await_signal(struct fence signal)
+{
+    const uint64_t *reached = &signal.stream->context->mailbox->reached[signal.stream->index];
+    for (uint64_t start = clock_now(); clock_now() - start < BRIEF_WAIT; processor_pause()) {
+        if (__atomic_load_n(reached, __ATOMIC_ACQUIRE) >= signal.marker)
+            return true;
+    }
+    return false;
 }
 
 bool stream_submitting(void)
@@ -173,7 +199,7 @@ CUresult stream_query(struct stream *stream)
 /* Only the driver knows of a fault, and a dead stream writes no marker. */
 CUresult fence_await(struct fence fence, uint64_t patience)
 {
-    uint64_t start = clock_now(), next_query = 200 * MICROSECONDS;
+    uint64_t start = clock_now(), next_query = BRIEF_WAIT;
     while (!fence_passed(fence)) {
         uint64_t waited = clock_now() - start;
         if (waited < next_query) {

@@ -116,6 +116,13 @@ void stream_submit(struct stream *stream, struct canary_launch *launch);
 void stream_mark(struct stream *stream);
 void stream_mark_by_kernel(struct stream *stream);
 
+/* Has the device say when the work queued so far is done, ahead of the check that will follow it.
+ * No fence passes by that. The locks are as above. Returns what to give stream_await_signal. */
+struct fence stream_signal(struct stream *stream);
+
+/* Spins for a short while, holding no lock. Returns whether the signal came. */
+bool stream_await_signal(struct fence signal);
+
 /* A free may wait for this stream, which no other thread can ask about. */
 static inline bool stream_marks_own_work(const struct stream *stream)
 {

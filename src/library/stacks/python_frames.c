@@ -54,6 +54,14 @@ struct text {
 };
 static struct text *texts;
 
+/* A new stack shares most of its frames with earlier ones. */
+struct known_frame {
+    uint64_t identity;
+    struct python_line line;
+    UT_hash_handle hh;
+};
+static struct known_frame *known_frames;
+
 static const char *pointer_at(const char *object, int offset)
 {
     return *(const char *const *)(object + offset);
@@ -102,6 +110,7 @@ static const char *innermost_frame(void)
 uint32_t python_frames_capture(struct python_frame *frames, uint32_t limit, uint64_t *hash)
 {
     uint32_t count = 0;
+    uint64_t mixed = *hash;
     for (const char *frame = innermost_frame(); frame && count < limit;
          frame = pointer_at(frame, layout->frame_previous)) {
         if (layout->frame_owner >= 0 && frame[layout->frame_owner] >= FIRST_C_OWNER)
@@ -114,12 +123,14 @@ uint32_t python_frames_capture(struct python_frame *frames, uint32_t limit, uint
                          ? 2 * int_at(frame, layout->frame_instruction)
                          : (int)(pointer_at(frame, layout->frame_instruction) - code -
                                  layout->code_instructions);
-        frames[count++] = (struct python_frame){code, offset};
         /* Another code object can take this address later, so the file and line count too. */
-        *hash = hash_mix(*hash, (uintptr_t)code ^ (uint64_t)offset << 47);
-        *hash = hash_mix(*hash, (uintptr_t)pointer_at(code, layout->code_file) ^
-                                    (uint64_t)int_at(code, layout->code_first_line) << 47);
+        uint64_t identity = hash_mix(0, (uintptr_t)code ^ (uint64_t)offset << 47) ^
+                            (uintptr_t)pointer_at(code, layout->code_file) ^
+                            (uint64_t)int_at(code, layout->code_first_line) << 47;
+        frames[count++] = (struct python_frame){code, offset, identity};
+        mixed = hash_mix(mixed, identity);
     }
+    *hash = mixed;
     return count;
 }
 
@@ -164,10 +175,23 @@ static const char *text_of(const char *string)
     return text->bytes;
 }
 
-struct python_line python_frames_describe(const struct python_frame *frame)
+static struct python_line line_of(const struct python_frame *frame)
 {
     int line = line_at(frame->code, frame->offset);
     return (struct python_line){text_of(pointer_at(frame->code, layout->code_name)),
                                 text_of(pointer_at(frame->code, layout->code_file)),
                                 line > 0 ? (uint32_t)line : 0};
+}
+
+struct python_line python_frames_describe(const struct python_frame *frame)
+{
+    struct known_frame *known;
+    HASH_FIND(hh, known_frames, &frame->identity, sizeof frame->identity, known);
+    if (!known) {
+        known = calloc_or_die(1, sizeof *known);
+        known->identity = frame->identity;
+        known->line = line_of(frame);
+        HASH_ADD(hh, known_frames, identity, sizeof known->identity, known);
+    }
+    return known->line;
 }

@@ -9,6 +9,7 @@
 struct python_frame {
     const char *code;
     int offset; /* of the running instruction, in bytes */
+    uint64_t identity;
 };
 
 struct python_line {
