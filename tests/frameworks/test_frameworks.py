@@ -1,7 +1,9 @@
 """Real frameworks on a real GPU: bugs are found, and their twins and correct jobs left alone."""
 
 import dataclasses
+import json
 import re
+import subprocess
 
 import pytest
 from framework_runs import PROGRAMS, Program
@@ -77,6 +79,10 @@ BUGS = {
 def bug(framework, name, *arguments, label=""):
     program = cases(framework, name, arguments=("--bug", *arguments))
     return pytest.param(program, BUGS[framework, name], id=f"{framework}-{name}{label}")
+
+
+def failing(framework, name, **rest):
+    return pytest.param(cases(framework, name, arguments=("--bug",), **rest), id=name)
 
 
 def check(condition, problem, outcome):
@@ -195,12 +201,46 @@ CAUSES = {
 }
 
 
-@pytest.mark.parametrize(
-    "program", [cases("cause", name, arguments=("--bug",)) for name in CAUSES], ids=list(CAUSES)
-)
+@pytest.mark.parametrize("program", [failing("cause", name) for name in CAUSES])
 def test_cause_is_named(program, setup, guarded):
     for part in CAUSES[program.cases[0]]:
         check(part in guarded.stderr, f"the text lacks: {part}", guarded)
+
+
+@pytest.mark.parametrize(
+    "program", [failing("triton", "unmasked_copy"), failing("triton", "index_minus_one")]
+)
+def test_damaged_canary_has_line_and_thread(program, setup, guarded):
+    [finding] = [f for f in guarded.findings if f["access"] == "write"]
+    site = finding["site"] or {}
+    check("tl.store(target" in (site.get("source") or ""), f"wrong line: {site}", guarded)
+    check(site["thread"] is not None, "no thread", guarded)
+
+
+SAVING = {"options": ("--save-launch=kept",)}
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        failing("triton", "tensor_made_in_graph", **SAVING),
+        failing("cause", "bad_block_id", **SAVING),
+        failing("cause", "unknown_token", **SAVING),
+    ],
+)
+def test_saved_launch_gives_the_same_finding(program, setup, guarded, build, tmp_path):
+    def facts(finding):
+        buffer = finding["allocation"] or {}
+        place = [finding[key] for key in ("kind", "access", "offset")]
+        return [*place, finding["kernel"]["name"], buffer.get("size")]
+
+    [finding] = guarded.findings
+    check(finding["saved_launch"], "nothing was saved", guarded)
+    report = tmp_path / "replay.json"
+    command = [build / "bin/gpuguard", "replay", f"--json={report}", finding["saved_launch"]]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 86, done.stderr
+    assert [facts(f) for f in json.loads(report.read_text())["findings"]] == [facts(finding)]
 
 
 @pytest.mark.parametrize("program", [cases("triton", "over_read_times_zero")], ids=["triton"])

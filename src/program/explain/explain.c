@@ -218,6 +218,8 @@ static void detach_from_program(void)
         "CUDA_DEVICE_WAITS_ON_EXCEPTION", "CUDA_INJECTION64_PATH", "PYTEST_CURRENT_TEST"};
     for (size_t i = 0; i < COUNT_OF(tools); i++)
         unsetenv(tools[i]);
+    /* With one hardware queue in place of eight, each context starts several times sooner. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "1", 1);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGCHLD, SIG_DFL);
     int nothing = open("/dev/null", O_RDWR);
