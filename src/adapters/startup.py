@@ -49,6 +49,19 @@ def set_switches(names: "tuple[str, ...]") -> None:
             os.environb[name] = value
 
 
+def explain_before_exit() -> None:
+    """A library can raise on a fault before gpuguard has met it. The report can name tensors only
+    while the interpreter and the exception's frames are still there."""
+    import atexit
+    import ctypes
+
+    def await_report() -> None:
+        if hasattr(sys, "last_traceback"):
+            ctypes.CDLL(None).gpuguard_v1_checkpoint()  # CDLL lets go of the GIL
+
+    atexit.register(await_report)
+
+
 def override(owner: Any, name: str, replacement: Any) -> None:
     """Routes calls of owner.name, if this version has it, to replacement(original, ...)."""
     import functools
@@ -112,6 +125,7 @@ def before_torch() -> None:
 
 
 def after_torch(torch: Any) -> None:
+    explain_before_exit()
     lend_backward_stack(torch.autograd)
     override(torch._C, "_cuda_init", start_torch_cuda)
     if SPLIT:
@@ -243,6 +257,7 @@ def after_dynamo_graphs(backend: Any) -> None:
 
 
 def after_cupy(cupy: Any) -> None:
+    explain_before_exit()
     cuda = cupy.cuda
     ours = split_cupy_allocator(cuda) if SPLIT else watched_cupy_allocator(cuda.get_allocator())
     cuda.set_allocator(ours)
@@ -326,6 +341,7 @@ def after_xla_bridge(bridge: Any) -> None:
             pool_whole(f"JAX used its {allocator} allocator, so its arrays were not guarded apart.")
         return backend
 
+    explain_before_exit()
     override(bridge, "_init_backend", start_backend)
 
 

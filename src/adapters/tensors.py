@@ -11,7 +11,7 @@ import gc
 import json
 import sys
 from collections import deque
-from itertools import islice
+from itertools import chain, islice
 from types import FrameType, FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -121,6 +121,16 @@ def running_frames() -> Iterator[FrameType]:
             frame = frame.f_back
 
 
+def crashed_frames() -> list[FrameType]:
+    """Those that an uncaught exception has left, innermost first."""
+    frames = []
+    entry = getattr(sys, "last_traceback", None)
+    while entry is not None:
+        frames.append(entry.tb_frame)
+        entry = entry.tb_next
+    return frames[::-1][:FRAMES]
+
+
 def is_users(frame: FrameType) -> bool:
     return not any(part in frame.f_code.co_filename for part in ("-packages/", "/lib/python3"))
 
@@ -130,7 +140,7 @@ def list_tensors() -> str:
     users: list[tuple[Any, Any]] = []
     others: list[tuple[Any, Any]] = []
     traced: set[int] = set()
-    for frame in running_frames():
+    for frame in chain(running_frames(), crashed_frames()):
         (users if is_users(frame) else others).extend(variables(frame, traced))
     seen: set[int] = set()
     tensors = [*search(users, seen), *search(others, seen)]

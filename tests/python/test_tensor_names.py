@@ -45,6 +45,20 @@ def test_report_is_in_the_users_terms(check):
     assert finding["allocation"]["tensor"]["strides"] == [128, 64, 1]
 
 
+def test_tensors_are_named_after_an_uncaught_exception(run):
+    """The watchdog sees the fault at once, and its core dump outlasts the script."""
+    script = """
+        import arrays, torch
+        def step(cache):
+            ids = arrays.indices((4, 8), 600)
+            arrays.gather(cache, ids)
+            raise RuntimeError("from a library that met the fault")
+        step(arrays.Tensor("float32", (512, 2, 64)))
+    """
+    result = run(script, "--mode=fast", "--watch=shim", status=86, SIMCUDA_DUMP_MS="500")
+    assert names(result)[1:] == ["cache", "ids"]
+
+
 def test_twin_is_silent(check):
     assert check(BUG.replace("600", "511"), status=0).findings == []
 

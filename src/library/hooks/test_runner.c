@@ -1,4 +1,5 @@
-/* What src/adapters/pytest_plugin.py calls, to learn which test an error belongs to. */
+/* What src/adapters/pytest_plugin.py calls, to learn which test an error belongs to. The start-up
+ * hook uses the checkpoint too. */
 #include "checks/checkpoint.h"
 #include "evidence/incident.h"
 #include "hooks/hook.h"
