@@ -42,7 +42,7 @@ static struct bucket *buckets;
 static struct cache {
     struct heap_usage usage;
     uint64_t leeway;      /* above the usual limit; see cache_make_room */
-    uint64_t leeway_peak; /* when that was last taken away */
+    uint64_t leeway_peak; /* when that was last cut */
     uint64_t freed_bytes; /* ever; the clock of the quarantine */
     struct block *blocks; /* longest idle first */
     struct block *classes[BLOCK_PACKED + 1][SIZE_CLASSES];
@@ -257,7 +257,7 @@ static struct block *victim(const struct cache *cache, uint64_t wanted)
 
 /* A loop that needs a little more than the limit would destroy and make blocks in every step, so
  * each eviction of a block in recent use raises the limit. Those that come of the program's growing
- * say nothing of its steady state, and are forgotten. */
+ * say little of its steady state, and fade. */
 uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
 {
     struct cache *cache = cache_of(request->device);
@@ -266,7 +266,7 @@ uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
         bytes = least(size_class_round_up(bytes), largest_block(request) / GPU_PAGE * GPU_PAGE);
     if (cache->usage.peak > cache->leeway_peak + cache->leeway_peak / 64) {
         cache->leeway_peak = cache->usage.peak;
-        cache->leeway = 0;
+        cache->leeway /= 2;
     }
     struct block *block;
     for (uint64_t wanted;
