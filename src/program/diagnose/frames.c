@@ -33,7 +33,8 @@ static bool is_framework(const struct frame *frame)
     static const char *const system[] = {
         "/usr/lib/",       "/usr/lib64/", "/lib/",     "/lib64/",         "/usr/include/",
         "/usr/local/cuda", "<frozen ",    "<gpuguard", "<eval_with_key>", NULL};
-    static const char *const runtimes[] = {"libstdc++.", "libgomp.", "libffi", NULL};
+    static const char *const runtimes[] = {"libstdc++.", "libgomp.", "libffi",
+                                           "/__triton_launcher.", NULL};
     return text_holds_any(frame->file, installed) || text_starts_with_any(frame->file, system) ||
            text_holds_any(frame->module, installed) || text_holds_any(frame->module, runtimes) ||
            text_starts_with_any(frame->module, system) || frames_is_gpu_library(frame->module);
