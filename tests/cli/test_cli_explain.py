@@ -132,9 +132,9 @@ def test_rerun_is_on_the_gpu_that_the_program_started_with(shell, slow):
     process = start(shell, "run", slow)
     variables = Path(f"/proc/{await_rerun(process)[2]}/environ")
     time.sleep(0.2)  # for its exec
-    found = [each for each in variables.read_text().split("\0") if each.startswith("CUDA_")]
+    found = [each for each in variables.read_text().split("\0") if "CUDA_VISIBLE" in each]
     finish(process)
-    assert sorted(found)[1:] == ["CUDA_VISIBLE_DEVICES=1,0"]
+    assert found == ["CUDA_VISIBLE_DEVICES=1,0"]
 
 
 def test_rerun_dies(shell, slow):

@@ -16,6 +16,7 @@ NEEDS = {
     "cause": ("torch", "triton"),
     "cupy": ("cupy",),
     "jax": ("jax", "jax_plugins", "cupy"),
+    "rmm": ("rmm", "cupy"),
     "numba": ("numba_cuda",),
     "pycuda": ("pycuda",),
     "tvm": ("torch", "tvm_ffi", "tvm_kernels"),
@@ -52,6 +53,7 @@ CORRECT = [
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
+    cases("rmm", "cuda_resource async_resource"),
     cases("numba", "no_bounds_check"),
     cases("pycuda", "over_index"),
     cases("tvm", "loop_too_long"),
@@ -68,6 +70,8 @@ BUGS = {
     ("triton", "tensor_made_in_graph"): overrun("twice", 4004, 4004),
     ("triton", "profile_then_fault"): overrun("twice", 4096, 4096, "read"),
     ("cupy", "raw_kernel"): overrun("fill", 4, 4),
+    ("rmm", "cuda_resource"): overrun("fill", 252, 252),
+    ("rmm", "async_resource"): overrun("fill", 252, 252),
     ("numba", "no_bounds_check"): overrun("fill", 4004, 4004),
     ("jax", "foreign_kernel"): overrun("fill", 4004, 4004),
     ("pycuda", "over_index"): overrun("fill", 4004, 4004),
@@ -246,6 +250,12 @@ def test_saved_launch_gives_the_same_finding(program, setup, guarded, build, tmp
 @pytest.mark.parametrize("program", [cases("triton", "over_read_times_zero")], ids=["triton"])
 def test_a_canary_reads_as_nan(program, setup, guarded):
     check(result_of(guarded, program.cases[0]) == ["nan"] * 4, "a canary was a number", guarded)
+
+
+@pytest.mark.parametrize("program", [cases("rmm", "pool_resource", options=())], ids=["rmm"])
+def test_a_pool_that_stays_whole_is_named(program, setup, guarded):
+    check(result_of(guarded, "pool_resource") == 1, "wrong result", guarded)
+    check(any("RMM's pool stayed whole" in note for note in guarded.notes), "no note", guarded)
 
 
 SHARING = cases("torch", "refusals share_through_queue")
