@@ -121,3 +121,4 @@ def test_doctor(shell):
     printed = shell.must(shell.program, "doctor")
     print(printed)
     assert "a planted overrun was caught" in printed
+    assert "its decoded address and size are the planted ones" in printed

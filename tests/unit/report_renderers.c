@@ -71,6 +71,8 @@ static void doubt_is_shown(void **state)
     assert_renders("{'allocation': {'inferred': true}}", "buffer (inferred) allocated at");
     assert_renders("{'arguments': [{'argument': 1, 'size': 4096, 'address': '0x1'}]}",
                    "argument 1 is a 4,096-byte buffer at 0x1");
+    assert_renders("{'arguments': [{'argument': 1, 'size': 8192, 'address': '0x1'}]}",
+                   "argument 1 is an 8,192-byte buffer at 0x1");
     assert_renders("{'kernel': {'launch': 1, 'graph': {'node': 3, 'nodes': 5}}}",
                    "kernel node 3 of 5 in a graph");
 }

@@ -7,23 +7,30 @@
 
 #include <string.h>
 
-/* PTX 7.0 dates from CUDA 11, so every supported driver can compile it. The second store keeps
- * the warp alive, with the address in its registers, until the first has faulted. */
+/* PTX 7.0 dates from CUDA 11, so every supported driver can compile it. A store does not wait
+ * for its fault, even at a memory barrier. So the warp spins for about 30 ms, to be in the core
+ * dump, and the second store keeps the address in its registers. */
 static const char ptx[] = ".version 7.0\n"
                           ".target sm_50\n"
                           ".address_size 64\n"
                           ".visible .entry " SELFTEST_KERNEL "(.param .u64 data, .param .u64 at)\n"
                           "{\n"
                           "    .reg .b32 %value;\n"
-                          "    .reg .b64 %address, %offset;\n"
+                          "    .reg .b64 %address, %offset, %start, %cycles;\n"
+                          "    .reg .pred %early;\n"
                           "    ld.param.u64 %address, [data];\n"
                           "    ld.param.u64 %offset, [at];\n"
                           "    cvta.to.global.u64 %address, %address;\n"
                           "    add.u64 %address, %address, %offset;\n"
                           "    mov.u32 %value, 1;\n"
-                          "    st.global.u32 [%address], %value;\n"
-                          "    membar.sys;\n"
-                          "    st.global.u32 [%address], %value;\n"
+                          "    st.volatile.global.u32 [%address], %value;\n"
+                          "    mov.u64 %start, %clock64;\n"
+                          "spin:\n"
+                          "    mov.u64 %cycles, %clock64;\n"
+                          "    sub.u64 %cycles, %cycles, %start;\n"
+                          "    setp.lt.u64 %early, %cycles, 50000000;\n"
+                          "    @%early bra spin;\n"
+                          "    st.volatile.global.u32 [%address], %value;\n"
                           "    ret;\n"
                           "}\n";
 

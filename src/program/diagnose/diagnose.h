@@ -89,3 +89,6 @@ int diagnose_dump_error(const char *path);
 
 /* A JSON string of `text`, with U+FFFD for each byte that is not UTF-8; JSON null for NULL. */
 json_t *diagnose_text(const char *text);
+
+/* "a" or "an", to stand before `number`. */
+const char *diagnose_article(uint64_t number);

@@ -19,16 +19,6 @@ static void say_access(char **text, const struct diagnosis *diagnosis)
         text_append(text, "%s", deeds[diagnosis->access]);
 }
 
-/* Eight, eleven and eighteen take "an". */
-static const char *article(uint64_t number)
-{
-    while (number >= 1000)
-        number /= 1000;
-    bool vowel =
-        number == 8 || number == 11 || number == 18 || number / 10 == 8 || number / 100 == 8;
-    return vowel ? "an" : "a";
-}
-
 static void say_buffer(char **text, const struct diagnosis *diagnosis)
 {
     const struct allocation *buffer = diagnosis->owner;
@@ -37,7 +27,8 @@ static void say_buffer(char **text, const struct diagnosis *diagnosis)
                        : buffer->raw.kind == ALLOCATION_PINNED  ? "pinned buffer"
                        : buffer->raw.kind == ALLOCATION_MANAGED ? "managed buffer"
                                                                 : "buffer";
-    text_append(text, "%s %s-byte %s", article(buffer->raw.size), NUMBER(buffer->raw.size), noun);
+    text_append(text, "%s %s-byte %s", diagnose_article(buffer->raw.size), NUMBER(buffer->raw.size),
+                noun);
     if (*buffer->name) {
         char *name = variable ? text_demangle(buffer->name) : xstrdup(buffer->name);
         text_append(text, " \"%s\"", name);

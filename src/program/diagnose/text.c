@@ -30,6 +30,16 @@ static size_t character_length(const char *text)
     return length;
 }
 
+/* Eight, eleven and eighteen take "an". */
+const char *diagnose_article(uint64_t number)
+{
+    while (number >= 1000)
+        number /= 1000;
+    bool vowel =
+        number == 8 || number == 11 || number == 18 || number / 10 == 8 || number / 100 == 8;
+    return vowel ? "an" : "a";
+}
+
 json_t *diagnose_text(const char *text)
 {
     if (!text)

@@ -4,6 +4,7 @@
  * can be for one buffer. */
 #include "report/arguments.h"
 
+#include "diagnose/diagnose.h"
 #include "diagnose/signature.h"
 #include "report/finding.h"
 #include "report/names.h"
@@ -126,9 +127,9 @@ static void print_values(FILE *out, const json_t *values)
 void arguments_print_buffer(FILE *out, size_t column, const json_t *finding, const json_t *pointer,
                             bool colour)
 {
-    prose_print(out, column, " a %s-byte buffer at %s%s",
-                words_number(field_number(pointer, "size")).text,
-                field_or(pointer, "address", "an unknown address"),
+    json_int_t size = field_number(pointer, "size");
+    prose_print(out, column, " %s %s-byte buffer at %s%s", diagnose_article((uint64_t)size),
+                words_number(size).text, field_or(pointer, "address", "an unknown address"),
                 field_is(pointer, "state", "live") ? "" : ", already freed");
     fputc('\n', out);
     const json_t *frame = finding_user_frame(field(pointer, "stack"));
