@@ -41,6 +41,9 @@ def figure(value):
 
 
 def by_config(configs, columns, cell):
+    """Leaves out a column that has only the plain figure, with nothing to compare it to."""
+    others = [config for config in configs if config != "plain"]
+    columns = {key: title for key, title in columns.items() if any(cell(c, key) for c in others)}
     rows = [[CONFIGS[c].title, *(cell(c, column) for column in columns)] for c in configs]
     return table(["", *columns.values()], rows)
 

@@ -97,6 +97,16 @@ def test_the_readme_shows_the_worst_job(root):
     assert "7.77" not in cost + part(root / "docs/performance.md", "times")
 
 
+def test_a_table_has_only_the_jobs_that_its_tools_ran(root):
+    jobs = [timings("mlp", plain=1, fast=1.1), timings("matmul", plain=1, thorough=30)]
+    write_docs(Results(jobs), root)
+    times, thorough = (part(root / "docs/performance.md", name) for name in ("times", "thorough"))
+    assert "Small MLP" in times
+    assert "matmul" not in times
+    assert "matmul" in thorough
+    assert "Small MLP" not in thorough
+
+
 def test_tables_without_new_figures_stay(root):
     write_docs(Results([timings("mlp", plain=0.01, fast=0.012)]), root)
     for page, name in (("README.md", "thorough cost"), ("docs/performance.md", "calls")):
