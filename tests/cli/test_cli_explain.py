@@ -132,9 +132,13 @@ def test_rerun_is_on_the_gpu_that_the_program_started_with(shell, slow):
     process = start(shell, "run", slow)
     variables = Path(f"/proc/{await_rerun(process)[2]}/environ")
     time.sleep(0.2)  # for its exec
-    found = [each for each in variables.read_text().split("\0") if "CUDA_VISIBLE" in each]
+    found = [each for each in variables.read_text().split("\0") if each.startswith("CUDA_")]
     finish(process)
-    assert found == ["CUDA_VISIBLE_DEVICES=1,0"]
+    assert sorted(found) == [
+        "CUDA_DEVICE_MAX_CONNECTIONS=1",
+        f"CUDA_HOME={shell.environment['CUDA_HOME']}",
+        "CUDA_VISIBLE_DEVICES=1,0",
+    ]
 
 
 def test_rerun_dies(shell, slow):
