@@ -359,3 +359,5 @@ PATCH gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t 
     }
     return PROCEED;
 }
+
+#include "access_checks.h"

@@ -3,6 +3,8 @@
  * patch reports what the original forbids too, and reports it there. */
 #pragma once
 
+#include "footprint.h"
+
 #include <stdint.h>
 
 #define ACCESS_UNIT_BYTES (UINT64_C(514) << 20) /* of the arena */
@@ -23,10 +25,16 @@ enum {
     ACCESS_SITES = 256,
     ACCESS_KERNELS = 1 << 15,
     ACCESS_TRACED = 1 << 14,
+    ACCESS_UNWRITTEN_SITES = 256,
     ACCESS_REGION_BYTES = 2 << 20,
     ACCESS_COUNT_LIMIT = 1 << 16, /* for one instruction in one launch */
     ACCESS_NULL_BYTES = 1 << 16,
 };
+
+/* What --checks=init fills new memory with. Like a canary, it reads as a NaN of any width. */
+#define ACCESS_UNWRITTEN_WORD UINT32_C(0xffb5ffd3)
+
+enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2 };
 
 enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
 
@@ -38,6 +46,7 @@ enum access_reason {
      * the bounds and end outside. */
     ACCESS_WORD_READ,
     ACCESS_WORD_ATOMIC,
+    ACCESS_UNWRITTEN, /* a load that saw the pattern */
     /* The rest are traces: perhaps correct, written once, and of use only if the context dies. */
     ACCESS_FIRST_IN_REGION, /* outside the arena, where a host pointer looks like any other */
     ACCESS_BELOW_STACK,
@@ -66,7 +75,8 @@ struct access_site {
  * value leaves a kernel unchecked: in a graph, one that was given no data gets arbitrary bits. */
 #define ACCESS_SEAL (UINT64_C(0x6d97) << 48)
 struct access_kernel {
-    uint32_t shared_base;  /* where the program's shared memory starts in the window */
+    uint16_t shared_base;  /* where the program's shared memory starts in the window */
+    uint16_t fills_shared; /* not 0 if --checks=init gives that the pattern */
     uint32_t shared_bytes; /* static */
     uint32_t stack_bytes;  /* for each thread; 0 if not known */
     uint32_t code_bytes;   /* from `pc` on. Code elsewhere may be a child kernel's */
@@ -79,7 +89,8 @@ struct access_table {
     uint32_t stack_top;                 /* 0 if not known */
     uint32_t has_sites;
     uint64_t original; /* the address of the host's table */
-    uint64_t padding[2];
+    uint32_t checks;
+    uint32_t padding[3];
     struct access_kernel kernels[ACCESS_KERNELS];
     struct access_bounds units[ACCESS_UNITS];
     uint64_t traced[ACCESS_TRACED]; /* not 0 once a trace with this hash has been written */
@@ -87,6 +98,9 @@ struct access_table {
     uint64_t pages[ACCESS_BUCKETS * ACCESS_WAYS];
     uint32_t poison[ACCESS_BUCKETS * ACCESS_WAYS][ACCESS_PAGE_BYTES / 32];
     struct access_site sites[ACCESS_SITES], traces[ACCESS_SITES];
+    /* Each copy has its own of these. A launch's footprints are moved to the original after it. */
+    __attribute__((aligned(16 << 10))) uint64_t unwritten[ACCESS_UNWRITTEN_SITES];
+    struct access_footprint footprints[FOOTPRINT_BUFFERS];
 };
 
 /* The first of the ways that can hold a page. Neighbouring pages never share them. */

@@ -15,7 +15,11 @@ else:
 SPLIT: bool = globals()["SPLIT"]  # --pools=split; the library defines it
 
 TORCH_SETTINGS = ("PYTORCH_CUDA_ALLOC_CONF", "PYTORCH_ALLOC_CONF")
-TORCH_BACKEND = "backend:cudaMallocAsync"
+TORCH_SETTERS = (
+    "_accelerator_setAllocatorSettings",
+    "_cuda_cudaCachingAllocator_set_allocator_settings",
+)
+OLDEST_TORCH, NEWEST_TORCH = (2, 7), (2, 16)  # whose allocators the library can wrap
 JAX_SETTINGS = ("XLA_PYTHON_CLIENT_ALLOCATOR", "XLA_PYTHON_CLIENT_PREALLOCATE")
 
 # Talking to the library
@@ -80,67 +84,96 @@ def override(owner: Any, name: str, replacement: Any) -> None:
 # PyTorch
 
 
-def torch_is_split() -> bool:
-    """Asked at each use, since a program can plug in its own allocator after the import."""
-    backend = getattr(sys.modules["torch"]._C, "_cuda_getAllocatorBackend", None)
-    return SPLIT and backend is not None and backend() == "cudaMallocAsync"
+def after_torch(torch: Any) -> None:
+    explain_before_exit()
+    lend_backward_stack(torch.autograd)
+    version = tuple(map(int, torch.__version__.split(".")[:2]))
+    split = SPLIT and OLDEST_TORCH <= version <= NEWEST_TORCH and library().gpuguard_v1_wrap_torch()
+    if split:
+        keep_segments_plain(torch)
+        keep_segments_from_nccl()
+        AFTER["torch.distributed._symmetric_memory"] = after_symmetric_memory
+        override(torch._C, "_cuda_memorySnapshot", take_snapshot)
+
+    def start(original: Any) -> Any:
+        if torch.cuda.get_allocator_backend() == "pluggable":
+            note(
+                "PyTorch used the program's own allocator; only its requests to CUDA were guarded."
+            )
+        elif split:
+            prepare_torch_settings(torch)
+        return original()
+
+    override(torch._C, "_cuda_init", start)
 
 
-def override_when_split(owner: Any, name: str, replacement: Any) -> None:
-    def choose(original: Any, *args: Any, **kwargs: Any) -> Any:
-        if torch_is_split():
-            return replacement(original, *args, **kwargs)
-        return original(*args, **kwargs)
+def without_expandable_segments(settings: str) -> str:
+    import re
 
-    override(owner, name, choose)
+    return re.sub(r"(expandable_segments\s*:\s*)True", r"\1False", settings)
 
 
-def refusal(feature: str) -> RuntimeError:
-    sentence = f"{feature} needs PyTorch's own memory pool; run with --pools=keep"
-    note(sentence + ".")
-    return RuntimeError("gpuguard: " + sentence)
+def keep_segments_plain(torch: Any) -> None:
+    """PyTorch would map an expandable segment itself, and its tensors would get canaries only."""
+
+    def apply(original: Any, settings: str) -> Any:
+        return original(without_expandable_segments(settings))
+
+    for name in TORCH_SETTERS:
+        override(torch._C, name, apply)
 
 
-def drop_torch_setting(setting: str) -> None:
+def prepare_torch_settings(torch: Any) -> None:
     import os
 
-    for name in TORCH_SETTINGS:
-        parts = os.environ.get(name, "").split(",")
-        others = [part for part in parts if part.replace(" ", "") != setting]
-        if not others:
-            del os.environ[name]
-        elif others != parts:
-            os.environ[name] = ",".join(others)
+    settings = next((os.environ[name] for name in TORCH_SETTINGS if name in os.environ), "")
+    if settings != without_expandable_segments(settings):
+        setter = next(getattr(torch._C, name) for name in TORCH_SETTERS if hasattr(torch._C, name))
+        setter(settings)
+    keep_segments_from_nccl()
 
 
-def before_torch() -> None:
+def keep_segments_from_nccl() -> None:
+    """It would register those of the default pool, which have no memory. That only saves a copy."""
     import os
 
-    # Our setting from the start of the process would hide those that the script has made since.
-    drop_torch_setting(TORCH_BACKEND)
-    set_switches(TORCH_SETTINGS)
-    # This only saves NCCL a copy, and needs a hook that the backend lacks.
     for prefix in ("TORCH_", ""):
         os.environ.pop(prefix + "NCCL_USE_TENSOR_REGISTER_ALLOCATOR_HOOK", None)
 
 
-def after_torch(torch: Any) -> None:
-    explain_before_exit()
-    lend_backward_stack(torch.autograd)
-    override(torch._C, "_cuda_init", start_torch_cuda)
-    if SPLIT:
-        stand_in_for_memory_history(torch)
-        refuse_pool_features(torch)
-        hide_backend_warnings()
+def take_snapshot(original: Any, *args: Any, **kwargs: Any) -> Any:
+    """Gives each live block the address of its tensor, in place of the allocator's placeholder."""
+    import ctypes
+
+    snapshot = original(*args, **kwargs)
+    blocks = [block for segment in snapshot["segments"] for block in segment["blocks"]]
+    addresses = (ctypes.c_uint64 * len(blocks))(*(block["address"] for block in blocks))
+    library().gpuguard_v1_find_tensors(addresses, ctypes.c_size_t(len(blocks)))
+    for number, block in enumerate(blocks):
+        block["address"] = addresses[number]
+    return snapshot
 
 
-def start_torch_cuda(start: Any) -> Any:
-    if torch_is_split():
-        # Set after the import, this is too late to count, and PyTorch asserts that it agrees.
-        drop_torch_setting("backend:native")
-    elif sys.modules["torch"].cuda.get_allocator_backend() == "pluggable":
-        note("PyTorch used the program's own allocator; only its requests to CUDA were guarded.")
-    return start()
+def after_symmetric_memory(symmetric: Any) -> None:
+    """Its `empty` maps each tensor itself, with the signal pad right behind."""
+    import ctypes
+
+    torch, red_zone = sys.modules["torch"], 256
+
+    def empty(original: Any, *size: Any, dtype: Any = None, device: Any = None) -> Any:
+        device = torch.device(torch.get_default_device() if device is None else device)
+        backend = getattr(symmetric, "get_backend", lambda _: "CUDA")
+        if torch.compiler.is_compiling() or device.type != "cuda" or backend(device) != "CUDA":
+            return original(*size, dtype=dtype, device=device)
+        like = torch.empty(*size, dtype=dtype, device="meta")
+        memory = original(like.nbytes + red_zone, dtype=torch.uint8, device=device)
+        sizes = map(ctypes.c_uint64, (memory.data_ptr(), like.nbytes, red_zone))
+        stream = ctypes.c_void_p(torch.cuda.current_stream(memory.device).cuda_stream)
+        library().gpuguard_v1_add_tensor(*sizes, memory.device.index, stream)
+        tensor = torch.empty(0, dtype=like.dtype, device=memory.device)
+        return tensor.set_(memory.untyped_storage(), 0, like.shape, like.stride())
+
+    override(symmetric, "empty", empty)
 
 
 def lend_backward_stack(autograd: Any) -> None:
@@ -159,98 +192,6 @@ def lend_backward_stack(autograd: Any) -> None:
     autograd._engine_run_backward = run_backward
     # Under a compiled training step Dynamo would try to compile this frame too.
     AFTER["torch._dynamo.eval_frame"] = lambda dynamo: dynamo.skip_code(run_backward.__code__)
-
-
-def stand_in_for_memory_history(torch: Any) -> None:
-    """The backend keeps no history and raises when asked for it. A job should outlive that."""
-
-    def ignore(*_: Any, **__: Any) -> None:
-        note("PyTorch's memory history and snapshots were empty; --pools=keep brings them back.")
-
-    def snapshot(*_: Any, **__: Any) -> Any:
-        ignore()
-        traces: Any = [[] for _ in range(torch.cuda.device_count())]
-        return {
-            "segments": [],
-            "device_traces": traces,
-            "allocator_settings": {},
-            "external_annotations": [],
-        }
-
-    override_when_split(torch._C, "_cuda_record_memory_history", ignore)
-    override_when_split(torch._C, "_cuda_record_memory_history_legacy", ignore)
-    override_when_split(torch._C, "_cuda_attach_out_of_memory_observer", ignore)
-    override_when_split(torch._C, "_cuda_memorySnapshot", snapshot)
-    override_when_split(torch._C, "_cuda_isHistoryEnabled", lambda _: False)
-
-
-def refuse_pool_features(torch: Any) -> None:
-    import threading
-
-    sharing = "Sharing a CUDA tensor between processes"
-
-    def send(original: Any, storage: Any) -> Any:
-        if storage.nbytes() == 0:
-            return original(storage)
-        error = refusal(sharing)
-        if threading.current_thread().name != "QueueFeederThread":
-            raise error
-        # A Queue would drop the item and leave its reader waiting for ever. Send a handle that
-        # leads nowhere, so that the reader gets the error.
-        return storage.device.index, b"gpuguard", storage.nbytes(), 0, b"", 0, b"", False
-
-    def receive(*_: Any) -> None:
-        raise refusal(sharing)
-
-    def make_pool(*_: Any, **__: Any) -> None:
-        raise refusal("torch.cuda.MemPool")
-
-    override_when_split(torch.UntypedStorage, "_share_cuda_", send)
-    override_when_split(torch.UntypedStorage, "_new_shared_cuda", receive)
-    if hasattr(torch.cuda, "MemPool"):
-        override_when_split(torch.cuda.MemPool, "__init__", make_pool)
-
-
-def hide_backend_warnings() -> None:
-    """They are about a backend that the user did not choose."""
-    import warnings
-
-    warnings.filterwarnings(
-        "ignore",
-        "(For )?backend:cudaMallocAsync"
-        "|Attempting uncaptured free of a captured allocation"
-        r"|freeAsync\(\) was called on an uncaptured allocation"
-        "|Called record_stream on tensor whose original creation stream",
-    )
-
-
-def skip_replay() -> str:
-    note("torch.compile ran its kernels without CUDA graphs; --pools=keep brings those back.")
-    return "gpuguard's --pools=split"
-
-
-def after_inductor(output_code: Any) -> None:
-    """Inductor's graph trees checkpoint the native pool, so run the compiled code as it is."""
-
-    def without_graphs(value: Any) -> Any:
-        # Copies only: the flag is shared with the backward pass's compilation, and so would reach
-        # the cache on disk that later runs without gpuguard read.
-        if isinstance(value, dict) and "cudagraphs" in value:
-            return {**value, "cudagraphs": without_graphs(value["cudagraphs"])}
-        if type(value).__name__ == "BoxedBool" and value:
-            skip_replay()
-            return type(value)(False)
-        return value
-
-    def post_compile(original: Any, *args: Any, **kwargs: Any) -> Any:
-        kwargs = {name: without_graphs(value) for name, value in kwargs.items()}
-        return original(*map(without_graphs, args), **kwargs)
-
-    override_when_split(output_code.CompiledFxGraph, "post_compile", post_compile)
-
-
-def after_dynamo_graphs(backend: Any) -> None:
-    override_when_split(backend, "check_for_skip", lambda *_: skip_replay())
 
 
 # CuPy
@@ -383,10 +324,7 @@ AFTER: "dict[str, Any]" = {
     "pytest": after_pytest,
 }
 if SPLIT:
-    BEFORE["torch"] = before_torch
     BEFORE["tensorflow"] = lambda: set_switches(("TF_GPU_ALLOCATOR",))
-    AFTER["torch._inductor.output_code"] = after_inductor
-    AFTER["torch._dynamo.backends.cudagraphs"] = after_dynamo_graphs
     AFTER["jaxlib.xla_client"] = after_xla_client
 
 

@@ -59,6 +59,25 @@ PARSER(CHOICE)
     return NULL;
 }
 
+PARSER(CHECKS)
+{
+    static const unsigned bits[] = {CHECK_MEMORY, CHECK_INIT, CHECK_STREAMS, CHECK_ALL};
+    unsigned checks = 0;
+    for (bool more = true; more; text++) {
+        char name[32];
+        size_t length = strcspn(text, ",");
+        snprintf(name, sizeof name, "%.*s", (int)length, text);
+        int index = length < sizeof name ? index_in("memory|init|streams|all", name) : -1;
+        if (index < 0)
+            return "any of memory, init and streams, with commas, or all";
+        checks |= bits[index];
+        text += length;
+        more = *text != '\0';
+    }
+    *(unsigned *)field = checks;
+    return NULL;
+}
+
 PARSER(SWITCH)
 {
     int index = index_in("no|yes|0|1|off|on|false|true", text);

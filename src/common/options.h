@@ -7,10 +7,12 @@
 
 enum { MODE_SYNC, MODE_FAST };
 enum { WATCH_AUTO, WATCH_SHIM, WATCH_CUPTI };
-enum { GUARD_END, GUARD_FRONT };
+enum { GUARD_END, GUARD_FRONT, GUARD_AUTO };
 enum { POOLS_SPLIT, POOLS_KEEP };
 enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
+enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_ALL = 7 };
+enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS }; /* those that have patches of their own */
 
 /* The exit status when gpuguard itself failed or was misused. */
 enum { EXIT_GPUGUARD_FAILED = 125 };
@@ -18,6 +20,7 @@ enum { EXIT_GPUGUARD_FAILED = 125 };
 #define OPTION_AUTOMATIC UINT64_MAX
 
 typedef int option_CHOICE;
+typedef unsigned option_CHECKS;
 typedef bool option_SWITCH;
 typedef uint64_t option_COUNT;
 typedef uint64_t option_ALIGNMENT;
@@ -27,6 +30,7 @@ typedef int option_EXIT_CODE;
 typedef double option_PERCENT;
 typedef const char *option_TEXT; /* NULL when unset; borrowed from argv or the environment */
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order of --help, and only one */
 struct options {
 #define OPTION(field, flag, type, fallback, values, help) option_##type field;
 #include "common/options.def"

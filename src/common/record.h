@@ -93,6 +93,7 @@ enum record_type {
     /* No fixed part. Tail: what the explaining helper found, as NUL-ended JSON, or nothing if it
      * gave no answer. diagnose/explanation.c lists the keys. */
     RECORD_EXPLANATION,
+    RECORD_OTHER, /* tail: API name, the kernel's mangled name; each NUL-ended */
 };
 
 enum incident_type {
@@ -113,6 +114,9 @@ enum incident_type {
      * `address`. There is a SITE and one launch. The evidence file is the kernel's cubin. A nonzero
      * `error` means that the access killed the context; 716 makes it a misaligned one. */
     INCIDENT_ACCESS,
+    /* An operation on `address` of `allocation` raced with the OTHER. There is a launch if it was a
+     * kernel's. */
+    INCIDENT_RACE,
 };
 
 enum incident_access { ACCESS_UNKNOWN, ACCESS_READ, ACCESS_WRITE };
@@ -135,6 +139,8 @@ enum incident_flag {
      * stands unless a later incident or a WITHDRAWAL has the same number. */
     INCIDENT_PRELIMINARY = 1 << 10,
     INCIDENT_EXPLAINING = 1 << 11, /* with PRELIMINARY: only the explanation was to come */
+    INCIDENT_UNWRITTEN = 1 << 12,  /* ACCESS or COPY: in bounds, but nothing had written there */
+    INCIDENT_BY_REUSE = 1 << 13,   /* RACE: the operation was on the freed buffer's successor */
 };
 
 struct record_incident {
@@ -240,8 +246,8 @@ struct record_allocation {
     int32_t device; /* -1 for host memory */
     uint8_t kind;
     uint8_t protection;
-    uint8_t state; /* RESET: freed by the end of its context, at free_stack */
-    uint8_t reserved;
+    uint8_t state;     /* RESET: freed by the end of its context, at free_stack */
+    uint8_t is_pooled; /* DECLARED: it is a tensor in one of PyTorch's private pools */
 };
 
 enum use_kind {
@@ -263,6 +269,13 @@ struct record_use {
     uint8_t kind;
     uint8_t order;
     uint8_t reserved[6];
+};
+
+/* The earlier operation of a race. */
+struct record_other {
+    uint64_t stream, later_stream; /* ids, as in a launch */
+    uint32_t stack;
+    uint32_t access;
 };
 
 struct record_stack {

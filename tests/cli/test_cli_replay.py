@@ -164,6 +164,22 @@ def test_one_launch_is_needed(shell, arguments):
     assert (done.returncode, "replay takes one saved launch" in done.stderr) == (125, True)
 
 
+def test_launch_saved_without_its_arguments_is_refused(shell):
+    """A driver before CUDA 12.4 does not tell a kernel's parameters."""
+    launch = shutil.copytree(HERE / "fixtures/launch-1", shell.directory / "launch")
+    manifest = json.loads((launch / "launch.json").read_text()) | {"arguments": ""}
+    del manifest["checksum"]
+    text, total = json.dumps(manifest, separators=(",", ":"), sort_keys=True).encode(), 0
+    for at in range(0, len(text), 8):
+        total = (
+            (total + int.from_bytes(text[at : at + 8], "little") + 1) * 0x9E3779B97F4A7C15 % 2**64
+        )
+        total ^= total >> 29
+    (launch / "launch.json").write_text(json.dumps(manifest | {"checksum": hex(total)}))
+    done = shell.gpuguard("replay", "--plain", launch)
+    assert (done.returncode, "takes more arguments than were saved" in done.stderr) == (125, True)
+
+
 def test_version_1_still_replays(shell):
     assert replay(shell, HERE / "fixtures/launch-1").returncode == 86
     (finding,) = shell.json()["findings"]

@@ -14,7 +14,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 PROGRAMS = Path(__file__).with_name("programs")
-MODES = {"sync": "--mode=sync", "fast": "--mode=fast", "thorough": "--thorough=yes"}
+MODES = {
+    "sync": "--mode=sync",
+    "fast": "--mode=fast",
+    "thorough": "--thorough=yes",
+    "checks": "--checks=all",
+}
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
     "TORCHINDUCTOR_COMPILE_THREADS": "1",

@@ -1,18 +1,22 @@
 """Real frameworks on a real GPU: bugs are found, and their twins and correct jobs left alone."""
 
-import dataclasses
 import json
 import re
 import subprocess
+import sys
+from xml.etree import ElementTree
 
 import pytest
-from framework_runs import PROGRAMS, Program
+from framework_runs import MODES, PROGRAMS, Program
 
 pytestmark = pytest.mark.gpu
 
 NEEDS = {
     "torch": ("torch",),
     "triton": ("torch", "triton"),
+    "pool": ("torch", "triton"),
+    "check": ("torch", "triton"),
+    "serving": ("torch", "triton"),
     "cause": ("torch", "triton"),
     "cupy": ("cupy",),
     "jax": ("jax", "jax_plugins", "cupy"),
@@ -34,11 +38,16 @@ def overrun(kernel, size, offset, access="write"):
 
 # Each line is one process, and the slowest come first.
 CORRECT = [
+    cases("pool", "max_autotune"),
+    cases("pool", "symmetric_pool reduce_overhead branching_graphs"),
+    cases("serving", "block_id_past_the_cache graph_holds_replaced_buffer"),
+    cases("pool", "statistics_and_history mem_pool pluggable_pool symmetric_memory ipc_handles"),
+    cases("pool", "shared_tensor fifty_batch_sizes fsdp2 timed_span read_before_in_a_loop"),
     cases("torch", "compile_default compile_reduce_overhead", ("triton",)),
     cases("torch", "hugging_face_generate", ("transformers",)),
     cases("torch", "resnet50 transformer", ("torchvision",)),
     cases("torch", "ddp", torchrun=True),
-    cases("torch", "fsdp2 narrow_atomics"),
+    cases("torch", "fsdp2 narrow_atomics share_through_queue"),
     cases("torch", "linalg fft sparse memory_statistics out_of_memory memory_history"),
     cases(
         "torch",
@@ -50,17 +59,35 @@ CORRECT = [
         "wrong_mask_write wrong_mask_read index_minus_one stale_data_ptr custom_backward "
         "profile_then_fault tensor_made_in_graph unmasked_copy",
     ),
+    cases(
+        "check",
+        "unwritten_sum unwritten_operand no_wait_stream no_record_stream prefetching_loader",
+    ),
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
-    cases("rmm", "cuda_resource async_resource"),
+    cases("rmm", "cuda_resource async_resource exportable_resource"),
     cases("numba", "no_bounds_check"),
     cases("pycuda", "over_index"),
     cases("tvm", "loop_too_long"),
     cases("deepbind", "deepbind_library"),
 ]
 
+EVERY_ACCESS = ("thorough", "checks")
+
 BUGS = {
+    ("check", "unwritten_sum"): ({"kind": "uninitialized"}, "split_sum", 256),
+    ("check", "unwritten_operand"): ({"kind": "uninitialized"}, "elementwise", 4004),
+    ("check", "no_wait_stream"): (
+        {"kind": "stream-race", "access": "read"},
+        "elementwise",
+        4 << 22,
+    ),
+    ("check", "no_record_stream"): (
+        {"kind": "stream-race", "access": "write"},
+        "elementwise",
+        4 << 22,
+    ),
     ("triton", "wrong_mask_write"): overrun("twice", 4004, 4004),
     ("triton", "wrong_mask_read"): overrun("twice", 4096, 4096, "read"),
     ("triton", "unmasked_copy"): overrun("copy", 4000, 4000),
@@ -69,9 +96,20 @@ BUGS = {
     ("triton", "custom_backward"): overrun("twice", 4004, 4004),
     ("triton", "tensor_made_in_graph"): overrun("twice", 4004, 4004),
     ("triton", "profile_then_fault"): overrun("twice", 4096, 4096, "read"),
+    ("pool", "mem_pool"): overrun("fill", 4004, 4004),
+    ("pool", "pluggable_pool"): overrun("fill", 4004, 4004),
+    ("pool", "symmetric_memory"): overrun("fill", 4004, 4004),
+    ("pool", "symmetric_pool"): overrun("fill", 4004, 4004),
+    ("pool", "fifty_batch_sizes"): overrun("fill", 4004, 4004),
+    ("pool", "ipc_handles"): overrun("fill", 4004, 4004),
+    ("pool", "statistics_and_history"): overrun("fill", 4004, 4004),
+    ("pool", "fsdp2"): overrun("fill", 4004, 4004),
+    ("pool", "timed_span"): overrun("fill_counted", 4004, 4004),
+    ("pool", "read_before_in_a_loop"): overrun("peek", 4004, -4, "read"),
     ("cupy", "raw_kernel"): overrun("fill", 4, 4),
     ("rmm", "cuda_resource"): overrun("fill", 252, 252),
     ("rmm", "async_resource"): overrun("fill", 252, 252),
+    ("rmm", "exportable_resource"): overrun("fill", 252, 252),
     ("numba", "no_bounds_check"): overrun("fill", 4004, 4004),
     ("jax", "foreign_kernel"): overrun("fill", 4004, 4004),
     ("pycuda", "over_index"): overrun("fill", 4004, 4004),
@@ -81,7 +119,8 @@ BUGS = {
 
 
 def bug(framework, name, *arguments, label=""):
-    program = cases(framework, name, arguments=("--bug", *arguments))
+    options = {"options": ("--checks=all",)} if framework == "check" else {}
+    program = cases(framework, name, arguments=("--bug", *arguments), **options)
     return pytest.param(program, BUGS[framework, name], id=f"{framework}-{name}{label}")
 
 
@@ -100,8 +139,13 @@ def result_of(outcome, case):
     return line["result"]
 
 
+def is_from_fake_group(finding):
+    """A fake process group writes no results, so --checks=init is right to find them unwritten."""
+    return finding["kind"] == "uninitialized" and finding["test"] == "fsdp2"
+
+
 def skip_if_profiling(case, setup):
-    if "profile" in case and setup[0] == "thorough":
+    if "profile" in case and setup[0] in EVERY_ACCESS:
         pytest.skip("CUPTI and the Sanitizer API exclude each other")
 
 
@@ -140,6 +184,7 @@ def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
     # The last case also answers for the process as a whole.
     last = case == program.cases[-1]
     findings = [f for f in guarded.findings if f["test"] == case or (last and not f["test"])]
+    findings = [f for f in findings if not is_from_fake_group(f)]
     check(not findings, f"false finding: {[f['summary'] for f in findings]}", guarded)
     if last:
         check(guarded.status == (86 if guarded.findings else 0), "wrong exit status", guarded)
@@ -162,8 +207,8 @@ def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
 def test_bug_is_reported(program, expected, setup, guarded):
     skip_if_profiling(program.cases[0], setup)
     fields, kernel, size = expected
-    findings = guarded.findings
-    if program.cases == ("unmasked_copy",) and setup[0] == "thorough":
+    findings = [f for f in guarded.findings if not is_from_fake_group(f)]
+    if program.cases == ("unmasked_copy",) and setup[0] in EVERY_ACCESS:
         findings = [f for f in findings if f["access"] != "read"]  # its load is a bug as well
     check(len(findings) == 1, f"{len(findings)} findings, not 1", guarded)
     [finding] = findings
@@ -178,6 +223,7 @@ def test_bug_is_reported(program, expected, setup, guarded):
         "freed": allocation["free_stack"],
         "launched": finding["stack"],
         "waiting": finding["stack"],
+        "other": (finding["other"] or {}).get("stack"),
         "captured": (launch["graph"] or {}).get("capture_stack"),
     }
     file, marks = marked_lines(program)
@@ -193,6 +239,62 @@ def test_bug_is_reported(program, expected, setup, guarded):
     check(guarded.status == 86, "wrong exit status", guarded)
     if started := re.search(r"faulting at (\S+)", guarded.stdout):
         check(guarded.ended - float(started[1]) < 10, "the exit was slow", guarded)
+
+
+OVERRUN = {"kind": "out-of-bounds", "access": "write"}
+SPREAD_OUT = {
+    ("pool", "max_autotune"): (OVERRUN, "fill_counted", 4004),
+    ("pool", "reduce_overhead"): (OVERRUN, "fill_counted", 4004),
+    ("pool", "shared_tensor"): (OVERRUN, "fill", 4096),
+    ("serving", "block_id_past_the_cache"): (OVERRUN, "append_token", 512 * 16 * 256 * 2),
+    ("serving", "graph_holds_replaced_buffer"): (
+        {"kind": "use-after-free", "access": "read"},
+        "append_token",
+        240,
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [pytest.param(*failing(*key).values, value, id=key[1]) for key, value in SPREAD_OUT.items()],
+)
+def test_bug_that_spans_functions_is_reported(program, expected, setup, guarded):
+    fields, findings = expected[0], guarded.findings
+    check(len(findings) == 1 or (findings and setup[0] in EVERY_ACCESS), "not 1 finding", guarded)
+    finding = findings[0]
+    launch = finding["kernel"] or {}
+    found = (
+        {name: finding[name] for name in fields},
+        launch.get("name"),
+        finding["allocation"]["size"],
+    )
+    check(found == expected, f"{found} should be {expected}", guarded)
+    in_graph = program.cases != ("shared_tensor",)
+    check(bool(launch["graph"]) == in_graph, "wrong kind of launch", guarded)
+    check(guarded.status == 86, "wrong exit status", guarded)
+
+
+@pytest.mark.parametrize("workers", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_suite_outlives_its_faults(workers, setup, build, tmp_path):
+    if missing := cases("pool", "", needs=("xdist",) * bool(workers)).missing():
+        pytest.skip(f"not installed: {', '.join(missing)}")
+    if setup[1] != "run":
+        pytest.skip("needs the run's one report")
+    pytest_command = [sys.executable, "-m", "pytest", "--noconftest", "-p", "no:cacheprovider"]
+    pytest_command += [*workers, "--junitxml=tests.xml", PROGRAMS / "twenty_tests.py"]
+    command = [build / "bin/gpuguard", "run", MODES[setup[0]], "--json=out.json", "--"]
+    done = subprocess.run(
+        command + pytest_command, cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 86, done.stdout + done.stderr
+    assert " 3 failed, 17 passed" in done.stdout
+    guilty = ["test_kernel[12]", "test_kernel[3]", "test_kernel[7]"]
+    tests = list(ElementTree.parse(tmp_path / "tests.xml").iter("testcase"))
+    assert len(tests) == 20
+    assert sorted(t.get("name") for t in tests if t.find("failure") is not None) == guilty
+    findings = json.loads((tmp_path / "out.json").read_text())["findings"]
+    assert sorted(re.search(r"test_kernel\S+", f["test"])[0] for f in findings) == guilty
 
 
 CAUSES = {
@@ -258,16 +360,7 @@ def test_a_pool_that_stays_whole_is_named(program, setup, guarded):
     check(any("RMM's pool stayed whole" in note for note in guarded.notes), "no note", guarded)
 
 
-SHARING = cases("torch", "refusals share_through_queue")
-SHARING_KEPT = dataclasses.replace(SHARING, cases=SHARING.cases[1:], options=("--pools=keep",))
-
-
-@pytest.mark.parametrize("program", [SHARING], ids=["split"])
-def test_pool_features_fail_with_one_line(program, setup, guarded):
-    messages = [*result_of(guarded, "refusals"), result_of(guarded, "share_through_queue")]
-    pointing = [m for m in messages if re.fullmatch(r"gpuguard: .*--pools=keep", str(m))]
-    check(len(pointing) == 3, f"unexpected answers: {messages}", guarded)
-    check(guarded.status == 0, "wrong exit status", guarded)
+SHARING_KEPT = cases("torch", "share_through_queue", options=("--pools=keep",))
 
 
 @pytest.mark.parametrize("program", [SHARING_KEPT], ids=["keep"])

@@ -14,6 +14,7 @@ from pathlib import Path
 from program_catalog import CASES, FOLDER
 from program_runner import Setup, executable, run_case
 
+BY_NAME = {case.name: case for case in CASES}
 TOOLS = {
     "default": Setup("gpu", start="run"),
     "fast": Setup("gpu", start="run", mode="fast"),
@@ -53,6 +54,21 @@ ROWS = {
     "device_array": "Write one element past a `__device__` array",
     "stack_overflow": "Stack overflow",
 }
+# These run with their own --checks, and under each of compute-sanitizer's tools.
+FURTHER_TOOLS = {"--checks": Setup("gpu", start="run", mode="thorough")}
+SANITIZER_TOOLS = ("memcheck", "initcheck", "racecheck", "synccheck")
+FURTHER_ROWS = {
+    "unwritten_read.reused": "Read of a reused buffer that nothing has written",
+    "unwritten_read.tail": "Read of a tail that the producer missed",
+    "unwritten_total": "Atomic add to a total that was never zeroed",
+    "unwritten_shared": "Read of shared memory that nothing has written",
+    "unwritten_copy": "Copy of an unwritten range to the host, beside a partly filled one",
+    "stream_race.event": "Missing wait between two streams",
+    "stream_race.early_event": "Event recorded before the work that it should follow",
+    "stream_race.legacy_stream": "Default stream beside a non-blocking one",
+    "transfer_race.upload": "Upload over a buffer that is still being read",
+    "reuse_race": "Freed buffer reused while another stream reads it",
+}
 PAGE = """\
 # What each mode finds
 
@@ -64,16 +80,24 @@ Measured on {machine} with compute-sanitizer {version}, by
 `python3 tests/programs/bug_table.py build`.
 
 {table}
+
+## Unwritten memory and races between streams
+
+gpuguard ran with [`--checks=init` or `--checks=streams`](checks.md). The other columns are
+compute-sanitizer's four tools, with no other option.
+
+{further_table}
 """
 
 
 def reported(build, case, tool, side):
     """The kinds that the tool reported, or None if it did not run to the end."""
-    if tool == "compute-sanitizer":
-        outcome = run_case(build, case, TOOLS[tool], side, wrapper=[tool])
-        errors = re.search(r"ERROR SUMMARY: (\d+)", outcome.stdout)
+    if tool in ("compute-sanitizer", *SANITIZER_TOOLS):
+        wrapper = ["compute-sanitizer", *[f"--tool={tool}"] * (tool in SANITIZER_TOOLS)]
+        outcome = run_case(build, case, Setup("gpu"), side, wrapper=wrapper)
+        errors = re.search(r"(?:ERROR|RACECHECK) SUMMARY: (\d+)", outcome.stdout)
         return errors and ({"error"} if int(errors[1]) else set())
-    outcome = run_case(build, case, TOOLS[tool], side)
+    outcome = run_case(build, case, (TOOLS | FURTHER_TOOLS)[tool], side)
     if outcome.status in (None, 125) or not outcome.reports:
         return None
     return {finding["kind"] for finding in outcome.findings}
@@ -91,6 +115,16 @@ def cell(build, case, tool):
     return "found" if bug & right else ", ".join(f"`{kind}`" for kind in sorted(bug))
 
 
+def make_table(build, titles, tools, jobs):
+    cases = [BY_NAME[name] for name in titles]
+    with ThreadPoolExecutor(jobs) as pool:
+        cells = [[pool.submit(cell, build, case, tool) for tool in tools] for case in cases]
+    rows = [["Bug", "Program", *tools], ["---"] * (2 + len(tools))]
+    for case, row in zip(cases, cells, strict=True):
+        rows.append([titles[case.name], f"`{case.source.stem}`", *(one.result() for one in row)])
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
 def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
 
@@ -105,9 +139,7 @@ def main():
     for program in ("nvidia-smi", "compute-sanitizer"):
         if not shutil.which(program):
             parser.error(f"{program} is not on PATH")
-    by_name = {case.name: case for case in CASES}
-    cases = [by_name[name] for name in ROWS]
-    for case in cases:
+    for case in map(BY_NAME.get, ROWS | FURTHER_ROWS):
         if not executable(build, case, "gpu").exists():
             parser.error(f"{executable(build, case, 'gpu')} is missing: build gpu_programs")
 
@@ -115,13 +147,10 @@ def main():
     machine = gpus.splitlines()[0].replace(", ", ", driver ")
     version = re.search(r"Version (\S+)", output_of("compute-sanitizer", "--version"))[1]
 
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        cells = [[pool.submit(cell, build, case, tool) for tool in TOOLS] for case in cases]
-    rows = [["Bug", "Program", *TOOLS], ["---"] * (2 + len(TOOLS))]
-    for case, row in zip(cases, cells, strict=True):
-        rows.append([ROWS[case.name], f"`{case.source.stem}`", *(one.result() for one in row)])
-    table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
-    arguments.output.write_text(PAGE.format(machine=machine, version=version, table=table))
+    table = make_table(build, ROWS, TOOLS, arguments.jobs)
+    further = make_table(build, FURTHER_ROWS, [*FURTHER_TOOLS, *SANITIZER_TOOLS], arguments.jobs)
+    text = PAGE.format(machine=machine, version=version, table=table, further_table=further)
+    arguments.output.write_text(text)
 
 
 if __name__ == "__main__":

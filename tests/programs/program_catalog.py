@@ -14,7 +14,7 @@ RESULT_KEYS |= {"whole_pools"}
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
     *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),
-    *("writer", "origin", "values", "rerun"),
+    *("writer", "origin", "values", "rerun", "other"),
 }
 SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged")
 

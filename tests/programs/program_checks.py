@@ -13,6 +13,7 @@ HINTS = {
     "race": r"before the free",
     "graph": r"A graph keeps",
     "peer": r"peer access",
+    "wait": r"cudaStreamWaitEvent",
     "stack": r"cudaLimitStackSize",
 }
 FIELDS = {
@@ -102,6 +103,12 @@ def check_writer(case, finding, expected):
         yield f"writer: expected {expected}, got {got if buffer else 'no such argument'}"
 
 
+def check_other(case, other, expected):
+    if (got := as_text(other.get("kernel")).split("(")[0]) != expected:
+        yield f"other: expected {expected}, got {got}"
+    yield from check_line(case, "other", other.get("stack"))
+
+
 def check_origin(finding, expected):
     """`expected` is KIND:ARGUMENT:ELEMENT:VALUE, less any last parts. A wrong cause is worse than
     none, so a program that names none must get none."""
@@ -142,6 +149,8 @@ def check_finding(case, finding, keys, scopes, suffix):
         yield from check_offset(finding, keys["offset"])
     if "writer" in keys:
         yield from check_writer(case, finding, keys["writer"])
+    if "other" in keys:
+        yield from check_other(case, finding["other"] or {}, keys["other"])
     yield from check_hints(finding, keys)
     for mark, path in STACKS.items():
         if "size" in keys or not path.startswith("allocation"):

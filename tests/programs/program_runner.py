@@ -19,6 +19,7 @@ AGE = {"fast": (1536, 4), "sync": (1536, 1)}
 SANITIZER_SETTINGS = {
     # A preloaded library comes before the runtime, which is harmless here.
     "ASAN_OPTIONS": "verify_asan_link_order=0",
+    "LSAN_OPTIONS": f"print_suppressions=0:suppressions='{FOLDER}/leak-suppressions.txt'",
     "TSAN_OPTIONS": f"atexit_sleep_ms=0:suppressions='{FOLDER}/thread-suppressions.txt'",
 }
 
@@ -126,7 +127,7 @@ def run_command(build, setup, command, options=(), variables=None, timeout=TIMEO
         toolkit["SIMCUDA_DUMPS"] = "0"
     variables = {"LD_LIBRARY_PATH": library_path(build, setup.target)} | toolkit | (variables or {})
     if is_sanitized(build):
-        variables |= SANITIZER_SETTINGS
+        variables = SANITIZER_SETTINGS | variables  # a program's own come first
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:
         mode = "--thorough" if setup.mode == "thorough" else f"--mode={setup.mode}"
         options = [f"--watch={setup.watch}", mode, f"--json={folder}/%p.json", *options]

@@ -1,8 +1,12 @@
 """The start-up hook, on small stand-ins for the frameworks. The scripts do their own asserting."""
 
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
 import pytest
 
-ASYNC = "backend:cudaMallocAsync"
 EXPANDABLE = "expandable_segments:True"
 # Only the import machinery differs between versions.
 one_version = pytest.mark.parametrize("version", ["3.12"])
@@ -58,9 +62,9 @@ def test_import_that_fails_once_is_adapted_the_second_time(run):
         except ImportError:
             sys.modules["driver"] = real
         import torch
-        print(torch._C._cuda_memorySnapshot(None)["segments"])
+        print(torch._C._cuda_init is driver.start)
     """
-    assert run(source).stdout == "[]\n"
+    assert run(source).stdout == "False\n"
 
 
 def test_unknown_framework_imports_with_a_note(run, tmp_path):
@@ -71,9 +75,9 @@ def test_unknown_framework_imports_with_a_note(run, tmp_path):
 
 
 @pytest.mark.parametrize("version", ["3.7", "3.8", "3.9"])
-def test_older_pythons_still_run(run):
-    result = run("import torch; driver.allocate(); print(torch.backend)")
-    assert result.stdout == "cudaMallocAsync\n"
+def test_older_pythons_still_run(run, version):
+    result = run("import torch; driver.allocate(); print(torch._C._cuda_init is driver.start)")
+    assert result.stdout == f"{version == '3.7'}\n"  # the hook needs 3.8
     assert "no Python lines" in result.notes
 
 
@@ -92,32 +96,57 @@ def test_children_are_adapted(run):
     assert run(source).stdout == "stream\n"
 
 
+@pytest.fixture
+def real_allocator():
+    """The variables with which the stand-in loads PyTorch's own allocator."""
+    toolkit = Path(__file__).resolve().parents[2] / ".toolkit"
+    library = toolkit / "torch/lib/libc10_cuda.so"
+    runtime = next(toolkit.glob("cuda/lib*/libcudart.so.13"), None)
+    if not library.exists() or not runtime:
+        pytest.skip("scripts/setup has not fetched PyTorch's allocator")
+    return {"FAKE_TORCH": os.fspath(library), "FAKE_TORCH_RUNTIME": os.fspath(runtime)}
+
+
+SETS_EXPANDABLE = f"""
+    import torch
+    os.environ["PYTORCH_ALLOC_CONF"] = "max_split_size_mb:64, expandable_segments : True"
+    torch._C._cuda_init()
+    torch._C._accelerator_setAllocatorSettings("{EXPANDABLE}")
+    print(*torch.settings, sep=";")
+    assert torch._C._cuda_memorySnapshot()["segments"] == [{{"blocks": [{{"address": 512}}]}}]
+"""
+
+
+@one_version
+@pytest.mark.parametrize("release", ["2.7.0", "2.11.0+cu130", "2.16.0a0+git1"])
+def test_torch_gets_plain_segments_and_keeps_other_settings(run, real_allocator, release):
+    result = run(SETS_EXPANDABLE, FAKE_TORCH_VERSION=release, **real_allocator)
+    first = "max_split_size_mb:64, expandable_segments : False"
+    assert result.stdout == f"{first};expandable_segments:False\n"
+
+
 @one_version
 @pytest.mark.parametrize(
-    ("before", "outside", "settings"),
+    ("pools", "variables"),
     [
-        ("", {}, ASYNC),
-        ("", {"PYTORCH_ALLOC_CONF": EXPANDABLE}, f"{ASYNC},{EXPANDABLE}"),
-        (f"os.environ['PYTORCH_CUDA_ALLOC_CONF'] = '{EXPANDABLE}'", {}, f"{ASYNC},{EXPANDABLE}"),
-        (f"os.environ['PYTORCH_ALLOC_CONF'] = '{EXPANDABLE}'", {}, f"{ASYNC},{EXPANDABLE}"),
-        ("os.environ['PYTORCH_CUDA_ALLOC_CONF'] += ',backend:native'", {}, "backend:native"),
-        ("os.environ.clear()", {}, ASYNC),
+        ("keep", {}),
+        ("split", {"FAKE_TORCH_VERSION": "2.6.0"}),
+        ("split", {"FAKE_TORCH_VERSION": "2.17.0"}),
+        ("split", {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}),
+        ("split", {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}),
     ],
 )
-def test_torch_keeps_the_users_settings(run, before, outside, settings):
-    result = run(f"{before}\nimport torch; print(torch.settings)", **outside)
-    assert result.stdout == settings + "\n"
+def test_other_torch_is_left_as_it_is(run, real_allocator, pools, variables):
+    result = run(SETS_EXPANDABLE, f"--pools={pools}", **variables, **real_allocator)
+    assert (result.stdout, "could not adapt" in result.notes) == (f"{EXPANDABLE}\n", False)
 
 
 @one_version
-def test_torch_backend_chosen_too_late_is_harmless(run):
-    source = """
-        import torch
-        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "backend:native"
-        torch._C._cuda_init()
-        print(torch.backend)
-    """
-    assert run(source).stdout == "cudaMallocAsync\n"
+def test_stripped_torch_is_left_as_it_is(run, real_allocator, tmp_path):
+    folder = shutil.copytree(Path(real_allocator["FAKE_TORCH"]).parent, tmp_path / "lib")
+    subprocess.run(["strip", folder / "libc10_cuda.so"], check=True)
+    variables = real_allocator | {"FAKE_TORCH": os.fspath(folder / "libc10_cuda.so")}
+    assert run(SETS_EXPANDABLE, **variables).stdout == f"{EXPANDABLE}\n"
 
 
 @one_version
@@ -125,49 +154,6 @@ def test_torch_backend_chosen_too_late_is_harmless(run):
 def test_torch_allocator_of_the_program_is_noted_once_used(run, use):
     result = run(f"import torch; torch.backend = 'pluggable'; {use}")
     assert ("program's own allocator" in result.notes) == bool(use)
-
-
-@one_version
-def test_torch_pool_features_point_to_keep(run):
-    source = """
-        import threading, torch
-        storage, sent = torch.UntypedStorage(), []
-        feeder = threading.Thread(
-            target=lambda: sent.extend(storage._share_cuda_()), name="QueueFeederThread")
-        feeder.start(), feeder.join()
-        assert sent
-        receive = lambda: torch.UntypedStorage._new_shared_cuda(*sent)
-        for attempt in storage._share_cuda_, receive, torch.cuda.MemPool:
-            try:
-                attempt()
-            except RuntimeError as error:
-                print(error)
-    """
-    assert [line[-12:] for line in run(source).stdout.splitlines()] == ["--pools=keep"] * 3
-    assert run(source, "--pools=keep").stdout == ""
-    assert run(source, PYTORCH_CUDA_ALLOC_CONF="backend:native").stdout == ""
-
-
-@one_version
-@pytest.mark.parametrize("pools", ["split", "keep"])
-def test_torch_memory_history_does_not_stop_the_job(run, pools):
-    result = run("import torch; torch._C._cuda_record_memory_history()", f"--pools={pools}")
-    assert ("memory history" in result.notes) == (pools == "split")
-
-
-@one_version
-@pytest.mark.parametrize("pools", ["split", "keep"])
-def test_inductor_replays_only_with_its_pool(run, pools):
-    source = """
-        from torch._inductor.output_code import BoxedBool, CompiledFxGraph
-        graph, arguments = CompiledFxGraph(), {"cudagraphs": BoxedBool(True)}
-        graph.post_compile([], {}, arguments)
-        assert arguments["cudagraphs"]
-        print(graph.replays)
-    """
-    result = run(source, f"--pools={pools}")
-    assert result.stdout == f"{pools == 'keep'}\n"
-    assert ("without CUDA graphs" in result.notes) == (pools == "split")
 
 
 @one_version

@@ -65,6 +65,15 @@ static void run_table_copy(const sim_thread *position, const unsigned char *argu
     gpuguard_table_copy(*(const table_copy_launch *)arguments);
 }
 
+#include "footprint_move.cu"
+
+static void run_footprint_move(const sim_thread *position, const unsigned char *bytes)
+{
+    access_table *const *tables = (access_table *const *)bytes;
+    thread = position;
+    gpuguard_footprint_move(tables[0], tables[1]);
+}
+
 // What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
 static void run_self_test(const sim_thread *position, const unsigned char *bytes)
 {
@@ -88,6 +97,15 @@ extern "C" const sim_kernel *builtin_find(const char *name)
         {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr, nullptr},
         {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr, nullptr},
         {"", TABLE_COPY_KERNEL_NAME, run_table_copy, 1, {{0, own_copy}}, 0, true, nullptr, nullptr},
+        {"",
+         "gpuguard_footprint_move",
+         run_footprint_move,
+         2,
+         {{0, 8}, {8, 8}},
+         0,
+         true,
+         nullptr,
+         nullptr},
         {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {

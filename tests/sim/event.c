@@ -3,6 +3,7 @@
 
 struct CUevent_st {
     struct point point;
+    uint64_t time;    /* a kernel takes one millisecond */
     uint64_t capture; /* 0 unless it was last recorded in one */
     struct node_set frontier;
     struct CUevent_st *prev, *next;
@@ -28,6 +29,7 @@ static CUresult record(CUevent event, CUstream stream)
 {
     node_set_clear(&event->frontier);
     event->capture = capture_id(stream);
+    event->time = stream->kernel_count;
     for (size_t i = 0; i < stream->frontier.count; i++)
         node_set_add(&event->frontier, stream->frontier.nodes[i]);
     if (event->capture)
@@ -57,6 +59,9 @@ API(cuEventQuery, (CUevent event),
     check_queryable(event) ?: REQUIRE(point_passed(event->point), NOT_READY)
                            ?: point_wait(event->point))
 API(cuEventSynchronize, (CUevent event), check_queryable(event) ?: point_wait(event->point))
+API(cuEventElapsedTime_v2, (float *milliseconds, CUevent start, CUevent end),
+    check_queryable(start) ?: check_queryable(end) ?: REQUIRE(point_passed(end->point), NOT_READY)
+        ?: ANSWER(milliseconds, (float)(end->time - start->time)))
 API_PTSZ(cuEventRecord, (CUevent event, CUstream stream),
          stream_find(&stream) ?: record(event, stream))
 API_PTSZ(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags),

@@ -205,6 +205,36 @@ static CUresult add_edges(CUgraph graph, const CUgraphNode *from, const CUgraphN
     return CUDA_SUCCESS;
 }
 
+static CUresult list_edges_into(CUgraphNode node, CUgraphNode *from, size_t *count)
+{
+    size_t room = from ? *count : 0;
+    *count = node->dependencies.count;
+    for (size_t i = 0; i < room && i < *count; i++)
+        from[i] = node->dependencies.nodes[i];
+    return CUDA_SUCCESS;
+}
+
+static CUresult remove_edges(const CUgraphNode *from, const CUgraphNode *to, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct node_set *set = &to[i]->dependencies;
+        size_t place = 0;
+        while (place < set->count && set->nodes[place] != from[i])
+            place++;
+        if (place == set->count)
+            return CUDA_ERROR_INVALID_VALUE;
+        set->nodes[place] = set->nodes[--set->count];
+    }
+    return CUDA_SUCCESS;
+}
+
+API(cuGraphNodeGetDependencies_v2,
+    (CUgraphNode node, CUgraphNode *from, IGNORE CUgraphEdgeData *data, size_t *count),
+    list_edges_into(node, from, count))
+API(cuGraphRemoveDependencies_v2,
+    (CUgraph graph, const CUgraphNode *from, const CUgraphNode *to,
+     IGNORE const CUgraphEdgeData *data, size_t count),
+    check(graph) ?: remove_edges(from, to, count))
 API(cuGraphCreate, (CUgraph * graph, IGNORE unsigned flags), ANSWER(graph, graph_new()))
 API(cuGraphDestroy, (CUgraph graph), check(graph) ?: DO(graph_free(graph)))
 API(cuGraphClone, (CUgraph *clone, CUgraph graph),

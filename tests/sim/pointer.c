@@ -90,9 +90,9 @@ struct shared_buffer {
 };
 
 /* Moves the buffer into a file, which another process then opens through /proc. */
-static CUresult share(CUipcMemHandle *handle, struct region *region)
+static CUresult share(CUipcMemHandle *handle, struct region *region, enum region_kind kind)
 {
-    if (!region || region->kind != DEVICE)
+    if (!region || region->kind != kind)
         return CUDA_ERROR_INVALID_VALUE;
     if (!region->shared_file) {
         void *start = (void *)region->start;
@@ -138,6 +138,11 @@ API(cuPointerSetAttribute, (const void *value, CUpointer_attribute attribute, CU
 API(cuMemGetAddressRange_v2, (CUdeviceptr * start, size_t *size, CUdeviceptr address),
     context_check() ?: get_range(start, size, region_find(address)))
 API(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address),
-    context_check() ?: share(handle, region_find(address)))
+    context_check() ?: share(handle, region_find(address), DEVICE))
 API(cuIpcOpenMemHandle_v2, (CUdeviceptr * address, CUipcMemHandle handle, IGNORE unsigned flags),
     context_check() ?: borrow(address, &handle))
+API(cuMemPoolExportPointer, (CUmemPoolPtrExportData * data, CUdeviceptr address),
+    share((CUipcMemHandle *)data, region_find(address), POOLED))
+API(cuMemPoolImportPointer,
+    (CUdeviceptr * address, IGNORE CUmemoryPool pool, CUmemPoolPtrExportData *data),
+    context_check() ?: borrow(address, (CUipcMemHandle *)data))

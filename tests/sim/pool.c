@@ -1,6 +1,8 @@
 /* Memory pools and stream-ordered allocation. A pool caches nothing. */
 #include "sim.h"
 
+#include <sys/mman.h>
+
 struct CUmemPoolHandle_st {
     CUdevice device;
     unsigned guests; /* a bit for each other device with access */
@@ -64,7 +66,8 @@ static CUresult release(CUdeviceptr address, CUstream stream)
     const struct region *region = region_find(address);
     if (!address)
         return CUDA_SUCCESS;
-    if (!region || region->start != address || (region->kind != POOLED && region->kind != DEVICE))
+    if (!region || region->start != address ||
+        (region->kind != POOLED && region->kind != DEVICE && region->kind != IMPORTED))
         return CUDA_ERROR_INVALID_VALUE;
     struct work work = {CU_GRAPH_NODE_TYPE_MEM_FREE, .freed = stream->capture ? 0 : address};
     return stream_submit(stream, &work);
@@ -115,6 +118,14 @@ API(cuDeviceSetMemPool, (CUdevice device, CUmemoryPool pool),
     device_check(device) ?: check(pool) ?: DO(chosen[device] = pool))
 API(cuMemPoolCreate, (CUmemoryPool * pool, const CUmemPoolProps *properties),
     device_check(properties->location.id) ?: ANSWER(pool, create(properties->location.id)))
+API(cuMemPoolExportToShareableHandle,
+    (void *file, CUmemoryPool pool, IGNORE CUmemAllocationHandleType type,
+     IGNORE unsigned long long flags),
+    check(pool) ?: ANSWER((int *)file, memfd_create("simulated-pool", MFD_CLOEXEC)))
+API(cuMemPoolImportFromShareableHandle,
+    (CUmemoryPool * pool, IGNORE void *file, IGNORE CUmemAllocationHandleType type,
+     IGNORE unsigned long long flags),
+    ANSWER(pool, create(0)))
 API(cuMemPoolDestroy, (CUmemoryPool pool), check(pool))
 API(cuMemPoolTrimTo, (CUmemoryPool pool, IGNORE size_t size), check(pool))
 API(cuMemPoolGetAttribute, (CUmemoryPool pool, CUmemPool_attribute attribute, void *value),

@@ -15,6 +15,8 @@ int series_first_version(const char *symbol)
         {"cuFuncGetName", 12030},
         {"cuKernelGetName", 12030},
         {"cuGraphGetEdges_v2", 12030},
+        {"cuGraphNodeGetDependencies_v2", 12030},
+        {"cuGraphRemoveDependencies_v2", 12030},
         {"cuStreamGetCaptureInfo_v3", 12030},
         {"cuFuncGetParamInfo", 12040},
         {"cuKernelGetParamInfo", 12040},

@@ -180,6 +180,7 @@ struct CUstream_st {
     bool feeds_graphics; /* its work goes to a graphics API that never runs it */
     struct step *steps;  /* the first is running */
     size_t step_count;
+    uint64_t kernel_count; /* ever queued; the clock of its events */
     struct capture *capture;
     struct node_set frontier; /* what the next captured node depends on */
     struct CUstream_st *next;

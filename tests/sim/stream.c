@@ -118,6 +118,7 @@ CUresult stream_submit_after(CUstream stream, const struct work *work, struct po
     work_copy(&step->work, work);
     DL_APPEND(stream->steps, step);
     stream->step_count++;
+    stream->kernel_count += work->type == CU_GRAPH_NODE_TYPE_KERNEL;
     if (!stream->has_worker)
         sim_spawn(work_through, stream);
     stream->has_worker = true;

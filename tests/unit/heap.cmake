@@ -23,7 +23,7 @@ if(GPUGUARD_SANITIZE)
 endif()
 target_link_options(heap_world INTERFACE LINKER:--wrap=incident_publish LINKER:--no-as-needed)
 
-foreach(program heap_model heap_cases heap_steady model order_model)
+foreach(program heap_model heap_cases heap_steady model order_model history)
   add_executable(${program} unit/${program}.c)
   target_link_libraries(${program} PRIVATE heap_world)
   add_dependencies(${program} gpuguard_library)
@@ -56,6 +56,7 @@ endif()
 
 add_heap_test(log_and_order model)
 add_heap_test(order_model order_model)
+add_heap_test(history history)
 
 # These run one test of `program`.
 set(program heap_cases)
@@ -77,6 +78,7 @@ add_heap_case(a_size_that_is_new_takes_the_block_of_another GPUGUARD_QUARANTINE=
 
 set(program heap_steady)
 add_heap_case(new_shapes_need_no_mapping GPUGUARD_MODE=fast)
+add_heap_case(turns_at_the_front_need_no_more_memory GPUGUARD_MODE=fast)
 add_heap_case(a_neighbouring_size_needs_no_launch_for_its_canaries GPUGUARD_MODE=fast)
 add_heap_case(canaries_that_were_written_ahead_catch_both_edges GPUGUARD_MODE=fast)
 add_heap_case(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it GPUGUARD_MODE=fast)

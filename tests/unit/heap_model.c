@@ -100,8 +100,9 @@ static void check_place(const struct buffer *buffer, bool roomy)
     if (!is_guarded(buffer))
         return;
     assert_false(roomy && begin == model.last_freed);
-    assert_false(world_is_mapped(
-        settings.guard == GUARD_END ? round_up(end + settings.slack, settings.align) : begin - 1));
+    assert_false(world_is_mapped(settings.guard != GUARD_FRONT
+                                     ? round_up(end + settings.slack, settings.align)
+                                     : begin - 1));
 }
 
 static void check_protection(const struct buffer *buffer, uint64_t overhead_before, bool roomy)

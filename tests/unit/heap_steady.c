@@ -78,6 +78,41 @@ TEST(new_shapes_need_no_mapping)
     assert_int_equal(world_incident_count(), 0);
 }
 
+static uint64_t memory_held(void)
+{
+    state_lock();
+    struct heap_usage usage = heap_usage(world.device);
+    state_unlock();
+    return usage.live + usage.cached;
+}
+
+/* Each level of the recursion is a site of its own, so all of them take their turn in one step. */
+__attribute__((noinline)) static void run_layers(unsigned left) /* NOLINT(misc-no-recursion) */
+{
+    CUdeviceptr kept = produce((3 + left) * MIB + 1000);
+    if (left)
+        run_layers(left - 1);
+    give_up(kept);
+}
+
+TEST(turns_at_the_front_need_no_more_memory)
+{
+    state.pools_split = true;
+    uint64_t settled = 0;
+    int at_front = 0;
+    for (int step = 0; step < 40; step++) {
+        run_layers(LAYERS);
+        CUdeviceptr last = produce(5 * MIB);
+        at_front += last % (2 * MIB) == 0;
+        give_up(last);
+        OK(cuStreamSynchronize(world.streams[0]));
+        if (step == 8)
+            settled = memory_held();
+    }
+    assert_int_equal(at_front, 3);
+    assert_in_range(memory_held(), 0, settled);
+}
+
 static void settle_on_small_sizes(void)
 {
     settings.skip_kernel = "*"; /* so that the checks are batched */
@@ -194,6 +229,7 @@ int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(new_shapes_need_no_mapping),
+        cmocka_unit_test(turns_at_the_front_need_no_more_memory),
         cmocka_unit_test(a_neighbouring_size_needs_no_launch_for_its_canaries),
         cmocka_unit_test(canaries_that_were_written_ahead_catch_both_edges),
         cmocka_unit_test(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it),

@@ -28,6 +28,10 @@ static void values_as_people_type_them(void **state)
     assert_int_equal(options.mode, MODE_FAST);
     assert_null(parse("thorough", "TRUE"));
     assert_true(options.thorough);
+    assert_null(parse("checks", " Init , streams\r\n"));
+    assert_int_equal(options.checks, CHECK_INIT | CHECK_STREAMS);
+    assert_null(parse("checks", "all"));
+    assert_int_equal(options.checks, CHECK_ALL);
     assert_null(parse("slack", "3 MiB"));
     assert_int_equal(options.slack, 3 << 20);
     assert_null(parse("max-overhead", "2G"));
@@ -44,6 +48,7 @@ static void bad_values_name_the_good_ones(void **state)
     (void)state;
     static const char *const cases[][3] = {
         {"mode", "fas", "sync|fast"},        {"mode", "", "sync|fast"},
+        {"checks", "init,", "streams"},      {"checks", "init;streams", "commas"},
         {"leak-check", "2", "yes|no"},       {"align", "0", "power of two"},
         {"align", "48", "power of two"},     {"slack", "-1", "bytes"},
         {"slack", "1.5G", "bytes"},          {"slack", "2T", "up to 1T"},
@@ -67,7 +72,7 @@ static void variables(void **state)
     setenv("GPUGUARD_GUARD", "middle", 1);
     assert_false(options_from_environment(&options, error));
     assert_contains(error, "'middle' in GPUGUARD_GUARD: expected end|front");
-    assert_int_equal(options.guard, GUARD_END);
+    assert_int_equal(options.guard, GUARD_AUTO);
 }
 
 int main(void)

@@ -46,7 +46,7 @@ static int start(__attribute__((unused)) void **unused)
     bounds_allow(slot.start, slot.span, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
     struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
-    *last = (struct access_kernel){RESERVED, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
+    *last = (struct access_kernel){RESERVED, 0, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
     bounds_mark_changed(last);
     patches_block.stack_pointer = PATCH_STACK;
     copy = aligned_alloc(ACCESS_TABLE_ALIGNMENT, round_up(BOUNDS_BYTES, ACCESS_TABLE_ALIGNMENT));

@@ -10,6 +10,7 @@
 #include <stdint.h>
 
 enum lock_rank {
+    LOCK_FOOTPRINTS,
     LOCK_WATCHER,
     LOCK_JANITOR,
     LOCK_WATCHDOG,

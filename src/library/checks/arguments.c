@@ -51,7 +51,7 @@ static void copy_arguments(struct operation *launch, const struct launch_call *c
 }
 
 /* Any aligned word may be a pointer, inside a struct too. */
-static void find_buffers(struct operation *launch)
+static void find_buffers(struct operation *launch, const struct pooled_list *captured)
 {
     static unsigned address_bits;
     if (!address_bits)
@@ -62,7 +62,8 @@ static void find_buffers(struct operation *launch)
         memcpy(&word, launch->arguments + offset, sizeof word);
         if (word < LOWEST_POINTER || word >> address_bits)
             continue;
-        struct allocation *allocation = heap_find_innermost(word);
+        struct allocation *allocation =
+            captured ? pooled_list_find(captured, word) : heap_find_innermost(word);
         prefetch(allocation, offsetof(struct allocation, device));
         if (allocation)
             launch->buffers[found++] = allocation;
@@ -99,5 +100,5 @@ void arguments_describe(struct operation *launch, const struct launch_call *call
     memcpy(launch->grid, call->grid, sizeof launch->grid);
     memcpy(launch->block, call->block, sizeof launch->block);
     copy_arguments(launch, call);
-    find_buffers(launch);
+    find_buffers(launch, call->captured);
 }

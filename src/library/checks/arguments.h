@@ -3,6 +3,7 @@
 #pragma once
 
 #include "heap/heap.h"
+#include "heap/pooled.h"
 #include "model/log.h"
 
 /* Fast mode follows this many of the buffers of a launch that it has seen before. */
@@ -17,11 +18,13 @@ struct launch_call {
     void **parameters, **extra;
     const CUlaunchAttribute *attributes;
     uint32_t attribute_count;
+    const struct pooled_list *captured; /* the pooled tensors that a graph's node was given */
 };
 
 /* The launch calls of the driver, as a launch_call. */
 #define LAUNCH_CALL(name, f, gx, gy, gz, bx, by, bz, shared, parameters, extra)                    \
-    ((struct launch_call){name, f, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra, NULL, 0})
+    ((struct launch_call){                                                                         \
+        name, f, {gx, gy, gz}, {bx, by, bz}, shared, parameters, extra, NULL, 0, NULL})
 #define LAUNCH_CALL_OF(name, f, shape, parameters, extra)                                          \
     LAUNCH_CALL(name, f, (shape)->gridDimX, (shape)->gridDimY, (shape)->gridDimZ,                  \
                 (shape)->blockDimX, (shape)->blockDimY, (shape)->blockDimZ,                        \

@@ -17,6 +17,13 @@ struct known_node {
 
 static struct known_node *known_nodes;
 
+static void end_round(const struct stream *stream)
+{
+    state_lock();
+    pooled_end_round(stream);
+    state_unlock();
+}
+
 /* The count rises under the stream's lock, so no other thread is about to queue a check there. */
 void capture_beginning(struct stream *stream)
 {
@@ -30,6 +37,7 @@ void capture_beginning(struct stream *stream)
     state_unlock();
     if (open)
         canaries_flush(stream, 0);
+    end_round(stream);
     state.captures++;
     stream_unlock(stream);
 }
@@ -70,8 +78,10 @@ void capture_ended(struct stream *stream)
 {
     if (stream && stream->key.thread && stream->began_capture)
         pthread_setspecific(capturing_thread, NULL);
-    if (!stream || capture_disown(stream))
+    if (!stream || capture_disown(stream)) {
+        end_round(stream);
         state.captures--;
+    }
 }
 
 void capture_forget_context(struct context *context)
@@ -112,22 +122,30 @@ static void remember(CUgraphNode node, struct node_origin origin)
         known->node = node;
         HASH_ADD_PTR(known_nodes, node, known);
     }
+    pooled_list_hold(origin.tensors);
+    pooled_list_drop(known->origin.tensors);
     known->origin = origin;
+}
+
+static void note_node(CUgraphNode node, struct pooled_list *tensors)
+{
+    uint32_t stack = stacks_capture(STACK_CALL);
+    state_lock();
+    if (node)
+        remember(node, (struct node_origin){stack, allocation_newest_id(), tensors});
+    pooled_list_drop(tensors);
+    state_unlock();
 }
 
 void capture_note_node(CUgraphNode node)
 {
-    uint32_t stack = stacks_capture(STACK_CALL);
-    state_lock();
-    remember(node, (struct node_origin){stack, allocation_newest_id()});
-    state_unlock();
+    note_node(node, NULL);
 }
 
-void capture_note_last_node(const struct stream *stream)
+void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors)
 {
     CUgraphNode node = NULL;
-    if (capture_info(stream, &node) && node)
-        capture_note_node(node);
+    note_node(stream && capture_info(stream, &node) ? node : NULL, tensors);
 }
 
 bool capture_origin(CUgraphNode node, struct node_origin *origin)
@@ -194,6 +212,7 @@ void capture_graph_destroyed(CUgraph graph)
         HASH_FIND_PTR(known_nodes, &nodes[i], known);
         if (known) {
             HASH_DEL(known_nodes, known);
+            pooled_list_drop(known->origin.tensors);
             free(known);
         }
     }

@@ -1,11 +1,12 @@
 /* Follows stream captures, and remembers where each kernel node came from. Takes its own locks. */
 #pragma once
 
-#include "model/stream.h"
+#include "heap/pooled.h"
 
 struct node_origin {
     uint32_t stack;
-    uint64_t newest_id; /* of the allocations at that time */
+    uint64_t newest_id;          /* of the allocations at that time */
+    struct pooled_list *tensors; /* NULL unless it was captured while there were pooled tensors */
 };
 
 /* Call these before and after the driver. `stream` is NULL for a stream that is not followed. */
@@ -25,7 +26,10 @@ CUgraph capture_graph(const struct stream *stream);
 
 /* The calling thread has just made or changed the node. */
 void capture_note_node(CUgraphNode node);
-void capture_note_last_node(const struct stream *stream);
+
+/* The same for a launch that the stream has captured. This takes over the hold on `tensors`, also
+ * if `stream` is NULL because the launch failed. */
+void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors);
 
 /* False if the node's making was not seen. Needs the state lock. */
 bool capture_origin(CUgraphNode node, struct node_origin *origin);

@@ -1,9 +1,12 @@
 /* Checks the program's copies and memsets, and puts them in the log. */
 #include "checks/copies.h"
 
+#include "checks/stream_races.h"
 #include "checks/unseen.h"
 #include "heap/annotated.h"
+#include "heap/canaries.h"
 #include "model/busy.h"
+#include "model/events.h"
 #include "stacks/stacks.h"
 
 #include <string.h>
@@ -13,12 +16,28 @@ bool copies_span_is_bad(const char *api, struct span span)
     return !annotated_allows_copy(span.address, span.length) && misuse_span_is_bad(api, span);
 }
 
-/* A call that takes no stream returns before the copy is done, unless it is to the host. */
-static bool host_has_waited(struct span target, const struct allocation *buffer,
-                            struct queueing how)
+void copies_prepare(struct span source, struct span target, struct queueing how)
 {
-    return how.blocking && target.length && !target.on_device &&
-           (!buffer || buffer->facts.kind == ALLOCATION_PINNED);
+    struct stream *stream = source.on_device && !target.on_device && target.length
+                                ? stream_get(how.cu_stream, how.per_thread)
+                                : NULL;
+    if (!stream)
+        return;
+    state_lock();
+    bool due = canaries_due(stream);
+    state_unlock();
+    if (due)
+        canaries_flush_unlocked(stream);
+}
+
+/* A call that takes no stream waits if it copies to or from the host, and so does any copy to
+ * memory that is not pinned. The last of an upload from such memory can still be on its way, but
+ * nearly every program counts on it not being. */
+static bool host_has_waited(struct span source, const struct allocation *from, struct span target,
+                            const struct allocation *to, struct queueing how)
+{
+    return span_is_on_host(target, to) ? how.blocking || !to
+                                       : how.blocking && span_is_on_host(source, from);
 }
 
 void copies_note(const char *api, struct span source, struct span target, struct queueing how)
@@ -43,11 +62,14 @@ void copies_note(const char *api, struct span source, struct span target, struct
         buffers[operation.buffer_count++] = to;
     log_add(&operation, stream);
     unseen_note_copy(&operation, stream);
-    if (host_has_waited(target, to, how))
-        order_host_waits_for_stream(stream);
+    bool waited = host_has_waited(source, from, target, to, how);
     if (state.pools_split)
         busy_add_work(stream);
     state_unlock();
+
+    stream_races_copy(&operation, source, target);
+    if (waited)
+        events_host_saw_stream(stream);
 
     if (stream_marks_own_work(stream)) {
         stream_lock(stream);

@@ -3,12 +3,15 @@
 
 #include "base/fatal.h"
 #include "checks/copies.h"
+#include "checks/footprints.h"
 #include "checks/graph_contents.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
 #include "checks/schedule.h"
+#include "checks/stream_races.h"
 #include "checks/thorough.h"
 #include "checks/unseen.h"
+#include "checks/unwritten.h"
 #include "evidence/damage.h"
 #include "evidence/fault.h"
 #include "heap/canaries.h"
@@ -38,6 +41,7 @@ struct graph {
                              one */
     bool lost;            /* it has changed in a way that `contents` does not show */
     struct fence last;
+    struct order_stamp last_order; /* under --checks=streams */
     bool last_was_instrumented;
     CUevent instrumented_done; /* recorded after each launch of an instrumented graph */
     size_t last_named;
@@ -130,6 +134,7 @@ static void destroy(struct graph *graph)
     unread_graph(graph);
     if (graph->instrumented_done && !graph->context->ended)
         driver.cuEventDestroy_v2(graph->instrumented_done);
+    order_release(&graph->last_order);
     free(graph->names);
     free(graph);
 }
@@ -305,6 +310,21 @@ static struct fence follow(struct graph *graph, struct stream *stream)
     return fence;
 }
 
+/* The graph may write over their red zones, so those are checked first. */
+static void end_round_of_pooled_tensors(struct stream *stream)
+{
+    if (!pooled_any())
+        return;
+    state_lock();
+    bool due = pooled_round_has_canaries() && canaries_due(stream);
+    state_unlock();
+    if (due)
+        canaries_flush_unlocked(stream);
+    state_lock();
+    pooled_end_round(stream);
+    state_unlock();
+}
+
 CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_thread,
                       __typeof__(cuGraphLaunch) *launch)
 {
@@ -312,6 +332,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     struct stream *stream = graph ? stream_get(cu_stream, per_thread) : NULL;
     if (!stream || !stream_usable(stream))
         return fault_filter(launch(executable, cu_stream));
+    end_round_of_pooled_tensors(stream);
     if (!verify(graph))
         return CUDA_ERROR_INVALID_VALUE;
     struct replay *replay = graph->contents.replay;
@@ -322,6 +343,8 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
                                .replay = replay->serial};
 
     launch_finish_last_check();
+    unwritten_await_fills(stream);
+    footprints_begin();
     stream_lock(stream);
     thorough_update_table(stream);
     canaries_arm(stream);
@@ -334,6 +357,11 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     }
     state_lock();
     log_add(&record, stream);
+    /* The driver runs the launches of one executable in order. */
+    if (settings.checks & CHECK_STREAMS) {
+        order_stream_waits(stream, &graph->last_order);
+        order_copy(&graph->last_order, order_latest(stream));
+    }
     canaries_count_launch(stream);
     unseen_note_kernel(&record, stream);
     for (uint32_t i = 0; settings.mode == MODE_SYNC && i < replay->node_count; i++)
@@ -344,6 +372,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     if (result == CUDA_SUCCESS) {
         graph->last = record.fence;
         graph->last_was_instrumented = instrumented;
+        footprints_move(stream);
         fence = follow(graph, stream);
     } else {
         graph->instrumented.rounds -= instrumented;
@@ -353,12 +382,17 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     }
     stream_unlock(stream);
 
-    if (result != CUDA_SUCCESS)
+    if (result != CUDA_SUCCESS) {
+        footprints_end(0, fence);
         return fault_filter(result);
+    }
     bool blocked = false;
     if (settings.mode == MODE_SYNC)
         result = launch_wait(fence, &blocked);
     replay->may_block |= blocked;
     damage_collect(stream->context);
+    if (replay->may_block || replay->has_events)
+        stream_races_excuse_all();
+    footprints_end(record.id, fence);
     return result;
 }

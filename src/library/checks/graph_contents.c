@@ -4,6 +4,7 @@
 #include "base/fatal.h"
 #include "checks/capture.h"
 #include "checks/thorough.h"
+#include "checks/unwritten.h"
 #include "model/modules.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
@@ -33,15 +34,19 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     CUfunction function = NODE_FUNCTION(shape);
     struct launch_call call =
         LAUNCH_CALL_OF(NULL, function, &shape, shape.kernelParams, shape.extra);
+    call.captured = origin.tensors;
     thorough_prepare_node(function);
     struct kernel *kernel = modules_kernel(function);
+    unwritten_classify(kernel);
     struct operation launch;
     uint64_t space[arguments_words(kernel)];
     state_lock();
     arguments_describe(&launch, &call, kernel, space);
     launch.stack = origin.stack;
     node->newest_id = origin.newest_id;
+    node->round = origin.tensors ? origin.tensors->round : 0;
     replay_set_launch(node, &launch);
+    replay->arming_count += origin.tensors && origin.tensors->count;
     replay->may_block |= kernel->may_block;
     state_unlock();
 }
@@ -90,6 +95,10 @@ static void read_node(struct replay *replay, struct replay_node *node, CUgraphNo
     case CU_GRAPH_NODE_TYPE_EXT_SEMAS_WAIT:
         replay->may_block = true;
         break;
+    case CU_GRAPH_NODE_TYPE_EVENT_RECORD:
+    case CU_GRAPH_NODE_TYPE_WAIT_EVENT:
+        replay->has_events = true;
+        break;
     case CU_GRAPH_NODE_TYPE_CONDITIONAL:
         journal_note("Kernels inside conditional graph nodes are guarded, but only a GPU core dump "
                      "can name them.");
@@ -101,7 +110,8 @@ static void read_node(struct replay *replay, struct replay_node *node, CUgraphNo
 
 void graph_contents_reread_node(struct replay *replay, struct replay_node *node, CUgraphNode handle)
 {
-    read_node(replay, node, handle, (struct node_origin){stacks_capture(STACK_CALL), UINT64_MAX});
+    read_node(replay, node, handle,
+              (struct node_origin){stacks_capture(STACK_CALL), UINT64_MAX, NULL});
 }
 
 /* Edges have had data since CUDA 12.3, and only the newer call lists those that do. */
@@ -171,7 +181,7 @@ static void read_vertex(struct replay *replay, struct vertex *vertex, uint32_t r
     if (node->type == CU_GRAPH_NODE_TYPE_KERNEL)
         node->number = ++replay->kernel_count;
 
-    struct node_origin origin = {stack, UINT64_MAX};
+    struct node_origin origin = {stack, UINT64_MAX, NULL};
     state_lock();
     capture_origin(vertex->handle, &origin);
     state_unlock();

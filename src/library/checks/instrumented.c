@@ -4,6 +4,7 @@
 #include "base/fatal.h"
 #include "checks/capture.h"
 #include "heap/canaries.h"
+#include "heap/pooled.h"
 
 #include <stdlib.h>
 
@@ -22,7 +23,8 @@ static void add_task(struct instrumented_graph *instrumented, struct canary_laun
 {
     struct allocation *tenant = tenant_for(buffer);
     if (launch->count == CANARY_TASKS || !allocation_live(tenant) ||
-        !canaries_ready(stream, tenant) || tenant->facts.kind == ALLOCATION_DECLARED)
+        !canaries_ready(stream, tenant) ||
+        (tenant->facts.kind == ALLOCATION_DECLARED && !tenant->facts.is_pooled))
         return;
     struct canary_task task = canaries_task(tenant, 0);
     task.owner = (uintptr_t)buffer;
@@ -32,6 +34,34 @@ static void add_task(struct instrumented_graph *instrumented, struct canary_laun
     }
     launch->tasks[launch->count++] = task;
     allocation_hold_for_graph(instrumented->buffers[instrumented->buffer_count++] = tenant);
+}
+
+/* The checks of the tensors that the node's own capture made. Needs the state lock. */
+static void add_pooled_tasks(struct canary_launch *launch, const struct replay_node *node)
+{
+    const struct operation *work = &node->launch;
+    for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++) {
+        if (launch->count < CANARY_TASKS &&
+            pooled_task_in_graph(work->buffers[k], node->round, &launch->tasks[launch->count]))
+            launch->count++;
+    }
+}
+
+static CUresult add_canary_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                                size_t after_count, struct canary_launch *launch,
+                                const struct context *context)
+{
+    CUDA_KERNEL_NODE_PARAMS shape = {
+        .func = context->canary_kernel,
+        .gridDimX = launch->count ? launch->count : 1,
+        .gridDimY = 1,
+        .gridDimZ = 1,
+        .blockDimX = CANARY_THREADS,
+        .blockDimY = 1,
+        .blockDimZ = 1,
+        .kernelParams = (void *[]){launch},
+    };
+    return driver.cuGraphAddKernelNode_v2(node, graph, after, after_count, &shape);
 }
 
 static CUresult add_check(struct instrumented_graph *instrumented, const struct replay *replay,
@@ -50,21 +80,11 @@ static CUresult add_check(struct instrumented_graph *instrumented, const struct 
     };
     const struct operation *work = &replay->nodes[place].launch;
     state_lock();
+    add_pooled_tasks(&launch, &replay->nodes[place]);
     for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
         add_task(instrumented, &launch, work->buffers[k], stream);
     state_unlock();
-
-    CUDA_KERNEL_NODE_PARAMS shape = {
-        .func = context->canary_kernel,
-        .gridDimX = launch.count ? launch.count : 1,
-        .gridDimY = 1,
-        .gridDimZ = 1,
-        .blockDimX = CANARY_THREADS,
-        .blockDimY = 1,
-        .blockDimZ = 1,
-        .kernelParams = (void *[]){&launch},
-    };
-    return driver.cuGraphAddKernelNode_v2(check, graph, &node, 1, &shape);
+    return add_canary_node(check, graph, &node, 1, &launch, context);
 }
 
 /* A node of the graph that is being built. */
@@ -96,7 +116,54 @@ static CUresult locate(struct site *sites, const struct replay_node *node, struc
     return result;
 }
 
+/* Other tensors may have had the red zones of the node's own, so those are written just before it.
+ * Sets `*first` to the node that does so, if there is one. */
+static CUresult add_arming(const struct replay_node *node, const struct site *site,
+                           CUgraphNode *first, const struct context *context)
+{
+    struct canary_launch launch = {.mailbox = context->mailbox_address, .stream = CANARY_NO_STREAM};
+    state_lock();
+    add_pooled_tasks(&launch, node);
+    state_unlock();
+    if (!launch.count)
+        return CUDA_SUCCESS;
+    for (uint32_t i = 0; i < launch.count; i++)
+        launch.tasks[i].address |= CANARY_ARM;
+    CUresult result = add_canary_node(first, site->graph, NULL, 0, &launch, context);
+    return result ? result : driver.cuGraphAddDependencies(site->graph, first, &site->node, 1);
+}
+
+/* An edge that goes round a check would make a chain look branched. The driver then spreads the
+ * graph over streams of its own, which cost memory and slow every wait for the context. */
+static bool remove_edges_into(const struct site *site, size_t count)
+{
+    CUgraphNode *from = calloc_or_die(2 * count, sizeof(CUgraphNode)), *to = from + count;
+    CUgraphEdgeData *data = calloc_or_die(count, sizeof *data);
+    for (size_t i = 0; i < count; i++)
+        to[i] = site->node;
+    bool removed = count && !driver.cuGraphNodeGetDependencies_v2(site->node, from, data, &count) &&
+                   !driver.cuGraphRemoveDependencies_v2(site->graph, from, to, data, count);
+    free(data);
+    free(from);
+    return removed;
+}
+
 /* Each check comes after its node and before whatever depends on that node. */
+static CUresult link_node(const struct site *sites, const struct replay_node *node,
+                          const struct site *site, const struct context *context)
+{
+    bool removed = remove_edges_into(site, node->after_count);
+    CUgraphNode first = site->node;
+    CUresult result = add_arming(node, site, &first, context);
+    for (uint32_t k = 0; k < node->after_count && !result; k++) {
+        const struct site *earlier = &sites[node->after[k]];
+        const CUgraphNode *last = earlier->check ? &earlier->check : &earlier->node;
+        if (removed || earlier->check || first != site->node)
+            result = driver.cuGraphAddDependencies(site->graph, last, &first, 1);
+    }
+    return result;
+}
+
 static CUresult add_checks(struct instrumented_graph *instrumented, const struct replay *replay,
                            CUgraph graph, const CUgraphNode *copies, struct stream *stream)
 {
@@ -106,14 +173,11 @@ static CUresult add_checks(struct instrumented_graph *instrumented, const struct
         const struct replay_node *node = &replay->nodes[place];
         struct site *site = &sites[place];
         result = locate(sites, node, site, graph, copies);
+        if (!result)
+            result = link_node(sites, node, site, stream->context);
         if (!result && replay_node_is_checked(node))
             result = add_check(instrumented, replay, place, site->graph, site->node, &site->check,
                                stream);
-        for (uint32_t k = 0; k < node->after_count && !result; k++) {
-            const CUgraphNode *check = &sites[node->after[k]].check;
-            if (*check)
-                result = driver.cuGraphAddDependencies(site->graph, check, &site->node, 1);
-        }
     }
     for (uint32_t place = 0; place < replay->node_count; place++)
         free(sites[place].inner);

@@ -3,10 +3,12 @@
 
 #include "base/platform.h"
 #include "checks/capture.h"
+#include "checks/footprints.h"
 #include "checks/memory.h"
 #include "checks/schedule.h"
 #include "checks/thorough.h"
 #include "checks/unseen.h"
+#include "checks/unwritten.h"
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
@@ -25,6 +27,9 @@ enum { STALE_TRIALS = 8 };
  */
 static _Atomic uint64_t patience = 2 * SECONDS;
 #define LEAST_PATIENCE (20 * MILLISECONDS)
+
+/* --checks=streams sees only the launches that it waits for, and its patches make them slow. */
+enum { STREAMS_PATIENCE_FACTOR = 5 };
 
 /* The check of a routine launch runs while the program gets its next launch ready. */
 static THREAD_LOCAL struct fence last_check;
@@ -143,6 +148,17 @@ void launch_finish_last_check(void)
         launch_wait(check, &blocked);
 }
 
+static struct pooled_list *pooled_tensors_of(const struct launch_call *call, struct kernel *kernel)
+{
+    struct operation launch;
+    uint64_t space[arguments_words(kernel)];
+    state_lock();
+    arguments_describe(&launch, call, kernel, space);
+    struct pooled_list *tensors = pooled_list_create(launch.buffers, launch.buffer_count);
+    state_unlock();
+    return tensors;
+}
+
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
                   bool per_thread)
 {
@@ -154,21 +170,25 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     }
     struct kernel *kernel = modules_kernel(call->function);
     bool capturing = state.captures && !stream_usable(stream);
+    unwritten_classify(kernel);
     bool patched =
         settings.thorough && thorough_prepare_launch(call, kernel, stream->context, capturing);
     if (capturing) {
         watch->capturing = stream;
+        watch->tensors = pooled_any() ? pooled_tensors_of(call, kernel) : NULL;
         return;
     }
 
     uint32_t stack = stacks_capture_launch(kernel);
     launch_finish_last_check();
+    unwritten_await_fills(stream);
+    footprints_begin();
     struct operation launch;
     uint64_t space[arguments_words(kernel)];
     state_lock();
     arguments_describe(&launch, call, kernel, space);
     launch.stack = stack;
-    struct launch_plan plan = schedule_launch(&launch);
+    struct launch_plan plan = schedule_launch(&launch, stream);
     struct fence freed = reclaim_unmap_fence();
     bool insist = unmap_stale_buffers_later(&launch, &freed);
     struct fence bar =
@@ -187,6 +207,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     log_add(&launch, stream);
     canaries_count_launch(stream);
     unseen_note_kernel(&launch, stream);
+    unwritten_note_launch(&launch);
     if (memory_has_deferred_frees())
         unseen_note_deferred_free();
     *watch = (struct launch_watch){
@@ -208,7 +229,8 @@ CUresult launch_wait(struct fence fence, bool *blocked)
     if (host_wait || !fence.stream)
         return fault_filter_wait(CUDA_SUCCESS, (struct fence){0});
 
-    CUresult result = fence_await(fence, patience);
+    uint64_t factor = settings.checks & CHECK_STREAMS ? STREAMS_PATIENCE_FACTOR : 1;
+    CUresult result = fence_await(fence, patience * factor);
     result = fault_filter_wait(result, fence);
     if (result == CUDA_ERROR_NOT_READY) {
         *blocked = true;
@@ -232,19 +254,46 @@ static struct fence follow(struct stream *stream, const struct launch_watch *wat
     return fence;
 }
 
+static CUresult await_launch(const struct launch_watch *watch, struct stream *stream,
+                             struct fence fence, struct fence signal)
+{
+    if (settings.mode == MODE_FAST || !watch->check_now) {
+        damage_collect(stream->context);
+        return CUDA_SUCCESS;
+    }
+    if (signal.stream && stream_await_signal(signal)) {
+        last_check = fence;
+        return fault_filter(CUDA_SUCCESS);
+    }
+    bool blocked;
+    CUresult result = launch_wait(fence, &blocked);
+    if (blocked) {
+        /* One slow launch, as on a shared GPU, must not hide all of a kernel's later races. */
+        if (!(settings.checks & CHECK_STREAMS) || atomic_exchange(&watch->kernel->overran, true))
+            watch->kernel->may_block = true;
+        journal_note("Some kernels ran long or waited for the host, so sync mode stopped waiting "
+                     "for them. They are still checked, but an error can reach the program later.");
+    }
+    return result;
+}
+
 CUresult launch_end(struct launch_watch *watch, CUresult result)
 {
-    if (watch->capturing && result == CUDA_SUCCESS)
-        capture_note_last_node(watch->capturing);
+    if (watch->capturing)
+        capture_note_last_node(result == CUDA_SUCCESS ? watch->capturing : NULL, watch->tensors);
+    watch->capturing = NULL;
     struct stream *stream = watch->stream;
     if (!stream)
         return fault_filter(result);
     watch->stream = NULL;
 
     struct fence fence = {0}, signal = {0};
-    if (result == CUDA_SUCCESS) {
+    bool made = result == CUDA_SUCCESS;
+    if (made) {
         if (watch->routine && stream_usable(stream))
             signal = stream_signal(stream);
+        if (watch->kernel->selected)
+            footprints_move(stream);
         fence = follow(stream, watch);
     } else {
         state_lock();
@@ -253,22 +302,7 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
     }
     stream_unlock(stream);
 
-    if (result != CUDA_SUCCESS)
-        return fault_filter(result);
-    if (settings.mode == MODE_FAST || !watch->check_now) {
-        damage_collect(stream->context);
-        return result;
-    }
-    if (signal.stream && stream_await_signal(signal)) {
-        last_check = fence;
-        return fault_filter(result);
-    }
-    bool blocked;
-    result = launch_wait(fence, &blocked);
-    if (blocked) {
-        watch->kernel->may_block = true;
-        journal_note("Some kernels ran long or waited for the host, so sync mode stopped waiting "
-                     "for them. They are still checked, but an error can reach the program later.");
-    }
+    result = made ? await_launch(watch, stream, fence, signal) : fault_filter(result);
+    footprints_end(made && watch->kernel->selected ? watch->id : 0, fence);
     return result;
 }

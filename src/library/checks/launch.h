@@ -7,6 +7,7 @@
 struct launch_watch {
     struct stream *stream; /* NULL if the launch is not watched; else its lock is held */
     struct stream *capturing;
+    struct pooled_list *tensors; /* of a launch that is being captured */
     struct kernel *kernel;
     uint64_t id;
     bool check_now;  /* for this launch's own sake */

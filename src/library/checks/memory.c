@@ -3,16 +3,21 @@
 
 #include "base/fatal.h"
 #include "checks/capture.h"
+#include "checks/stream_reuse.h"
 #include "checks/sync.h"
 #include "checks/unseen.h"
+#include "checks/unwritten.h"
 #include "evidence/fault.h"
 #include "evidence/misuse.h"
+#include "heap/canaries.h"
 #include "heap/declared.h"
 #include "heap/graph_owner.h"
+#include "heap/ipc.h"
 #include "heap/pinned.h"
 #include "heap/reclaim.h"
 #include "heap/tracked.h"
 #include "model/events.h"
+#include "record/journal.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -41,7 +46,20 @@ bool memory_relieve(void)
 CUdeviceptr memory_allocate(const struct heap_request *request)
 {
     CUdeviceptr address = heap_allocate(request);
-    return address || !memory_relieve() ? address : heap_allocate(request);
+    if (!address && memory_relieve())
+        address = heap_allocate(request);
+    memory_prepare_new(address, request);
+    return address;
+}
+
+void memory_prepare_new(CUdeviceptr address, const struct heap_request *request)
+{
+    unwritten_fill(address, request);
+    if (!address || !request->stream || !(settings.checks & CHECK_STREAMS))
+        return;
+    state_lock();
+    stream_reuse_allocated(heap_find(address), request->stream);
+    state_unlock();
 }
 
 static void release(struct allocation *allocation)
@@ -129,19 +147,29 @@ static CUresult free_outright(struct allocation *allocation)
     return CUDA_SUCCESS;
 }
 
-enum verdict { THE_DRIVERS, BAD, WRONG_CALL, ALREADY_KEPT, GOOD };
+enum verdict { THE_DRIVERS, BAD, WRONG_CALL, IMPORTED, ALREADY_KEPT, GOOD };
 
 static enum verdict judge(const struct free_request *request, const struct allocation *allocation)
 {
     if (!allocation || allocation->facts.protection == PROTECTION_NONE)
         return THE_DRIVERS;
     if (!allocation_live(allocation) || allocation->facts.address != request->address ||
-        allocation->facts.kind == ALLOCATION_IMPORTED ||
+        (allocation->facts.kind == ALLOCATION_IMPORTED && !allocation->from_pool) ||
         (allocation->given_up && !allocation->graph_owners))
         return BAD;
     if ((allocation->facts.kind == ALLOCATION_PINNED) != (request->call == FREE_HOST))
         return WRONG_CALL;
-    return allocation->graph_owners ? ALREADY_KEPT : GOOD;
+    return allocation->from_pool ? IMPORTED : allocation->graph_owners ? ALREADY_KEPT : GOOD;
+}
+
+static CUresult free_imported(const struct free_request *request,
+                              const struct allocation *allocation)
+{
+    CUresult result = request->stream || state.captures ? CUDA_SUCCESS : wait_for_users(allocation);
+    struct fence after =
+        request->stream ? canaries_flush_unlocked(request->stream) : (struct fence){0};
+    ipc_close(request->address, after, request->stack);
+    return result;
 }
 
 bool memory_free(struct free_request *request, CUresult *result)
@@ -161,6 +189,8 @@ bool memory_free(struct free_request *request, CUresult *result)
     request->newest_id = allocation_newest_id();
     struct order_point last_kernel = allocation ? allocation->last_kernel : (struct order_point){0};
     if (verdict == GOOD && !owner) {
+        if (settings.checks & CHECK_STREAMS)
+            stream_reuse_freed(allocation, stream, 0);
         allocation->given_up = true;
         allocation->given_up_at = request->stack;
     } else if (verdict == ALREADY_KEPT && !owner) {
@@ -175,6 +205,8 @@ bool memory_free(struct free_request *request, CUresult *result)
         if (*result == CUDA_ERROR_INVALID_VALUE)
             misuse_report_free(request->api, request->address, verdict == WRONG_CALL,
                                request->stack);
+    } else if (verdict == IMPORTED) {
+        *result = free_imported(request, allocation);
     } else if (verdict != THE_DRIVERS && owner) {
         graph_owner_free(owner, allocation, stream, request->stack);
     } else if (verdict == GOOD && stream) {

@@ -3,6 +3,7 @@
 
 #include "base/platform.h"
 #include "checks/arguments.h"
+#include "checks/timing.h"
 #include "heap/canaries.h"
 #include "record/journal.h"
 
@@ -62,7 +63,7 @@ static uint64_t shape_of(const struct operation *launch, uint64_t hash)
 
 /* Where every step has new shapes, only a share of them can have a check of their own in fast mode.
  * The rest still have all their buffers in the next batch. */
-struct launch_plan schedule_launch(struct operation *launch)
+struct launch_plan schedule_launch(struct operation *launch, struct stream *stream)
 {
     static struct habit sites[HABIT_SLOTS], shapes[HABIT_SLOTS];
     const struct kernel *kernel = launch->kernel;
@@ -72,6 +73,8 @@ struct launch_plan schedule_launch(struct operation *launch)
     bool sync = settings.mode == MODE_SYNC;
     uint64_t site = hash_mix(kernel->hash, launch->stack);
     bool new_shape = is_new(shapes, shape_of(launch, site));
+    if (timing_spares_launch(stream) && !new_shape && !kernel->suspect)
+        return (struct launch_plan){launch->buffer_count, false};
     bool urgent = (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
                   kernel->suspect || allowance_take(sync ? &spare_waits : &spare_checks, 1);
     launch->checked_at_once = sync || urgent;
@@ -93,7 +96,7 @@ bool schedule_node_checks(const struct replay *replay, uint64_t launches)
 {
     return launches < NOVEL_LAUNCHES || replay->suspect || settings.thorough ||
            allowance_take(settings.mode == MODE_SYNC ? &sync_node_checks : &spare_checks,
-                          replay->kernel_count);
+                          replay->kernel_count + replay->arming_count);
 }
 
 uint64_t schedule_others(const struct stream *stream, enum check_occasion occasion)

@@ -10,7 +10,7 @@ struct launch_plan {
 };
 
 /* Also sets the launch's `checked_at_once`. */
-struct launch_plan schedule_launch(struct operation *launch);
+struct launch_plan schedule_launch(struct operation *launch, struct stream *stream);
 
 /* Whether the stream has gone long enough without a check. */
 bool schedule_batch_is_due(const struct stream *stream);

@@ -3,16 +3,17 @@
 
 #include "heap/heap.h"
 #include "record/journal.h"
+#include "stacks/stacks.h"
 
 static void note_use(struct order_point last_kernel, const struct stream *stream)
 {
     static bool noted;
-    if (noted || order_precedes(last_kernel, stream))
+    if (noted || settings.checks & CHECK_STREAMS || order_precedes(last_kernel, stream))
         return;
     noted = true;
-    journal_note("Streams shared a buffer, and waiting after each launch hides any race between "
-                 "them. --mode=fast%s does not wait.",
-                 settings.thorough ? " without --thorough" : "");
+    journal_note("Streams shared a buffer with no order between them. --checks=streams tells "
+                 "whether they race.%s",
+                 settings.mode == MODE_SYNC ? " Waiting after each launch hides the symptom." : "");
 }
 
 void unseen_note_free(struct order_point last_kernel, const struct stream *stream)
@@ -45,7 +46,11 @@ static void note_late_unmapping(void)
 void unseen_note_kernel(const struct operation *launch, const struct stream *stream)
 {
     note_late_unmapping();
-    for (uint32_t i = 0; settings.mode == MODE_SYNC && i < launch->buffer_count; i++) {
+    /* Fast mode has time for this only where a launch gets a check of its own anyway. */
+    bool follow = settings.mode == MODE_SYNC || launch->checked_at_once;
+    /* --checks=streams excuses the seed that PyTorch writes there, so it would tell nothing. */
+    follow = follow && !stacks_in_torch_graphs(launch->stack, "capture_begin");
+    for (uint32_t i = 0; follow && i < launch->buffer_count; i++) {
         note_use(launch->buffers[i]->last_kernel, stream);
         launch->buffers[i]->last_kernel = order_latest(stream)->point;
     }

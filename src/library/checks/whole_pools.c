@@ -44,7 +44,8 @@ static bool note_pool(enum owner owner)
     if (owner == OWNER_PYTORCH)
         return journal_note(
             "PyTorch's pool stayed whole, so an overrun from one tensor into the next goes unseen. "
-            "--pools=split splits it, unless the allocator's settings name a backend.");
+            "--pools=split splits that of PyTorch 2.7 to 2.16, if libc10_cuda.so is not stripped. "
+            "For another, set PYTORCH_CUDA_ALLOC_CONF=backend:cudaMallocAsync.");
     if (owner == OWNER_RMM)
         return journal_note(
             "RMM's pool stayed whole, so an overrun from one of its buffers into the next goes "

@@ -2,9 +2,10 @@
 #include "evidence/accesses.h"
 
 #include "base/lock.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "heap/bounds.h"
 #include "record/journal.h"
+#include "stacks/stacks.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -120,7 +121,8 @@ static void add_owner(struct incident *incident, struct allocation *buffer)
 {
     incident_add_allocation(incident, buffer);
     /* These need not be arguments, and a pool's own buffer would make the address look harmless. */
-    if (buffer && buffer->facts.kind >= ALLOCATION_DECLARED)
+    if (buffer &&
+        (buffer->facts.kind >= ALLOCATION_DECLARED || incident->facts.flags & INCIDENT_UNWRITTEN))
         incident->facts.allocation = buffer->facts.id;
     if (buffer && incident->facts.access == ACCESS_WRITE)
         buffer->overrun_seen = state.clock;
@@ -136,6 +138,8 @@ static bool is_host_pointer(const struct access_site *site)
 
 static uint32_t flags_for(const struct access_site *site)
 {
+    if (site->reason == ACCESS_UNWRITTEN)
+        return INCIDENT_UNWRITTEN;
     if (site->reason == ACCESS_FIRST_IN_REGION && is_host_pointer(site))
         return INCIDENT_HOST_ADDRESS;
     bool near_stack = site->address + site->limit + LARGEST_FRAME >= bounds_table->stack_top;
@@ -172,9 +176,12 @@ static void report(const struct access_site *site, const struct record_incident 
         buffer = allocation_recall(site->address);
     uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
     add_owner(&incident, buffer);
+    /* The compiler makes several loads of one line, and they all see the same unwritten buffer. */
+    uint64_t place = site->reason == ACCESS_UNWRITTEN
+                         ? hash_mix(function->kernel->hash, buffer ? buffer->facts.stack : 0)
+                         : site->pc;
     state_unlock();
-    incident.key =
-        hash_mix(hash_mix(incident.key, site->pc), 2 * (uint64_t)stack + (fault != NULL));
+    incident.key = hash_mix(hash_mix(incident.key, place), 2 * (uint64_t)stack + (fault != NULL));
     incident_publish(&incident);
 }
 
@@ -203,6 +210,25 @@ static bool caused(const struct access_site *site, const struct record_incident 
     uint64_t distance = most(site->address, fault->address) - least(site->address, fault->address);
     return site->reason == ACCESS_OUT_OF_BOUNDS && site->space == ACCESS_IN_GLOBAL &&
            distance < ACCESS_UNIT_BYTES / 2;
+}
+
+/* Libraries load unwritten bytes of their own scratch memory and results, and discard them. So a
+ * library's kernel is accused only over a buffer that the program made and no such kernel has had.
+ * make_graphed_callables warms up on unwritten gradients, and discards the results. */
+static bool unwritten_counts(const struct access_site *site)
+{
+    const struct kernel *kernel = function_of(site)->kernel;
+    if (kernel->origin != KERNEL_OF_LIBRARY)
+        return kernel->origin == KERNEL_OF_PROGRAM;
+    state_lock();
+    const struct allocation *buffer =
+        site->space == ACCESS_IN_GLOBAL ? heap_find(site->address) : NULL;
+    const struct operation *first = buffer ? log_launch(buffer->first_library_launch) : NULL;
+    bool is_first = first && first->id == state.clock && first->kernel == kernel;
+    uint32_t made = is_first ? buffer->facts.stack : 0, launched = is_first ? first->stack : 0;
+    state_unlock();
+    return is_first && !stacks_share_python_call(made, launched) &&
+           !stacks_called_from_gpu_library(made) && !stacks_in_torch_graphs(made, NULL);
 }
 
 /* In a kernel that swaps such a word, a read of one is taken to serve that. */
@@ -271,6 +297,7 @@ bool accesses_explain(const struct record_incident *fault)
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
         if (is_cause || site->reason == ACCESS_OUT_OF_BOUNDS ||
+            (site->reason == ACCESS_UNWRITTEN && unwritten_counts(site)) ||
             (site->reason == ACCESS_WORD_READ && !function_of(site)->swaps_words))
             report(site, is_cause ? fault : NULL);
         explained |= is_cause;

@@ -4,7 +4,7 @@
 #include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/accesses.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "heap/canaries.h"
 #include "record/journal.h"
 

@@ -46,6 +46,9 @@ void explain_remember_devices(void)
 
 bool explain_is_possible(const struct record_incident *facts)
 {
+    /* A launch that is run alone, on copies, shows neither of these. */
+    if (facts->type == INCIDENT_RACE || facts->flags & INCIDENT_UNWRITTEN)
+        return false;
     /* The driver may hang any further call, or be about to abort after the user's own dump. */
     bool driver_unsafe =
         facts->flags & INCIDENT_DRIVER_HUNG || (facts->error && dump_state() == DUMP_USERS);

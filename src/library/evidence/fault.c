@@ -7,7 +7,7 @@
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/failures.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "evidence/queue.h"
 #include "evidence/suspects.h"
 #include "record/journal.h"

@@ -1,42 +1,21 @@
-/* Puts the evidence for one error into a record frame, and has it reported. */
+/* Puts the evidence for one error into a record frame. */
 #include "evidence/incident.h"
 
 #include "base/fatal.h"
-#include "base/lock.h"
 #include "base/platform.h"
 #include "common/explain.h"
 #include "model/code.h"
 #include "record/journal.h"
-#include "record/reporter.h"
 #include "stacks/stacks.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-#include <uthash.h>
 
-enum { ALWAYS_WRITTEN = 16, SHOWN_AT_ONCE = 3, USES_STEPS = 1 << 20 };
-
-struct published {
-    uint64_t key;
-    uint32_t number;
-    int64_t offset; /* of its frame */
-    bool is_recent;
-    struct published *next_recent;
-    UT_hash_handle hh;
-};
-
-static struct lock publish_lock = LOCK_INITIALIZER(LOCK_PUBLISH);
-static struct published *published;
-static struct published *_Atomic recent; /* seen since incidents_show_recent; newest first */
-static _Atomic uint64_t seen, unsuppressed;
-static uint32_t announced; /* the number of the open preliminary incident, or 0 */
-static _Atomic bool announced_counts;
-static _Atomic uint32_t being_explained; /* unsuppressed ones that `announced` does not cover */
+enum { USES_STEPS = 1 << 20 };
 
 /* Makes room for one more element after the `count` that the array has. */
 static void *grow(void *array, size_t count, size_t size)
@@ -160,6 +139,15 @@ void incident_add_node(struct incident *incident, const struct operation *launch
                                    .node_count = replay->kernel_count});
 }
 
+void incident_add_other(struct incident *incident, struct record_other other, const char *api,
+                        const char *kernel)
+{
+    frame_add(&incident->frame, RECORD_OTHER, &other, sizeof other);
+    frame_add_text(&incident->frame, api);
+    frame_add_text(&incident->frame, kernel);
+    mention_stack(incident, other.stack);
+}
+
 struct use_target {
     struct incident *incident;
     uint32_t launch;
@@ -177,12 +165,10 @@ static void add_use(void *data, struct record_use *use, const char *api, const c
     mention_stack(target->incident, use->stack);
 }
 
-/* The search is slow, so it waits until the incident is known to be no repeat. After a fault, a
- * thread may hang for good with the state lock. */
-static void add_uses(struct incident *incident)
+/* After a fault, a thread may hang for good with the state lock. */
+void incident_add_uses(struct incident *incident)
 {
-    if (!incident->launch_count || incident_was_published(incident->key) ||
-        !state_lock_within(SECONDS / 2))
+    if (!state_lock_within(SECONDS / 2))
         return;
     uint64_t steps = USES_STEPS;
     for (uint32_t i = 0; i < incident->launch_count; i++)
@@ -190,77 +176,8 @@ static void add_uses(struct incident *incident)
     state_unlock();
 }
 
-/* The last resort, when there is no record or no program to read it. Names are mangled or short,
- * and anything unprintable in them is left out. */
-static void print_raw(const struct incident *incident)
+void incident_complete(struct incident *incident)
 {
-    static const char *const types[] = {
-        "", "GPU fault", "write beside a buffer", "bad copy", "bad free", "leak", "bad access"};
-    const struct record_incident *facts = &incident->facts;
-    print_line("gpuguard: %s at address %#" PRIx64 " (no full report: %s)", types[facts->type],
-               facts->address,
-               journal_header->lost_frames ? "records cannot be written"
-                                           : "the gpuguard program beside the library did not run");
-    struct record_item item;
-    for (size_t at = 0; at < incident->frame.size; at += item.fixed_size + item.tail_size) {
-        memcpy(&item, incident->frame.bytes + at, sizeof item);
-        at += sizeof item;
-        const char *fixed = incident->frame.bytes + at, *name = fixed + item.fixed_size;
-        if (item.type == RECORD_LAUNCH) {
-            int length = 0;
-            while (name[length] >= ' ' && name[length] <= '~')
-                length++;
-            print_line("  candidate kernel %.*s", length, name);
-        } else if (item.type == RECORD_ALLOCATION) {
-            struct record_allocation buffer;
-            memcpy(&buffer, fixed, sizeof buffer);
-            print_line("  %s buffer of %" PRIu64 " bytes at %#" PRIx64,
-                       buffer.state == ALLOCATION_LIVE ? "live" : "freed", buffer.size,
-                       buffer.address);
-        }
-    }
-}
-
-static void make_recent(struct published *entry)
-{
-    if (entry->is_recent)
-        return;
-    entry->is_recent = true;
-    entry->next_recent = recent;
-    recent = entry;
-}
-
-static void write_repeat(const struct incident *incident, uint32_t number)
-{
-    struct frame frame = {0};
-    struct record_repeat repeat = {.number = number, .count = incident->facts.count};
-    frame_add(&frame, RECORD_REPEAT, &repeat, sizeof repeat);
-    journal_append(frame.bytes, frame.size);
-    frame_release(&frame);
-}
-
-/* The output files hold every finding, so writing them for each would take quadratic time. Past the
- * first few, they are written when the findings have grown by a quarter, and whenever the program
- * gets an error that it may well abort on. */
-static bool updates_outputs(const struct record_incident *facts)
-{
-    static uint32_t written_at;
-    bool due = facts->number <= ALWAYS_WRITTEN || facts->number > written_at + written_at / 4 ||
-               facts->type == INCIDENT_FAULT || facts->error;
-    if (due)
-        written_at = facts->number;
-    return due;
-}
-
-/* Returns whether the finding counts, as far as this process can tell. An incident that is written
- * again keeps its number. */
-static bool write_new(struct incident *incident)
-{
-    static uint32_t numbers;
-    bool preliminary = incident->facts.flags & INCIDENT_PRELIMINARY;
-    bool replaces = announced && incident->facts.type == INCIDENT_FAULT;
-    if (!incident->facts.number)
-        incident->facts.number = replaces ? announced : ++numbers;
     memcpy(incident->frame.bytes + sizeof(struct record_item), &incident->facts,
            sizeof incident->facts);
     mention_stack(incident, incident->facts.stack);
@@ -269,218 +186,14 @@ static bool write_new(struct incident *incident)
                        incident->frame.size < RECORD_FRAME_LIMIT - MIB - EXPLAIN_RESULT_LIMIT;
          i++)
         stacks_write(&incident->frame, incident->stacks[i]);
-
-    int64_t offset = (int64_t)journal_append(incident->frame.bytes, incident->frame.size);
-    incident->offset = offset;
-    int answer = offset ? 1 : -1;
-    /* A suppressed finding is not explained, and does not halt the process. */
-    bool needs_verdict = incident->facts.flags & INCIDENT_EXPLAINING
-                             ? settings.suppressions != NULL
-                             : settings.halt_on_error && !preliminary;
-    if (offset && !journal_has_runner())
-        answer = reporter_ask(updates_outputs(&incident->facts) ? "finding" : "print",
-                              journal_path(), offset);
-    else if (offset && needs_verdict)
-        answer = reporter_ask("verdict", journal_path(), offset) != 0;
-    if (answer < 0 && !(incident->facts.flags & INCIDENT_EXPLAINING))
-        print_raw(incident);
-    journal_wake();
-
-    if (offset && !preliminary) {
-        struct published *entry = calloc_or_die(1, sizeof *entry);
-        entry->key = incident->key;
-        entry->number = incident->facts.number;
-        entry->offset = offset;
-        make_recent(entry);
-        HASH_ADD(hh, published, key, sizeof entry->key, entry);
-    }
-    return answer != 0;
 }
 
-static void release(struct incident *incident)
+void incident_release(struct incident *incident)
 {
     frame_release(&incident->frame);
     free(incident->launches);
     free(incident->kernels);
     free(incident->stacks);
-}
-
-void incident_announce(struct incident *incident)
-{
-    lock_take(&publish_lock);
-    announced_counts = true; /* until the suppressions have been asked */
-    announced_counts = write_new(incident);
-    announced = incident->facts.number;
-    lock_release(&publish_lock);
-    release(incident);
-}
-
-void incident_withdraw(void)
-{
-    lock_take(&publish_lock);
-    if (announced) {
-        struct frame frame = {0};
-        frame_add(&frame, RECORD_NOTE, NULL, 0);
-        frame_add_text(&frame, "The driver showed signs of a fault, but the GPU carried on. It was "
-                               "a false alarm, and is not counted.");
-        frame_add(&frame, RECORD_WITHDRAWAL, &(struct record_withdrawal){announced},
-                  sizeof(struct record_withdrawal));
-        int64_t offset = (int64_t)journal_append(frame.bytes, frame.size);
-        frame_release(&frame);
-        /* The output files hold the finding so far. */
-        if (offset && !journal_has_runner())
-            reporter_ask("finding", journal_path(), offset);
-    }
-    announced = 0;
-    announced_counts = false;
-    lock_release(&publish_lock);
-}
-
-/* The finding is on disk before the helper starts, in case the process is killed meanwhile. Returns
- * whether it is counted in `being_explained`. */
-static bool add_explanation(struct incident *incident)
-{
-    static const uint32_t flags = INCIDENT_PRELIMINARY | INCIDENT_EXPLAINING;
-    if (!incident->launch_count || incident_was_published(incident->key) ||
-        !explain_is_possible(&incident->facts))
-        return false;
-    incident->facts.flags |= flags;
-    lock_take(&publish_lock);
-    bool counts = write_new(incident), covered = incident->facts.number == announced;
-    being_explained += counts && !covered;
-    lock_release(&publish_lock);
-    incident->facts.flags &= ~flags;
-    if (counts && incident->offset)
-        explain_incident(&incident->frame, incident->offset, incident->kernels,
-                         incident->launch_count);
-    return counts && !covered;
-}
-
-void incident_publish(struct incident *incident)
-{
-    add_uses(incident);
-    bool counted_early = add_explanation(incident);
-    lock_take(&publish_lock);
-    seen++;
-    struct published *earlier;
-    HASH_FIND(hh, published, &incident->key, sizeof incident->key, earlier);
-    bool counts = false;
-    if (earlier) {
-        write_repeat(incident, earlier->number);
-        make_recent(earlier);
-    } else {
-        counts = write_new(incident);
-    }
-    unsuppressed += counts;
-    being_explained -= counted_early;
-    if (incident->facts.type == INCIDENT_FAULT) {
-        announced = 0;
-        announced_counts = false;
-    }
-    if (counts && settings.halt_on_error && incident->facts.type != INCIDENT_LEAK)
-        incidents_halt();
-    lock_release(&publish_lock);
-    release(incident);
-}
-
-bool incident_was_published(uint64_t key)
-{
-    struct published *earlier;
-    lock_take(&publish_lock);
-    HASH_FIND(hh, published, &key, sizeof key, earlier);
-    lock_release(&publish_lock);
-    return earlier != NULL;
-}
-
-bool incidents_are_recent(void)
-{
-    return recent != NULL;
-}
-
-/* Each question starts a process, so they stop once a few findings have been shown. One that gets
- * no answer counts. */
-bool incidents_show_recent(int file)
-{
-    int shown = 0;
-    lock_take(&publish_lock);
-    struct published *oldest = NULL;
-    for (struct published *entry; (entry = recent);) {
-        recent = entry->next_recent;
-        entry->next_recent = oldest;
-        oldest = entry;
-    }
-    for (struct published *entry = oldest; entry; entry = entry->next_recent) {
-        entry->is_recent = false;
-        if (shown < SHOWN_AT_ONCE)
-            shown += reporter_ask_with_output("show", journal_path(), entry->offset, file) != 0;
-    }
-    lock_release(&publish_lock);
-    return shown > 0;
-}
-
-uint64_t incidents_seen(void)
-{
-    return seen;
-}
-
-uint64_t incidents_unsuppressed(void)
-{
-    return unsuppressed + announced_counts + being_explained;
-}
-
-void incidents_flush_output(void)
-{
-    if (!journal_has_runner() && ftrylockfile(stdout) == 0) {
-        fflush_unlocked(stdout);
-        funlockfile(stdout);
-    }
-}
-
-int incidents_conclude(int status)
-{
-    static atomic_flag concluded = ATOMIC_FLAG_INIT;
-    if (journal_has_runner())
-        return status;
-    bool failed = incidents_unsuppressed() && settings.error_exitcode;
-    /* A second thread that ends the process may be the one whose status counts. */
-    if (atomic_flag_test_and_set(&concluded))
-        return failed ? settings.error_exitcode : status;
-    int answer = reporter_ask("exit", journal_path(), status & 0xff);
-    if (answer >= 0)
-        return answer;
-
-    const struct record_header *header = journal_header;
-    print_line("gpuguard: %" PRIu64 " errors. Guarded %" PRIu64 " of %" PRIu64
-               " allocations; watched %" PRIu64 " launches. No report files were written.",
-               incidents_unsuppressed(), header->guarded,
-               header->guarded + header->canary_only + header->unguarded, header->launches);
-    if (failed)
-        return settings.error_exitcode;
-    bool asked_for_more =
-        settings.json || settings.sarif || settings.junit || settings.min_guarded > 0;
-    return header->lost_frames || asked_for_more ? EXIT_GPUGUARD_FAILED : status;
-}
-
-void incidents_halt(void)
-{
-    incidents_flush_output();
-    exit_at_once(incidents_conclude(settings.error_exitcode ? settings.error_exitcode : 1));
-}
-
-static void conclude_after_crash(int signal_number)
-{
-    exit_at_once(incidents_conclude(128 + signal_number));
-}
-
-void incidents_survive_crash(void)
-{
-    static const int crashes[] = {SIGSEGV, SIGBUS, SIGFPE};
-    struct sigaction action = {.sa_handler = conclude_after_crash, .sa_flags = (int)SA_RESETHAND},
-                     current;
-    for (size_t i = 0; i < LENGTH(crashes) && !journal_has_runner(); i++) {
-        if (sigaction(crashes[i], NULL, &current) == 0 && current.sa_handler == SIG_DFL)
-            sigaction(crashes[i], &action, NULL);
-    }
 }
 
 /* The kernel copies the byte, so a bad address is an error and not a signal. */

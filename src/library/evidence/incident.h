@@ -1,4 +1,4 @@
-/* Puts the evidence for one error into a record frame, and has it reported. */
+/* Puts the evidence for one error into a record frame. */
 #pragma once
 
 #include "evidence/explain.h"
@@ -27,40 +27,18 @@ void incident_add_launch(struct incident *incident, const struct operation *laun
 void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node);
 
-/* Writes it, and returns once it is on disk, explained and, with no runner, printed. Under
- * --halt-on-error it may not return. Hold no lock past the damage lock. */
-void incident_publish(struct incident *incident);
+/* `kernel` may be NULL. */
+void incident_add_other(struct incident *incident, struct record_other other, const char *api,
+                        const char *kernel);
 
-/* Writes a preliminary fault, which never halts the process. The next fault that is published
- * replaces it. incident_withdraw takes it back, if there is one. Hold the fault lock. */
-void incident_announce(struct incident *incident);
-void incident_withdraw(void);
+/* Adds who last wrote each buffer of its launches. Slow; takes the state lock itself. */
+void incident_add_uses(struct incident *incident);
 
-bool incident_was_published(uint64_t key);
+/* Brings the frame up to date with `facts`, and adds the stacks that it mentions. */
+void incident_complete(struct incident *incident);
 
-/* Whether any has been published, as new or as a repeat, since incidents_show_recent. That writes
- * the reports of the first few unsuppressed ones to the file, and returns whether there were any.
- */
-bool incidents_are_recent(void);
-bool incidents_show_recent(int file);
-
-/* Errors so far, repeats included; and the different ones not known to be suppressed. */
-uint64_t incidents_seen(void);
-uint64_t incidents_unsuppressed(void);
-
-/* Lets what the program has printed come before the summary. */
-void incidents_flush_output(void);
-
-/* Has the summary printed if there is no runner, and returns the status to exit with. Only the
- * first call prints. Safe in a signal handler. */
-int incidents_conclude(int status);
-
-/* Ends a process that cannot or must not go on after an error. */
-_Noreturn void incidents_halt(void);
-
-/* With no runner, keeps a crash from costing the summary and the exit status. Leaves a handler of
- * the program's own alone. */
-void incidents_survive_crash(void);
+/* Frees what it holds. Publishing or announcing it does that. */
+void incident_release(struct incident *incident);
 
 /* Whether the CPU can read the address. */
 bool incident_address_is_host(uint64_t address);

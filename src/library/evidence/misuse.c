@@ -3,7 +3,8 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
+#include "heap/pooled.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -16,7 +17,7 @@
 struct span span_of_box(uint64_t address, struct box box, enum incident_access access,
                         bool on_device)
 {
-    struct span span = {address, 0, access, on_device};
+    struct span span = {address, 0, access, on_device, false};
     if (!box.width || !box.height || !box.depth)
         return span;
     uint64_t rows, before_last_row;
@@ -26,6 +27,7 @@ struct span span_of_box(uint64_t address, struct box box, enum incident_access a
         __builtin_mul_overflow(rows, box.pitch ? box.pitch : box.width, &before_last_row) ||
         __builtin_add_overflow(before_last_row, box.width, &span.length))
         span.length = UINT64_MAX;
+    span.has_gaps = span.length != box.width * box.height * box.depth;
     return span;
 }
 
@@ -51,7 +53,7 @@ static void report(struct record_incident facts, const char *api,
                    const struct allocation *allocation)
 {
     facts.flags |= INCIDENT_HAS_ADDRESS;
-    facts.error = CUDA_ERROR_INVALID_VALUE;
+    facts.error = facts.flags & INCIDENT_UNWRITTEN ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     facts.allocation = allocation ? allocation->facts.id : 0;
     if (!allocation && incident_address_is_host(facts.address))
         facts.flags |= INCIDENT_HOST_ADDRESS;
@@ -67,16 +69,22 @@ static void report(struct record_incident facts, const char *api,
     incident_publish(&incident);
 }
 
-static void report_span(const char *api, struct span span)
+static const struct allocation *bounds_of(struct span span)
+{
+    return pooled_bounds_of_copy(heap_find_innermost(span.address), span.address, span.length);
+}
+
+static void report_span(const char *api, struct span span, uint32_t flags)
 {
     struct record_incident facts = {.type = INCIDENT_COPY,
+                                    .flags = flags,
                                     .access = span.access,
                                     .address = span.address,
                                     .length = span.length,
                                     .device = current_device(),
                                     .stack = stacks_capture(STACK_CALL)};
     state_lock();
-    const struct allocation *allocation = heap_find_innermost(span.address);
+    const struct allocation *allocation = bounds_of(span);
     report(facts, api, allocation ? allocation : allocation_recall(span.address));
 }
 
@@ -94,11 +102,11 @@ bool misuse_span_is_bad(const char *api, struct span span)
     if (span.length == 0)
         return false;
     state_lock();
-    const struct allocation *allocation = heap_find_innermost(span.address);
+    const struct allocation *allocation = bounds_of(span);
     bool bad = allocation ? !fits(allocation, span) : span.address < NULL_PAGE;
     state_unlock();
     if (bad)
-        report_span(api, span);
+        report_span(api, span, 0);
     return bad;
 }
 
@@ -109,8 +117,13 @@ bool misuse_span_was_unknown(const char *api, struct span span)
                    driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                                 span.address) == CUDA_ERROR_INVALID_VALUE;
     if (unknown)
-        report_span(api, span);
+        report_span(api, span, 0);
     return unknown;
+}
+
+void misuse_report_unwritten(const char *api, struct span span)
+{
+    report_span(api, span, INCIDENT_UNWRITTEN);
 }
 
 void misuse_report_free(const char *api, uint64_t address, bool wrong_call, uint32_t stack)
@@ -142,6 +155,10 @@ struct leak {
 
 static bool leaked(const struct allocation *allocation, const struct context *context)
 {
+    /* PyTorch keeps its segments, and a freed tensor may still be waiting for another stream. */
+    if (allocation->pooled.is_segment ||
+        (allocation->tensor.stream && !allocation->tensor.placeholder))
+        return false;
     return (!context || allocation->context == context) && !allocation->given_up &&
            !allocation->graph_owners && allocation->facts.kind <= ALLOCATION_MANAGED;
 }

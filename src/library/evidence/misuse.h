@@ -10,7 +10,14 @@ struct span {
     uint64_t length;
     enum incident_access access;
     bool on_device; /* the call says so */
+    bool has_gaps;  /* between its rows */
 };
+
+/* `buffer` is the one at its address, or NULL. */
+static inline bool span_is_on_host(struct span span, const struct allocation *buffer)
+{
+    return span.length && !span.on_device && (!buffer || buffer->facts.kind == ALLOCATION_PINNED);
+}
 
 /* A box of `width` bytes by `height` rows by `depth` layers, with `layer_rows` rows in a layer. */
 struct box {
@@ -41,6 +48,9 @@ bool misuse_span_is_bad(const char *api, struct span span);
 
 /* The driver refused the call. Reports the span if the driver does not know its address. */
 bool misuse_span_was_unknown(const char *api, struct span span);
+
+/* Reports a copy to the host of memory that nothing has written. The copy goes ahead. */
+void misuse_report_unwritten(const char *api, struct span span);
 
 /* Reports a free that is refused. `wrong_call` is for pinned memory given to a device free, or the
  * reverse. */

@@ -18,14 +18,17 @@ struct replay_node {
     uint32_t *after; /* the nodes of its graph that it depends on */
     uint32_t after_count;
     uint64_t newest_id; /* of the allocations when it was captured */
+    uint32_t round;     /* of the pooled tensors then; see heap/pooled.h */
 };
 
 struct replay {
     uint64_t serial;
     struct replay_node *nodes;
     uint32_t node_count, kernel_count;
-    uint64_t searched; /* the last search for a buffer's uses that went through it */
+    uint32_t arming_count; /* kernel nodes that may need canaries written before them */
+    uint64_t searched;     /* the last search for a buffer's uses that went through it */
     bool may_block;
+    bool has_events; /* nodes that record one or wait for one */
     bool suspect;
     struct replay *prev, *next;
 };

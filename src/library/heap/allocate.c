@@ -8,6 +8,7 @@
 #include "heap/private/accounts.h"
 #include "heap/private/arena.h"
 #include "heap/private/cache.h"
+#include "heap/private/sites.h"
 #include "heap/private/supply.h"
 #include "model/log.h"
 #include "record/journal.h"
@@ -116,11 +117,20 @@ static void note_only_canaries(bool affordable, bool small)
                                    "address space for their guard pages ran short.");
 }
 
+/* A framework's array has its front at the guard now and then, so that reads before it show too. */
+static bool takes_turn_at_front(const struct heap_request *request)
+{
+    return settings.guard == GUARD_AUTO && state.pools_split && !bounds_table &&
+           request->kind == ALLOCATION_STREAM_ORDERED && sites_turn_is_due(request->stack);
+}
+
 static struct allocation *place_as_well_as_possible(const struct heap_request *request)
 {
     uint64_t align = most(request->align, settings.align);
     if (request->device->can_map) {
         struct layout guarded = layout_guarded(request->size, align, GPU_PAGE);
+        if (takes_turn_at_front(request))
+            guarded = layout_at_front(guarded);
         bool small = request->size <= SMALL_BUFFER;
         bool affordable = accounts_can_guard(request->device, &guarded);
         if (affordable && !(small && arena_nearly_full())) {
@@ -145,6 +155,8 @@ CUdeviceptr heap_allocate(const struct heap_request *request)
         state_unlock();
         return 0;
     }
+    if (request->placeholder)
+        allocation->tensor = (struct tensor_facts){request->placeholder, request->stream, NULL};
     if (request->owner)
         graph_owner_add(request->owner, allocation);
     log_add(&(struct operation){.kind = OPERATION_ALLOCATE,

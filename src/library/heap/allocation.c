@@ -28,19 +28,20 @@ static struct allocation *new_record(void)
     DL_DELETE(remembered, oldest);
     remembered_count--;
     free(oldest->name);
+    free(oldest->history);
     return oldest;
 }
 
-static void count_in_coverage(const struct record_allocation *facts)
+static void count_in_coverage(const struct record_allocation *facts, uint64_t change)
 {
     if (facts->kind == ALLOCATION_IMPORTED || facts->kind == ALLOCATION_VARIABLE)
         return;
     if (facts->protection == PROTECTION_GUARD)
-        journal_header->guarded++;
+        journal_header->guarded += change;
     else if (facts->protection == PROTECTION_CANARY)
-        journal_header->canary_only++;
+        journal_header->canary_only += change;
     else
-        journal_header->unguarded++;
+        journal_header->unguarded += change;
 }
 
 struct allocation *allocation_create(struct device *device, struct record_allocation facts)
@@ -54,11 +55,16 @@ struct allocation *allocation_create(struct device *device, struct record_alloca
     struct live_list *list = &lists[device->ordinal];
     DL_APPEND(list->first, allocation);
     list->count++;
-    count_in_coverage(&facts);
+    count_in_coverage(&facts, 1);
     return allocation;
 }
 
-void allocation_mark_freed(struct allocation *allocation, enum allocation_state how, uint32_t stack)
+void allocation_uncount(const struct allocation *allocation)
+{
+    count_in_coverage(&allocation->facts, UINT64_MAX);
+}
+
+void allocation_withdraw(struct allocation *allocation)
 {
     state_assert_locked();
     struct live_list *list = &lists[allocation->device->ordinal];
@@ -66,11 +72,16 @@ void allocation_mark_freed(struct allocation *allocation, enum allocation_state 
         list->turn = allocation->next;
     DL_DELETE(list->first, allocation);
     list->count--;
+    allocation_drop(allocation);
+}
+
+void allocation_mark_freed(struct allocation *allocation, enum allocation_state how, uint32_t stack)
+{
     graph_frees += allocation->graph_holds > 0;
     allocation->facts.state = (uint8_t)how;
     allocation->facts.free_stack = stack;
     allocation->facts.died = state.clock;
-    allocation_drop(allocation);
+    allocation_withdraw(allocation);
 }
 
 void allocation_hold(struct allocation *allocation)

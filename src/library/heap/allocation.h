@@ -7,6 +7,21 @@
 #include "common/record.h"
 #include "model/stream.h"
 
+/* For the buffer of a PyTorch tensor. It belongs to checks/tensors.c once the buffer is made. */
+struct tensor_facts {
+    uint64_t placeholder;  /* the address that PyTorch's allocator has for it, until the free */
+    struct stream *stream; /* that it was made in; NULL if it is no tensor */
+    struct tensor_use *uses;
+};
+
+/* Belongs to pooled.c. */
+struct pooled_facts {
+    uint32_t round; /* the only one in which its bounds hold; 0 if they always do */
+    uint16_t red_zone;
+    bool captured;                  /* of a tensor */
+    bool is_segment, serves_graphs; /* of the memory around tensors */
+};
+
 /* What its neighbours in the lists, its slot and its block touch is in the second cache line. */
 struct allocation {
     struct record_allocation facts;
@@ -17,26 +32,38 @@ struct allocation {
     uint32_t holds;                 /* after the last, the record is soon reused */
     uint32_t graph_holds;           /* those of them that are graphs which point to it */
     uint32_t graph_owners;          /* graphs that keep it alive */
-    uint32_t given_up_at;           /* a stack */
+    bool has_declarations;          /* or has had */
 
     struct device *device;
     struct context *context; /* whose end frees it; NULL if it outlives contexts */
     struct pool *pool;
+    struct tensor_facts tensor;
+    struct pooled_facts pooled;
     uint64_t lent_to; /* a bit for each device that has access only so that its copies work */
     struct allocation *earlier, *later; /* at the same address in the same capture */
     char *name;
+    struct history *history;        /* under --checks=streams; see model/history.h */
+    uint64_t first_library_launch;  /* that was given it, under --checks=init */
     uint64_t overrun_seen;          /* the launch in which --thorough last saw a write beside it */
-    struct order_point last_kernel; /* that was given it, in sync mode */
+    struct order_point last_kernel; /* that was given it; see checks/unseen.c */
+    uint32_t given_up_at;           /* a stack */
     bool given_up; /* the program has freed it, but a graph or a wait comes first */
     bool sync_memops;
-    bool muted;    /* damage to its canaries proves nothing */
-    uint8_t flags; /* the program's own, for pinned memory */
+    bool from_pool; /* imported, from another process's pool */
+    bool muted;     /* damage to its canaries proves nothing */
+    uint8_t flags;  /* the program's own, for pinned memory */
 };
 
 /* A live allocation, counted in the coverage. Being live is its one hold. */
 struct allocation *allocation_create(struct device *device, struct record_allocation facts);
 void allocation_mark_freed(struct allocation *allocation, enum allocation_state how,
                            uint32_t stack);
+
+/* Like a free, but it stays live in the reports of the graphs that hold it. */
+void allocation_withdraw(struct allocation *allocation);
+
+/* Takes it out of the coverage. */
+void allocation_uncount(const struct allocation *allocation);
 
 void allocation_hold(struct allocation *allocation);
 void allocation_drop(struct allocation *allocation);

@@ -1,9 +1,10 @@
-/* The sub-allocations that a program declares through gpuguard.h. */
+/* The sub-allocations that a program declares through gpuguard.h, and PyTorch's pooled tensors. */
 #include "heap/declared.h"
 
 #include "heap/annotated.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
+#include "heap/pooled.h"
 #include "heap/private/ranges.h"
 #include "heap/private/supply.h"
 
@@ -18,60 +19,81 @@ static const char *problem_with(uint64_t address, uint64_t span)
     return NULL;
 }
 
-static void add(const struct allocation *outer, struct layout layout, uint64_t address,
-                struct stream *stream, uint32_t stack)
+static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
 {
-    struct slot *slot = slot_create(address, layout.bytes, address, layout.bytes);
+    struct allocation *allocation = slot->allocation;
+    /* A check in another stream may run after the pool has reused the red zone. */
+    allocation->muted |= !fence_set_precedes(&allocation->block->checks, stream);
+    /* A graph may go on using a pooled tensor's memory, and has the right to. */
+    if (allocation->facts.is_pooled)
+        allocation_withdraw(allocation);
+    else
+        allocation_mark_freed(allocation, ALLOCATION_FREED, stack);
+    block_unpoison(allocation->block, slot);
+    supply_destroy(allocation->block);
+    ranges_remove(RANGES_DECLARED, slot);
+}
+
+static void forget_all(uint64_t address, uint64_t size, uint32_t stack)
+{
+    struct slot *slot;
+    while ((slot = ranges_overlapping(RANGES_DECLARED, address, size)))
+        forget(slot, NULL, stack);
+}
+
+static void add(const struct declaration *wanted, struct allocation *outer, bool usable,
+                bool captured)
+{
+    struct layout layout = {.bytes = wanted->size + wanted->red_zone, .size = wanted->size};
+    if (usable && outer->device == wanted->stream->context->device)
+        layout.back = (uint16_t)least(wanted->red_zone, CANARY_WIDTH);
+    bool has_canary = layout.back || (captured && wanted->red_zone);
+    struct slot *slot = slot_create(wanted->address, layout.bytes, wanted->address, layout.bytes);
     ranges_insert(RANGES_DECLARED, slot);
+    outer->has_declarations = true;
     struct block *block = block_new(BLOCK_DECLARED, outer->device);
-    block->inner = address;
-    block->freed = fence_next(stream);
+    block->inner = wanted->address;
+    block->freed = captured ? (struct fence){0} : fence_next(wanted->stream);
     block_set_layout(block, layout);
-    block_occupy(block, slot,
-                 (struct record_allocation){
-                     .kind = ALLOCATION_DECLARED,
-                     .protection = layout.back ? PROTECTION_CANARY : PROTECTION_NONE,
-                     .peers = outer->facts.peers,
-                     .stack = stack,
-                 });
+    struct allocation *allocation =
+        block_occupy(block, slot,
+                     (struct record_allocation){
+                         .kind = ALLOCATION_DECLARED,
+                         .protection = has_canary ? PROTECTION_CANARY : PROTECTION_NONE,
+                         .peers = outer->facts.peers,
+                         .stack = wanted->stack,
+                     });
+    if (wanted->is_tensor) {
+        allocation->tensor.stream = wanted->stream;
+        pooled_adopt(allocation, wanted->red_zone, captured);
+    }
+    /* A kernel that was not waited for may still have a right to those bytes. */
+    if (bounds_table && streams_wait_for_host())
+        bounds_poison(wanted->address + wanted->size, layout.back, false);
 }
 
 /* The red zone is written at once: later, the pool may have given those bytes to someone else. */
-const char *declared_add(uint64_t address, uint64_t size, uint64_t red_zone, struct stream *stream,
-                         uint32_t stack)
+const char *declared_add(const struct declaration *declaration)
 {
-    if (size + red_zone < size)
+    struct stream *stream = declaration->stream;
+    uint64_t address = declaration->address, span = declaration->size + declaration->red_zone;
+    if (span < declaration->size)
         return "its size is impossible";
     stream_lock(stream);
     bool usable = stream_usable(stream);
+    bool captured = declaration->is_tensor && !usable && stream_capturing(stream);
     state_lock();
-    const struct allocation *outer = heap_find(address);
-    const char *problem = problem_with(address, size + red_zone);
-    if (!problem) {
-        struct layout layout = {.bytes = size + red_zone, .size = size};
-        if (usable && outer->device == stream->context->device)
-            layout.back = (uint16_t)least(red_zone, CANARY_WIDTH);
-        add(outer, layout, address, stream, stack);
-        /* A kernel that was not waited for may still have a right to those bytes. */
-        if (bounds_table && streams_wait_for_host())
-            bounds_poison(address + size, layout.back, false);
-    }
+    /* PyTorch knows best which of its tensors are alive. */
+    if (declaration->is_tensor)
+        forget_all(address, span, declaration->stack);
+    const char *problem = problem_with(address, span);
+    if (!problem)
+        add(declaration, heap_find(address), usable, captured);
     state_unlock();
     if (usable && !problem)
         canaries_arm(stream);
     stream_unlock(stream);
     return problem;
-}
-
-static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
-{
-    struct allocation *allocation = slot->allocation;
-    /* A check in another stream may run after the pool has reused the red zone. */
-    allocation->muted = !fence_set_precedes(&allocation->block->checks, stream);
-    allocation_mark_freed(allocation, ALLOCATION_FREED, stack);
-    block_unpoison(allocation->block, slot);
-    supply_destroy(allocation->block);
-    ranges_remove(RANGES_DECLARED, slot);
 }
 
 static struct slot *starting_at(uint64_t address)
@@ -85,7 +107,7 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
     stream_lock(stream);
     state_lock();
     struct slot *slot = starting_at(address);
-    bool check = slot && slot->allocation->block->clean != state.clock;
+    bool check = slot && canaries_may_be_damaged(slot->allocation);
     if (check)
         canaries_request(stream, slot->allocation);
     state_unlock();
@@ -103,9 +125,7 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
 
 void declared_release_within(const struct allocation *outer, uint32_t stack)
 {
-    struct slot *slot;
-    while ((slot = ranges_overlapping(RANGES_DECLARED, outer->facts.address, outer->facts.size)))
-        forget(slot, NULL, stack);
+    forget_all(outer->facts.address, outer->facts.size, stack);
     annotated_remove_pools_within(outer->facts.address, outer->facts.size, stack);
 }
 

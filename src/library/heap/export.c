@@ -13,7 +13,9 @@
 static const struct allocation *find_holder(uint64_t id, uint64_t address)
 {
     const struct allocation *inner = heap_find_innermost(address), *outer = heap_find(address);
-    if ((inner && inner->facts.id == id) || (outer && outer->facts.id == id))
+    /* A graph's pooled tensor may long have given up its address. */
+    if ((inner && inner->facts.id == id) ||
+        (outer && (outer->facts.id == id || outer->pooled.is_segment)))
         return outer;
     const struct allocation *forgotten = allocation_recall(address);
     return forgotten && forgotten->facts.id == id ? forgotten : NULL;

@@ -13,6 +13,7 @@ struct heap_request {
     struct stream *stream;     /* where it is first used; NULL if that may be anywhere */
     struct pool *pool;         /* of a stream-ordered allocation */
     struct graph_owner *owner; /* of the graph that it is made in */
+    uint64_t placeholder;      /* of a PyTorch tensor */
     uint64_t peers;
     uint32_t stack;
 };

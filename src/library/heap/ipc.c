@@ -43,6 +43,7 @@ struct import {
     CUdeviceptr address;
     CUdeviceptr opened; /* by the driver */
     struct context *context;
+    bool from_pool;
     unsigned opens;
     struct import *next;
 };
@@ -204,7 +205,9 @@ static CUresult map_offer(struct import *import, const struct offer *offer, int 
                                           .stack = stack};
         bounds_allow(slot->start, slot->span, facts.address,
                      facts.address + facts.size + settings.slack);
-        slot_occupy(slot, device, facts)->context = import->context;
+        struct allocation *allocation = slot_occupy(slot, device, facts);
+        allocation->context = import->context;
+        allocation->from_pool = import->from_pool;
     }
     state_unlock();
     driver.cuMemRelease(memory);
@@ -229,9 +232,9 @@ static CUresult open_new(struct import *import, uint32_t stack)
 }
 
 CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct context *context,
-                  uint32_t stack)
+                  bool from_pool, uint32_t stack)
 {
-    struct import wanted = {.context = context}, *import;
+    struct import wanted = {.context = context, .from_pool = from_pool}, *import;
     memcpy(&wanted.ticket, handle, sizeof wanted.ticket);
     /* The driver does not let a process open its own handle either. */
     if (wanted.ticket.socket == own.socket)
@@ -256,7 +259,7 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
     return result;
 }
 
-bool ipc_close(CUdeviceptr address, uint32_t stack)
+bool ipc_close(CUdeviceptr address, struct fence after, uint32_t stack)
 {
     struct import *import;
     lock_take(&lock);
@@ -267,7 +270,9 @@ bool ipc_close(CUdeviceptr address, uint32_t stack)
             driver.cuIpcCloseMemHandle(import->opened);
         } else {
             state_lock();
-            heap_free(heap_find(address), (struct fence){0}, ALLOCATION_FREED, stack);
+            struct allocation *allocation = heap_find(address);
+            allocation->slot->freed = after;
+            heap_free(allocation, after, ALLOCATION_FREED, stack);
             state_unlock();
             reclaim_unmap(true);
         }

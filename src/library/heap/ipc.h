@@ -13,11 +13,13 @@ CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address);
 /* Whether ipc_export made the handle. */
 bool ipc_recognizes(const CUipcMemHandle *handle);
 
+/* A buffer `from_pool` is freed like the pool's others, and not closed. */
 CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct context *context,
-                  uint32_t stack);
+                  bool from_pool, uint32_t stack);
 
-/* False if ipc_open did not return this address. The device has finished with the buffer. */
-bool ipc_close(CUdeviceptr address, uint32_t stack);
+/* False if ipc_open did not return this address. The device has finished with the buffer at
+ * `after`. */
+bool ipc_close(CUdeviceptr address, struct fence after, uint32_t stack);
 
 /* What was opened in the context went with it. */
 void ipc_forget_context(const struct context *context);

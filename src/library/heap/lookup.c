@@ -23,12 +23,17 @@ struct allocation *heap_find(uint64_t address)
 
 struct allocation *heap_find_innermost(uint64_t address)
 {
-    struct slot *slot = ranges_overlapping(RANGES_DECLARED, address, 1);
+    struct allocation *outer = heap_find(address);
+    if (!outer)
+        return NULL;
+    /* One declaration can run across several of the program's own mappings. */
+    bool may_be_declared = outer->has_declarations || outer->facts.kind == ALLOCATION_MAPPING;
+    struct slot *slot = may_be_declared ? ranges_overlapping(RANGES_DECLARED, address, 1) : NULL;
     if (!slot)
         slot = pieces_at(address);
     if (slot && !slot->allocation)
         slot = bounds_table ? pieces_region_beside(slot, address) : NULL;
-    return slot ? slot->allocation : heap_find(address);
+    return slot ? slot->allocation : outer;
 }
 
 struct allocation *heap_holder(uint64_t address, uint64_t size)

@@ -70,15 +70,17 @@ void pool_forget_current(void)
         current[context->device->ordinal] = NULL;
 }
 
-/* The buffers of a pool that can be exported have to be the driver's own, and so do those for the
- * decompression engine. RMM asks for that even on devices that have none. */
+/* The buffers of a pool that other machines can import have to be the driver's own, and so do those
+ * for the decompression engine. RMM asks for that even on devices that have none. */
 static struct device *device_to_serve(const CUmemPoolProps *properties)
 {
     if (properties->allocType != CU_MEM_ALLOCATION_TYPE_PINNED ||
         properties->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
-        properties->handleTypes != CU_MEM_HANDLE_TYPE_NONE)
+        properties->handleTypes & ~CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR)
         return NULL;
     struct device *device = device_get(properties->location.id);
+    if (device && properties->handleTypes && !(device->can_map && device->can_export))
+        return NULL;
     unsigned harmless =
         device && !device->can_decompress ? CU_MEM_POOL_CREATE_USAGE_HW_DECOMPRESS : 0;
     return properties->usage & ~harmless ? NULL : device;
@@ -89,6 +91,7 @@ void pool_created(CUmemoryPool handle, const CUmemPoolProps *properties)
     struct device *device = device_to_serve(properties);
     state_lock();
     struct pool *pool = add(handle, device);
+    pool->handle_types = (int)properties->handleTypes;
     pool->limit = properties->maxSize;
     pool->left_to_driver = !device;
     state_unlock();

@@ -9,7 +9,8 @@ struct pool {
     CUmemoryPool handle;
     struct device *device; /* NULL unless gpuguard serves its allocations */
     bool left_to_driver;
-    uint64_t limit; /* 0 for none */
+    int handle_types; /* by which it can be exported */
+    uint64_t limit;   /* 0 for none */
     uint64_t peers;
     uint64_t used, used_high;
     uint64_t backing, reserved_high;
@@ -26,6 +27,12 @@ void pool_destroyed(CUmemoryPool handle);
 /* What gpuguard adds to the driver's own value of a statistic; 0 for other attributes. */
 uint64_t pool_statistic(CUmemoryPool handle, CUmemPool_attribute attribute);
 void pool_reset_statistic(CUmemoryPool handle, CUmemPool_attribute attribute);
+
+/* `pool` may be NULL. */
+static inline int pool_handle_types(const struct pool *pool)
+{
+    return pool ? pool->handle_types : CU_MEM_HANDLE_TYPE_NONE;
+}
 
 /* Whether the pool's size limit forbids `size` more bytes. `pool` may be NULL. */
 bool pool_is_full(const struct pool *pool, uint64_t size);

@@ -1,6 +1,7 @@
 /* The copies and memsets. One that leaves its buffer is reported and refused. */
 #include "checks/copies.h"
 #include "checks/peers.h"
+#include "checks/unwritten.h"
 #include "evidence/fault.h"
 #include "evidence/misuse.h"
 #include "hooks/hook.h"
@@ -13,12 +14,12 @@ struct transfer {
 
 static struct span device(CUdeviceptr address, size_t length, enum incident_access access)
 {
-    return (struct span){address, length, access, true};
+    return (struct span){address, length, access, true, false};
 }
 
 static struct span anywhere(uint64_t address, size_t length, enum incident_access access)
 {
-    return (struct span){address, length, access, false};
+    return (struct span){address, length, access, false, false};
 }
 
 static bool is_bad(struct call call, struct transfer transfer)
@@ -48,6 +49,12 @@ static bool cross_devices(struct transfer transfer, struct queueing how, CUresul
     return false;
 }
 
+static void prepare(struct call call, struct transfer transfer, struct queueing how)
+{
+    unwritten_before_copy(call.api, transfer.source, transfer.target, how);
+    copies_prepare(transfer.source, transfer.target, how);
+}
+
 static void note(struct call call, struct transfer transfer, struct queueing how)
 {
     copies_note(call.api, transfer.source, transfer.target, how);
@@ -64,6 +71,7 @@ static void note(struct call call, struct transfer transfer, struct queueing how
         for (size_t i = 0; i < transfers; i++) {                                                   \
             if (is_bad(call, transfer_i))                                                          \
                 return CUDA_ERROR_INVALID_VALUE;                                                   \
+            prepare(call, transfer_i, how);                                                        \
         }                                                                                          \
         CUresult result = CUDA_SUCCESS;                                                            \
         bool made = false;                                                                         \

@@ -1,5 +1,7 @@
 /* The calls that launch kernels, or queue work that may wait for the host. */
+#include "checks/stream_races.h"
 #include "checks/sync.h"
+#include "checks/unwritten.h"
 #include "checks/watcher.h"
 #include "evidence/fault.h"
 #include "hooks/hook.h"
@@ -85,10 +87,24 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
         CUresult result = real arguments;                                                          \
+        stream_races_excuse_all();                                                                 \
         if (result == CUDA_SUCCESS)                                                                \
             sync_add_host_wait(stream, call.per_thread);                                           \
         return fault_filter(result);                                                               \
     }
+
+/* The host can poll the value, and so learn how far the stream has come. */
+#define WRITE_VALUE(name, type)                                                                    \
+    HOOK_PAIR(name, _ptsz, (CUstream stream, CUdeviceptr address, type value, unsigned flags),     \
+              (stream, address, value, flags))                                                     \
+    {                                                                                              \
+        stream_races_excuse_all();                                                                 \
+        unwritten_await_fills(NULL);                                                               \
+        return real(stream, address, value, flags);                                                \
+    }
+
+WRITE_VALUE(cuStreamWriteValue32_v2, cuuint32_t)
+WRITE_VALUE(cuStreamWriteValue64_v2, cuuint64_t)
 
 #define WAIT_VALUE(name, type)                                                                     \
     MAY_BLOCK(name, (CUstream stream, CUdeviceptr address, type value, unsigned flags),            \

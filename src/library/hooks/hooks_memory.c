@@ -2,6 +2,7 @@
 #include "base/platform.h"
 #include "checks/capture.h"
 #include "checks/memory.h"
+#include "checks/placeholders.h"
 #include "checks/whole_pools.h"
 #include "evidence/accesses.h"
 #include "evidence/fault.h"
@@ -11,6 +12,7 @@
 #include "heap/tracked.h"
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
+#include "hooks/torch_allocator.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -33,9 +35,10 @@ static CUresult track(CUresult result, const CUdeviceptr *address,
         fault_remember_failed_allocation(request->size, request->stack);
     if (result == CUDA_SUCCESS && request->context && request->size) {
         if (request->kind != ALLOCATION_MANAGED)
-            journal_note("Some buffers are the driver's own, with no guards: gpuguard could not "
-                         "make them, or their pool can be shared, serves hardware decompression or "
-                         "is not on a device.");
+            journal_note(
+                "Some buffers are the driver's own, with no guards: gpuguard could not "
+                "make them, or their pool is for a fabric, serves hardware decompression or "
+                "is not on a device.");
         bool in_order = request->kind == ALLOCATION_STREAM_ORDERED;
         tracked_add(*address, request->size, request->kind, request->context->device,
                     in_order ? NULL : request->context, request->stack);
@@ -62,10 +65,20 @@ static bool serve(const struct heap_request *request, CUdeviceptr *address)
     return served != 0;
 }
 
+/* gpuguard sees into the pools of PyTorch's wrapped allocator, whoever gives them their memory. */
+static void note_pool(const struct heap_request *request)
+{
+    if (!torch_allocator_is_calling())
+        whole_pools_note_request(request);
+}
+
 HOOK(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
 {
+    CUresult result;
+    if (torch_allocator_serve_segment(address, size, &result))
+        return result;
     struct heap_request request = request_here(size, ALLOCATION_DEVICE);
-    whole_pools_note_request(&request);
+    note_pool(&request);
     return serve(&request, address) ? CUDA_SUCCESS : track(real(address, size), address, &request);
 }
 
@@ -98,7 +111,7 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
         return false;
     request->context = stream->context;
     request->stack = stacks_capture(STACK_POOL);
-    /* RMM always names a pool. PyTorch and CuPy name none, and have too many stacks to examine. */
+    /* RMM always names a pool. CuPy names none, and has too many stacks to examine. */
     if (handle)
         whole_pools_note_request(request);
     request->pool = handle ? pool_get(handle) : pool_current(stream->context->device);
@@ -143,7 +156,7 @@ HOOK(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
      (address, size, flags))
 {
     struct heap_request request = request_here(size, ALLOCATION_MANAGED);
-    whole_pools_note_request(&request);
+    note_pool(&request);
     return track(real(address, size, flags), address, &request);
 }
 
@@ -194,6 +207,8 @@ static struct free_request free_request(struct call call, enum free_call kind, C
 
 HOOK(cuMemFree_v2, (CUdeviceptr address), (address))
 {
+    if (placeholders_free(address))
+        return CUDA_SUCCESS;
     struct free_request request = free_request(call, FREE_DEVICE, address, STACK_HEAP);
     CUresult result;
     return memory_free(&request, &result) ? result
@@ -225,7 +240,12 @@ HOOK(cuMemMap,
 {
     CUresult result = real(address, size, offset, memory, flags);
     struct heap_request request = request_here(size, ALLOCATION_MAPPING);
-    whole_pools_note_request(&request);
+    note_pool(&request);
+    CUmemAllocationProp properties; /* mapping needs no context */
+    if (result == CUDA_SUCCESS && !request.device &&
+        !driver.cuMemGetAllocationPropertiesFromHandle(&properties, memory) &&
+        properties.location.type == CU_MEM_LOCATION_TYPE_DEVICE)
+        request.device = device_get(properties.location.id);
     if (result == CUDA_SUCCESS && request.device)
         tracked_add(address, size, ALLOCATION_MAPPING, request.device, NULL, request.stack);
     return result;

@@ -1,7 +1,9 @@
 /* The calls that order work or wait for it: events, waits and queries. Any of them can be the first
  * to meet a fault. That is then on record before the program acts on it. */
 #include "checks/memory.h"
+#include "checks/stream_races.h"
 #include "checks/sync.h"
+#include "checks/timing.h"
 #include "evidence/fault.h"
 #include "hooks/hook.h"
 #include "model/events.h"
@@ -24,12 +26,19 @@ HOOK_PAIR(cuStreamQuery, _ptsz, (CUstream cu_stream), (cu_stream))
     return result;
 }
 
+/* An unknown event is another process's, which can have waited for anything of ours. */
+static void note_finished(CUevent event)
+{
+    if (!events_host_saw_event(event))
+        stream_races_excuse_all();
+}
+
 #define AWAITS_EVENT(name)                                                                         \
     HOOK(name, (CUevent event), (event))                                                           \
     {                                                                                              \
         CUresult result = fault_filter(real(event));                                               \
         if (result == CUDA_SUCCESS)                                                                \
-            events_host_saw_event(event);                                                          \
+            note_finished(event);                                                                  \
         return result;                                                                             \
     }
 
@@ -71,8 +80,24 @@ static CUresult pass_on(CUresult result)
 
 HOOK(cuEventCreate, (CUevent * event, unsigned flags), (event, flags))
 {
-    return pass_on(real(event, flags));
+    CUresult result = real(event, flags);
+    if (result == CUDA_SUCCESS)
+        events_created(*event, !(flags & CU_EVENT_DISABLE_TIMING));
+    return pass_on(result);
 }
+
+#define READS_TIME(name)                                                                           \
+    HOOK(name, (float *milliseconds, CUevent start, CUevent end), (milliseconds, start, end))      \
+    {                                                                                              \
+        timing_was_read();                                                                         \
+        CUresult result = real(milliseconds, start, end);                                          \
+        if (result == CUDA_SUCCESS)                                                                \
+            note_finished(end);                                                                    \
+        return pass_on(result);                                                                    \
+    }
+
+READS_TIME(cuEventElapsedTime)
+READS_TIME(cuEventElapsedTime_v2)
 
 /* Once the driver has let go, another thread can be given the handle. */
 HOOK(cuEventDestroy_v2, (CUevent event), (event))
@@ -87,6 +112,18 @@ HOOK_PAIR(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus *s
     return pass_on(real(stream, status));
 }
 
+static void note_record(const char *api, CUevent event, struct stream *stream)
+{
+    events_recorded(api, event, stream);
+    timing_event_recorded(event, stream);
+}
+
+static void note_wait(const char *api, CUevent event, struct stream *stream)
+{
+    if (!events_stream_waits(api, event, stream))
+        stream_races_excuse_all();
+}
+
 #define QUEUES_EVENT(name, parameters, arguments, note)                                            \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
@@ -96,8 +133,19 @@ HOOK_PAIR(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus *s
         return pass_on(result);                                                                    \
     }
 
-QUEUES_EVENT(cuEventRecord, (CUevent event, CUstream stream), (event, stream), events_recorded)
+QUEUES_EVENT(cuEventRecord, (CUevent event, CUstream stream), (event, stream), note_record)
 QUEUES_EVENT(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags),
-             (event, stream, flags), events_recorded)
+             (event, stream, flags), note_record)
 QUEUES_EVENT(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
-             (stream, event, flags), events_stream_waits)
+             (stream, event, flags), note_wait)
+
+/* The vector clocks do not follow an event of a whole context. */
+#define ORDERS_CONTEXT(name)                                                                       \
+    HOOK(name, (CUcontext context, CUevent event), (context, event))                               \
+    {                                                                                              \
+        stream_races_excuse_all();                                                                 \
+        return pass_on(real(context, event));                                                      \
+    }
+
+ORDERS_CONTEXT(cuCtxRecordEvent)
+ORDERS_CONTEXT(cuCtxWaitEvent)

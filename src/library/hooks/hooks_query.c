@@ -1,10 +1,12 @@
 /* The calls that ask about memory or share it. Guarded buffers answer as the driver's own would. */
 #include "checks/queries.h"
 #include "checks/sync.h"
+#include "checks/unwritten.h"
 #include "evidence/fault.h"
 #include "heap/ipc.h"
 #include "heap/pool.h"
 #include "hooks/hook.h"
+#include "hooks/torch_allocator.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -15,10 +17,19 @@
 /* Keeps our ids apart from the driver's. */
 #define BUFFER_ID_BASE (UINT64_C(1) << 48)
 
-static bool is_stream_ordered(const struct allocation *buffer)
+/* A PyTorch tensor passes for cuMemAlloc memory, which is what its pool is made of. */
+static bool is_from_mem_alloc(const struct allocation *buffer)
 {
-    return buffer->facts.kind == ALLOCATION_STREAM_ORDERED ||
-           buffer->facts.kind == ALLOCATION_GRAPH;
+    return buffer->facts.kind == ALLOCATION_DEVICE || buffer->tensor.stream;
+}
+
+static CUcontext context_of(const struct allocation *buffer)
+{
+    if (buffer->tensor.stream)
+        return buffer->tensor.stream->context->handle;
+    bool is_stream_ordered =
+        buffer->facts.kind == ALLOCATION_STREAM_ORDERED || buffer->facts.kind == ALLOCATION_GRAPH;
+    return is_stream_ordered ? NULL : buffer->context->handle;
 }
 
 /* False for the attributes that the driver gets right by itself. */
@@ -26,7 +37,7 @@ static bool answer(CUpointer_attribute attribute, const struct allocation *buffe
 {
     switch (attribute) {
     case CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(CUcontext *)value = is_stream_ordered(buffer) ? NULL : buffer->context->handle;
+        *(CUcontext *)value = context_of(buffer);
         return true;
     case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(CUdeviceptr *)value = buffer->facts.address;
@@ -42,10 +53,10 @@ static bool answer(CUpointer_attribute attribute, const struct allocation *buffe
         *(bool *)value = buffer->sync_memops;
         return true;
     case CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE:
-        *(bool *)value = buffer->facts.kind == ALLOCATION_DEVICE;
+        *(bool *)value = is_from_mem_alloc(buffer);
         return true;
     case CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES:
-        *(int *)value = CU_MEM_HANDLE_TYPE_NONE;
+        *(int *)value = pool_handle_types(buffer->pool);
         return true;
     case CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE:
         *(CUmemoryPool *)value = buffer->pool ? buffer->pool->handle : NULL;
@@ -167,12 +178,13 @@ HOOK(cuTexObjectCreate,
 HOOK(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address), (handle, address))
 {
     struct allocation buffer;
+    address = torch_allocator_shared_address(address);
+    unwritten_await_fills(NULL);
     enum place place = handle ? queries_locate(address, &buffer) : PLACE_NOT_OURS;
     if (place == PLACE_NOT_OURS)
         return real(handle, address);
-    return place == PLACE_INSIDE && buffer.facts.kind == ALLOCATION_DEVICE
-               ? ipc_export(handle, address)
-               : CUDA_ERROR_INVALID_VALUE;
+    return place == PLACE_INSIDE && is_from_mem_alloc(&buffer) ? ipc_export(handle, address)
+                                                               : CUDA_ERROR_INVALID_VALUE;
 }
 
 #define OPENS_HANDLE(name)                                                                         \
@@ -180,7 +192,7 @@ HOOK(cuIpcGetMemHandle, (CUipcMemHandle * handle, CUdeviceptr address), (handle,
          (address, handle, flags))                                                                 \
     {                                                                                              \
         struct context *context = address && ipc_recognizes(&handle) ? context_current() : NULL;   \
-        return context ? ipc_open(address, &handle, context, stacks_capture(STACK_HEAP))           \
+        return context ? ipc_open(address, &handle, context, false, stacks_capture(STACK_HEAP))    \
                        : real(address, handle, flags);                                             \
     }
 
@@ -194,5 +206,32 @@ HOOK(cuIpcCloseMemHandle, (CUdeviceptr address), (address))
     if (queries_locate(address, &buffer) == PLACE_INSIDE &&
         buffer.facts.kind == ALLOCATION_IMPORTED && !state.captures)
         result = sync_context(buffer.context, sync_call_driver);
-    return ipc_close(address, stacks_capture(STACK_HEAP)) ? result : real(address);
+    return ipc_close(address, (struct fence){0}, stacks_capture(STACK_HEAP)) ? result
+                                                                             : real(address);
+}
+
+/* A buffer of an exportable pool is shared in the same way. */
+_Static_assert(sizeof(CUmemPoolPtrExportData) == sizeof(CUipcMemHandle), "one holds the other");
+
+HOOK(cuMemPoolExportPointer, (CUmemPoolPtrExportData * data, CUdeviceptr address), (data, address))
+{
+    struct allocation buffer;
+    enum place place = data ? queries_locate(address, &buffer) : PLACE_NOT_OURS;
+    if (place == PLACE_NOT_OURS)
+        return real(data, address);
+    return place == PLACE_INSIDE && pool_handle_types(buffer.pool)
+               ? ipc_export((CUipcMemHandle *)data, address)
+               : CUDA_ERROR_INVALID_VALUE;
+}
+
+HOOK(cuMemPoolImportPointer,
+     (CUdeviceptr * address, CUmemoryPool pool, CUmemPoolPtrExportData *data),
+     (address, pool, data))
+{
+    const CUipcMemHandle *handle = (const CUipcMemHandle *)data;
+    if (!address || !pool || !handle || !ipc_recognizes(handle))
+        return real(address, pool, data);
+    struct context *context = context_current();
+    return context ? ipc_open(address, handle, context, true, stacks_capture(STACK_HEAP))
+                   : CUDA_ERROR_INVALID_CONTEXT;
 }

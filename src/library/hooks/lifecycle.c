@@ -9,13 +9,14 @@
 #include "common/versions.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "evidence/queue.h"
 #include "hooks/deputy.h"
 #include "hooks/exec.h"
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
 #include "hooks/python_startup.h"
+#include "hooks/torch_allocator.h"
 #include "model/selection.h"
 #include "record/journal.h"
 #include "record/reporter.h"
@@ -123,6 +124,7 @@ static void conclude_at_quick_exit(void)
 static void prepare(void)
 {
     bad_setting = journal_read_settings();
+    settings.thorough |= settings.checks & CHECKS_PATCHED;
     fast_overruled = settings.thorough && settings.mode == MODE_FAST;
     if (settings.thorough)
         settings.mode = MODE_SYNC;
@@ -198,6 +200,9 @@ static void start(void)
         journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
     if (settings.thorough_launches && !settings.thorough)
         journal_note("--thorough-launches has no effect without --thorough.");
+    /* In Python, the start-up hook does this for the versions of PyTorch that it knows. */
+    if (settings.pools == POOLS_SPLIT && !python_frames_version())
+        torch_allocator_wrap();
     explain_remember_devices();
     stacks_start();
     watcher_choose(deepbind_bypasses());

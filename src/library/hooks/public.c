@@ -3,7 +3,7 @@
 #include "checks/queries.h"
 #include "checks/sync.h"
 #include "checks/whole_pools.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "heap/declared.h"
 #include "hooks/hook.h"
 #include "record/journal.h"
@@ -24,8 +24,8 @@ EXPORT void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone
     struct stream *stream = stream_get(cu_stream, false);
     const char *problem = "its stream has no usable context";
     if (stream)
-        problem =
-            declared_add((uintptr_t)buffer, size, red_zone, stream, stacks_capture(STACK_HEAP));
+        problem = declared_add(&(struct declaration){(uintptr_t)buffer, size, red_zone, stream,
+                                                     stacks_capture(STACK_HEAP), false});
     if (problem)
         journal_note("A gpuguard_declare call was ignored: %s.", problem);
     else

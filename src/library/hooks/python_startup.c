@@ -4,8 +4,10 @@
  * user, and works under -I and -S. */
 #include "hooks/python_startup.h"
 
+#include "checks/tensors.h"
 #include "common/pools.h"
 #include "hooks/hook.h"
+#include "hooks/torch_allocator.h"
 #include "record/journal.h"
 #include "stacks/python_api.h"
 #include "stacks/stacks.h"
@@ -52,6 +54,24 @@ void python_startup_install(int minor_version)
 EXPORT void gpuguard_v1_set_switches(void)
 {
     pools_set_switches();
+}
+
+EXPORT int gpuguard_v1_wrap_torch(void)
+{
+    return !hooks_forked && torch_allocator_wrap();
+}
+
+EXPORT void gpuguard_v1_add_tensor(uint64_t address, uint64_t size, uint64_t red_zone, int device,
+                                   CUstream cu_stream)
+{
+    if (hooks_active)
+        tensors_add_pooled(address, size, red_zone, tensors_stream(device, cu_stream));
+}
+
+EXPORT void gpuguard_v1_find_tensors(uint64_t *addresses, size_t count)
+{
+    if (hooks_active)
+        tensors_translate(addresses, count);
 }
 
 EXPORT void gpuguard_v1_note(const char *sentence)

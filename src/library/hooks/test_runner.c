@@ -1,7 +1,7 @@
 /* What src/adapters/pytest_plugin.py calls, to learn which test an error belongs to. The start-up
  * hook uses the checkpoint too. */
 #include "checks/checkpoint.h"
-#include "evidence/incident.h"
+#include "evidence/publish.h"
 #include "hooks/hook.h"
 #include "model/context.h"
 #include "record/journal.h"

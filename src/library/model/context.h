@@ -34,10 +34,11 @@ struct context {
     _Atomic uint64_t counters_taken; /* of the mailbox's, which are handed out in a circle */
     uint32_t *counters_seen;         /* their values before any core dump let the device run on */
     _Atomic int attachments;         /* by cuCtxAttach */
-    CUfunction table_copy_kernel;    /* these two once it has the patches of --thorough */
-    _Atomic uint64_t table;          /* the address of its copy of the access table */
-    _Atomic bool no_canaries;        /* the canary kernel cannot run here */
-    _Atomic bool dying;              /* its fault is being reported */
+    CUfunction table_copy_kernel;    /* these three once it has the patches of --thorough */
+    CUfunction footprint_move_kernel;
+    _Atomic uint64_t table;   /* the address of its copy of the access table */
+    _Atomic bool no_canaries; /* the canary kernel cannot run here */
+    _Atomic bool dying;       /* its fault is being reported */
     _Atomic bool ended;
     _Atomic bool reusable;
     _Atomic CUresult error; /* set once its fault has been reported */

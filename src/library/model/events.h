@@ -4,12 +4,16 @@
 
 #include "model/stream.h"
 
-/* `stream` may be NULL for a stream that is not followed. */
+void events_created(CUevent event, bool can_time);
+bool events_can_time(CUevent event);
+
+/* `stream` may be NULL for a stream that is not followed. The two that wait for an event return
+ * false if this process was seen neither to make nor to record it. */
 void events_recorded(const char *api, CUevent event, struct stream *stream);
-void events_stream_waits(const char *api, CUevent event, struct stream *stream);
+bool events_stream_waits(const char *api, CUevent event, struct stream *stream);
 
 /* The host has waited for this, or has been told that it is done. */
-void events_host_saw_event(CUevent event);
+bool events_host_saw_event(CUevent event);
 void events_host_saw_stream(struct stream *stream);
 void events_host_saw_context(const struct context *context);
 

@@ -6,6 +6,8 @@
 
 #include <stdatomic.h>
 
+enum kernel_origin { KERNEL_UNCLASSIFIED, KERNEL_OF_PROGRAM, KERNEL_OF_LIBRARY };
+
 /* Functions with one name and one parameter list share it. */
 struct kernel {
     const char *name; /* mangled */
@@ -15,7 +17,9 @@ struct kernel {
     uint32_t parameter_bytes;
     bool selected;          /* by --kernel and --skip-kernel */
     _Atomic bool may_block; /* it can wait for the host, so the host must not wait for it */
+    _Atomic bool overran;   /* a wait for it has been given up */
     _Atomic bool suspect;   /* it was one of several candidates for some damage */
+    _Atomic uint8_t origin; /* known only under --checks=init */
     _Atomic uint32_t holds;
 
     /* Under the state lock. */

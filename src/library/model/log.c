@@ -42,13 +42,18 @@ static void keep(struct ring *ring, const struct operation *operation)
              least(bytes, KIB));
 }
 
+uint64_t log_newest_serial(void)
+{
+    return launches.count + others.count;
+}
+
 void log_add(struct operation *operation, struct stream *stream)
 {
     state_assert_locked();
     bool is_launch = operation->kind <= OPERATION_GRAPH_LAUNCH;
     state.clock += is_launch;
     operation->id = state.clock;
-    operation->serial = launches.count + others.count + 1;
+    operation->serial = log_newest_serial() + 1;
     operation->fence = is_launch ? busy_add_work(stream) : (struct fence){stream, 0};
     if (stream) {
         operation->stream_id = stream->stream_id;

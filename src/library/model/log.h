@@ -72,6 +72,8 @@ void log_void_launch(uint64_t id);
  * empty. */
 const struct operation *log_launch(uint64_t id);
 
+uint64_t log_newest_serial(void);
+
 /* The newest operation with a lower serial number, of any kind. */
 const struct operation *log_before(uint64_t serial);
 

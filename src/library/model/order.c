@@ -99,6 +99,11 @@ bool order_precedes(struct order_point point, const struct stream *stream)
            point.serial <= serial_in(&stream->order.before, point.stream->number);
 }
 
+bool order_precedes_all(struct order_point point)
+{
+    return !point.stream || point.serial <= serial_in(&host, point.stream->number);
+}
+
 bool order_changed_since(uint64_t serial)
 {
     return advanced_after >= serial;

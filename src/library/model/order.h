@@ -38,6 +38,9 @@ const struct order_stamp *order_latest(const struct stream *stream);
 /* Whether the point comes before the stream's latest operation, as that is being queued. */
 bool order_precedes(struct order_point point, const struct stream *stream);
 
+/* Whether the point comes before whatever is queued from now on, in any stream. */
+bool order_precedes_all(struct order_point point);
+
 /* Whether any clock has advanced since the operation with this serial number was queued. If none
  * has, order_precedes still answers as it would have then. */
 bool order_changed_since(uint64_t serial);

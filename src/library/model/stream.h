@@ -52,6 +52,11 @@ struct stream {
         bool holds_up_frees;
         struct stream *next_busy;
     } progress; /* belongs to busy.c */
+    struct stream_timing {
+        uint64_t reading; /* how many times had been read at its last timing event */
+        uint32_t launches_left;
+        bool open; /* that event began a span */
+    } timing;      /* belongs to checks/timing.c */
     struct stream_window {
         _Atomic bool queueing;    /* a thread has chosen canaries, and has yet to launch for them */
         uint32_t unchecked;       /* launches since the last check, */

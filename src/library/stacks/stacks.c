@@ -34,7 +34,8 @@ enum {
 
 struct stack {
     uint64_t hash;
-    uint32_t lender; /* the stack whose Python frames continue this one */
+    uint64_t python_hash; /* of its Python frames and its lender; 0 with neither */
+    uint32_t lender;      /* the stack whose Python frames continue this one */
     uint32_t native_count;
     uint32_t python_count;
     struct python_line *python;
@@ -150,6 +151,8 @@ static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void
     head.hash = head.lender;
     head.python_count = python_frames_capture(python, PYTHON_DEPTH, &head.hash);
 
+    head.python_hash = head.hash;
+
     int depth = NATIVE_DEPTH;
     if (head.python_count || head.lender)
         depth = use == STACK_CALL                          ? NATIVE_DEPTH_UNDER_PYTHON
@@ -218,6 +221,26 @@ bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count)
             return holds_any(basename(place.dli_fname), parts, count);
     }
     return false;
+}
+
+bool stacks_called_from_gpu_library(uint32_t stack)
+{
+    static const char *const libraries[] = {"libcublas", "libcudnn", "libcusolver",  "libcusparse",
+                                            "libcufft",  "libnccl",  "libtorch_cuda"};
+    return stacks_called_from(stack, libraries, LENGTH(libraries));
+}
+
+bool stacks_share_python_call(uint32_t a, uint32_t b)
+{
+    return a && b && stacks[a]->python_hash && stacks[a]->python_hash == stacks[b]->python_hash;
+}
+
+bool stacks_in_torch_graphs(uint32_t stack, const char *function)
+{
+    const struct python_line *line =
+        stack && stacks[stack]->python_count ? stacks[stack]->python : NULL;
+    return line && (!function || strcmp(line->function, function) == 0) &&
+           fnmatch("*/torch/cuda/graphs.py", line->file, 0) == 0;
 }
 
 bool stacks_pass_through(uint32_t stack, const char *const *globs, size_t count)

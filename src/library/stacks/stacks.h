@@ -30,6 +30,16 @@ void stacks_lend(bool on);
  * one of the `parts`. Slow. */
 bool stacks_called_from(uint32_t stack, const char *const *parts, size_t count);
 
+/* The same for CUDA's libraries and PyTorch's. */
+bool stacks_called_from_gpu_library(uint32_t stack);
+
+/* Whether both were taken inside one call from Python. */
+bool stacks_share_python_call(uint32_t a, uint32_t b);
+
+/* Whether the innermost Python frame is in PyTorch's code for graphs, and there in `function` if
+ * that is not NULL. */
+bool stacks_in_torch_graphs(uint32_t stack, const char *function);
+
 /* Whether any native frame's file name or exported, mangled function matches one of the globs.
  * Slow. */
 bool stacks_pass_through(uint32_t stack, const char *const *globs, size_t count);

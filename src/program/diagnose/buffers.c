@@ -100,7 +100,9 @@ json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation 
     json_object_set_new(object, "address", text_json_address(true, raw->address));
     json_object_set_new(object, "size", json_integer((json_int_t)raw->size));
     json_object_set_new(object, "name", name);
-    json_object_set_new(object, "kind", json_string(pick(kinds, COUNT_OF(kinds), raw->kind)));
+    json_object_set_new(
+        object, "kind",
+        json_string(raw->is_pooled ? "pooled" : pick(kinds, COUNT_OF(kinds), raw->kind)));
     json_object_set_new(object, "protection",
                         json_string(pick(protections, COUNT_OF(protections), raw->protection)));
     json_object_set_new(object, "state", json_string(state));

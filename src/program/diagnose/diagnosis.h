@@ -22,6 +22,8 @@ enum kind {
     KIND_STACK_OVERFLOW,
     KIND_DEVICE_ASSERT,
     KIND_LEAK,
+    KIND_UNINITIALIZED,
+    KIND_STREAM_RACE,
 };
 
 enum precision { PRECISION_NONE, PRECISION_PAGE, PRECISION_BYTE };
@@ -137,6 +139,10 @@ void owner_classify(struct diagnosis *diagnosis);
 /* The first argument of the guilty launch that points to `buffer`, or NULL. */
 const struct argument *owner_argument(const struct diagnosis *diagnosis,
                                       const struct allocation *buffer);
+
+/* race.c. The JSON is null for any other kind of finding. */
+void race_diagnose(struct diagnosis *diagnosis);
+json_t *race_other_json(const struct diagnosis *diagnosis);
 
 /* hints.c */
 void hints_add(struct diagnosis *diagnosis);

@@ -27,6 +27,8 @@ static const char *const kind_names[] = {
     [KIND_STACK_OVERFLOW] = "stack-overflow",
     [KIND_DEVICE_ASSERT] = "device-assert",
     [KIND_LEAK] = "leak",
+    [KIND_UNINITIALIZED] = "uninitialized",
+    [KIND_STREAM_RACE] = "stream-race",
 };
 
 const char *finding_kind_name(enum kind kind)
@@ -117,12 +119,23 @@ static void diagnose_fault(struct diagnosis *diagnosis, const char *dump_path)
                  "The driver did not return after the fault, so gpuguard ended the process.");
 }
 
+static void diagnose_unwritten(struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    diagnosis->kind = KIND_UNINITIALIZED;
+    diagnosis->limit = incident->raw.limit;
+    diagnosis->owner = incident_allocation(incident, incident->raw.allocation);
+    diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+}
+
 static void diagnose_access(struct diagnosis *diagnosis, const char *cubin_path)
 {
     const struct record_incident *raw = &diagnosis->incident->raw;
     launches_choose(diagnosis);
     site_from_cubin(diagnosis, cubin_path);
-    if (raw->flags & INCIDENT_STACK_OVERFLOW) {
+    if (raw->flags & INCIDENT_UNWRITTEN) {
+        diagnose_unwritten(diagnosis);
+    } else if (raw->flags & INCIDENT_STACK_OVERFLOW) {
         diagnosis->kind = KIND_STACK_OVERFLOW;
         diagnosis->precision = PRECISION_NONE;
         diagnosis->size = 0;
@@ -178,7 +191,13 @@ static bool diagnose(struct diagnosis *diagnosis, const char *evidence_path)
         owner_classify(diagnosis);
         break;
     case INCIDENT_COPY:
-        owner_classify(diagnosis);
+        if (diagnosis->incident->raw.flags & INCIDENT_UNWRITTEN)
+            diagnose_unwritten(diagnosis);
+        else
+            owner_classify(diagnosis);
+        break;
+    case INCIDENT_RACE:
+        race_diagnose(diagnosis);
         break;
     case INCIDENT_ACCESS:
         diagnose_access(diagnosis, evidence_path);
@@ -220,8 +239,8 @@ static void write_process(json_t *finding, const struct record_header *header,
 static void write_what(json_t *finding, const struct diagnosis *diagnosis)
 {
     static const char *const accesses[] = {NULL, "read", "write"};
-    static const char *const evidence[] = {NULL,   "fault", "canary",  "copy",
-                                           "free", "leak",  "thorough"};
+    static const char *const evidence[] = {NULL,   "fault", "canary",   "copy",
+                                           "free", "leak",  "thorough", "order"};
     const struct record_incident *raw = &diagnosis->incident->raw;
     bool fatal = raw->type == INCIDENT_FAULT || (raw->type == INCIDENT_ACCESS && raw->error);
     bool once = raw->type == INCIDENT_LEAK || !raw->count;
@@ -287,6 +306,7 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
     json_object_set_new(
         finding, "stack",
         stacks_json(diagnosis->diagnoser, incident, stack, launch ? launch->name : NULL));
+    json_object_set_new(finding, "other", race_other_json(diagnosis));
     json_object_set(finding, "candidates", diagnosis->candidates);
     json_object_set_new(finding, "site", site_json(&diagnosis->site));
     json_object_set_new(finding, "allocation",

@@ -207,6 +207,7 @@ void hints_add(struct diagnosis *diagnosis)
     default:
         break;
     }
-    if (type == INCIDENT_CANARY && diagnosis->owner && !explanation_site(diagnosis))
+    if (type == INCIDENT_CANARY && diagnosis->owner && !diagnosis->owner->raw.is_pooled &&
+        !explanation_site(diagnosis))
         hint_canary(diagnosis);
 }

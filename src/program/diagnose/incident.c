@@ -116,7 +116,7 @@ static void take_first(struct incident *incident, struct item *item)
         incident->api = take_string(item);
         incident->test = take_string(item);
         incident->evidence_file = take_string(item);
-        if (incident->raw.type < INCIDENT_FAULT || incident->raw.type > INCIDENT_ACCESS)
+        if (incident->raw.type < INCIDENT_FAULT || incident->raw.type > INCIDENT_RACE)
             item->flaw = "the incident is of an unknown type";
         if (incident->raw.count > INT64_MAX)
             item->flaw = "a count is out of range";
@@ -165,6 +165,11 @@ static void take_later(struct incident *incident, struct item *item, struct reco
     case RECORD_SITE:
         take_fixed(item, &incident->site, sizeof incident->site);
         incident->site_function = take_string(item);
+        break;
+    case RECORD_OTHER:
+        take_fixed(item, &incident->other, sizeof incident->other);
+        incident->other_api = take_string(item);
+        incident->other_kernel = take_string(item);
         break;
     case RECORD_EXPLANATION:
         incident->explanation = take_string(item);

@@ -49,7 +49,9 @@ struct incident {
     const char *evidence_file;
     struct record_site site;
     const char *site_function; /* NULL without a site */
-    const char *explanation;   /* NULL if no helper was asked for one */
+    struct record_other other;
+    const char *other_api, *other_kernel; /* NULL without one */
+    const char *explanation;              /* NULL if no helper was asked for one */
 
     struct launch *launches;
     struct allocation *allocations;

@@ -136,6 +136,44 @@ static void say_small_space(char **text, const struct diagnosis *diagnosis)
     text_append(text, "%s memory", shared ? "shared" : "local");
 }
 
+static void say_unwritten(char **text, const struct diagnosis *diagnosis)
+{
+    say_access(text, diagnosis);
+    if (diagnosis->owner)
+        say_place(text, diagnosis);
+    else if (diagnosis->incident->raw.space == SPACE_SHARED)
+        text_append(text, " at offset %s of the block's %s bytes of shared memory",
+                    NUMBER(diagnosis->address), NUMBER(diagnosis->limit));
+    text_append(text, ", where nothing had been written");
+    say_argument(text, diagnosis->pointer);
+}
+
+static void say_stream(char **text, uint64_t stream)
+{
+    if (stream)
+        text_append(text, "stream %" PRIu64, stream);
+    else
+        text_append(text, "the default stream");
+}
+
+static void say_race(char **text, const struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    bool by_reuse = incident->raw.flags & INCIDENT_BY_REUSE;
+    say_access(text, diagnosis);
+    text_append(text, " in ");
+    say_stream(text, incident->other.later_stream);
+    if (diagnosis->owner && by_reuse) {
+        text_append(text, ", to memory that the pool hands out again after the free of ");
+        say_buffer(text, diagnosis);
+    } else if (diagnosis->owner) {
+        say_place(text, diagnosis);
+    }
+    text_append(text, ", with nothing to order it after a %s in ",
+                incident->other.access == ACCESS_WRITE ? "write" : "read");
+    say_stream(text, incident->other.stream);
+}
+
 static void say_bad_free(char **text, const struct diagnosis *diagnosis)
 {
     const struct allocation *buffer = diagnosis->owner;
@@ -220,6 +258,12 @@ json_t *summary_json(const struct diagnosis *diagnosis)
     case KIND_LEAK:
         text_append(&text, "%s byte%s in %s buffer%s, never freed", NUMBER(raw->length),
                     PLURAL(raw->length), NUMBER(raw->count), PLURAL(raw->count));
+        break;
+    case KIND_UNINITIALIZED:
+        say_unwritten(&text, diagnosis);
+        break;
+    case KIND_STREAM_RACE:
+        say_race(&text, diagnosis);
         break;
     case KIND_KERNEL_FAULT:
         say_unexplained(&text, diagnosis);

@@ -9,6 +9,16 @@
 
 enum { LISTED_BUFFERS = 8 };
 
+/* With --guard=auto, the buffer's address shows which edge it had. */
+static bool front_is_guarded(const struct diagnosis *diagnosis, const struct options *options)
+{
+    const struct record_allocation *buffer = diagnosis->owner ? &diagnosis->owner->raw : NULL;
+    if (options->guard != GUARD_AUTO || !buffer)
+        return options->guard == GUARD_FRONT;
+    return buffer->protection == PROTECTION_GUARD && buffer->address % GPU_PAGE == 0 &&
+           buffer->size % GPU_PAGE != 0;
+}
+
 const char *capture_begin(struct saved_launch *launch, const struct inputs *inputs,
                           const struct options *options)
 {
@@ -26,8 +36,8 @@ const char *capture_begin(struct saved_launch *launch, const struct inputs *inpu
         .buffer_count = inputs->count,
         .options = json_pack("{ss ss so so}", "thorough",
                              incident->raw.type == INCIDENT_ACCESS ? "yes" : "no", "guard",
-                             options->guard == GUARD_FRONT ? "front" : "end", "align",
-                             json_sprintf("%" PRIu64, options->align), "slack",
+                             front_is_guarded(inputs->diagnosis, options) ? "front" : "end",
+                             "align", json_sprintf("%" PRIu64, options->align), "slack",
                              json_sprintf("%" PRIu64, options->slack)),
         .missing = json_array(),
     };

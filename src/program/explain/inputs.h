@@ -3,6 +3,8 @@
 
 #include "diagnose/diagnosis.h"
 
+enum { GPU_PAGE = 2 << 20 }; /* what the driver maps at a time */
+
 /* Bytes that are read into this process's memory, smallest buffer first. */
 enum { INPUT_READ_LIMIT = 64 << 20, INPUTS_READ_LIMIT = 256 << 20 };
 

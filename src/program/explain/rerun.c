@@ -23,7 +23,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { GPU_PAGE = 2 << 20, SPARE_BYTES = 1 << 30, LOG_LIMIT = 1 << 16, OUT_OF_TIME = -1 };
+enum { SPARE_BYTES = 1 << 30, LOG_LIMIT = 1 << 16, OUT_OF_TIME = -1 };
 
 time_t rerun_seconds_now(void)
 {

@@ -70,13 +70,13 @@ static bool make_arguments(struct saved_launch *launch, const uint64_t *copies, 
         words_complain("a replay needs a driver for CUDA 12.4 or later");
         return false;
     }
-    /* Asking for one parameter more would be an API error under compute-sanitizer. So any that a
-     * kernel has beyond the saved ones are zeros. */
+    /* Asking for one parameter more would be an API error under compute-sanitizer. A launch is
+     * saved with all of its arguments, or on an old driver with none; any others are zeros. */
     static char zeros[SAVED_ARGUMENT_LIMIT];
     for (size_t i = 0; i < PARAMETER_LIMIT; i++)
         parameters[i] = zeros;
     size_t offset = 0, size = 0;
-    for (size_t i = 0; offset + size < launch->argument_bytes &&
+    for (size_t i = 0; (i == 0 || offset + size < launch->argument_bytes) &&
                        gpu.cuFuncGetParamInfo(kernel, i, &offset, &size) == CUDA_SUCCESS;
          i++) {
         if (i == PARAMETER_LIMIT || offset + size > launch->argument_bytes) {

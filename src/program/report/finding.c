@@ -65,6 +65,8 @@ const struct finding_kind finding_kinds[] = {
     {"stack-overflow", "A device thread ran out of stack"},
     {"device-assert", "An assertion failed in device code"},
     {"leak", "A buffer that was never freed"},
+    {"uninitialized", "A read of memory that nothing has written"},
+    {"stream-race", "Two streams use the same bytes with no order between them"},
     {"kernel-fault", "A kernel died, and the evidence says no more"},
     {NULL, NULL},
 };
@@ -219,6 +221,9 @@ char *finding_identity(const json_t *finding)
     put_stack(out, field(field(kernel, "graph"), "capture_stack"));
     put_place(out, finding_own_site(finding));
     put_stack(out, field(finding, "stack"));
+
+    if (field(finding, "other"))
+        put_stack(out, field(field(finding, "other"), "stack"));
 
     const json_t *allocation = field(finding, "allocation");
     put_field(out, allocation, "name");

@@ -170,11 +170,23 @@ static void print_culprit(FILE *out, const json_t *finding, bool colour)
     if (count > CANDIDATE_LIMIT)
         fprintf(out, "  and %zu more, which --json lists\n", count - CANDIDATE_LIMIT);
     if (json_array_size(stack) && !field_is(finding, "kind", "leak")) {
-        bool refused =
-            field_is(finding, "evidence", "copy") || field_is(finding, "evidence", "free");
-        fputs(refused ? "  called at\n" : "  noticed at\n", out);
+        bool guilty = field_is(finding, "evidence", "copy") ||
+                      field_is(finding, "evidence", "free") ||
+                      field_is(finding, "evidence", "order");
+        fputs(guilty ? "  called at\n" : "  noticed at\n", out);
         stack_print(out, stack, colour);
     }
+}
+
+static void print_other(FILE *out, const json_t *other, bool colour)
+{
+    const char *kernel = field_text(other, "kernel");
+    char *name = names_shorten(kernel ? kernel : field_or(other, "api", "?"),
+                               WORDS_WIDTH - (int)strlen("  the earlier write, by kernel , at"));
+    prose_line(out, "  the earlier %s, by %s%s, at", field_or(other, "access", "access"),
+               kernel ? "kernel " : "", name);
+    free(name);
+    stack_print(out, field(other, "stack"), colour);
 }
 
 static void print_allocation(FILE *out, const json_t *allocation, bool colour)
@@ -237,6 +249,8 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     if (field_text(finding, "operator"))
         words_line(out, "  in the operator %s", field_text(finding, "operator"));
     print_culprit(out, finding, colour);
+    if (field(finding, "other"))
+        print_other(out, field(finding, "other"), colour);
     if (field(finding, "allocation"))
         print_allocation(out, field(finding, "allocation"), colour);
     arguments_print(out, finding, colour);

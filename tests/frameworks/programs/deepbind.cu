@@ -10,6 +10,7 @@ extern "C" int deepbind_library(int bug)
     float *in, *out;
     cudaMalloc(&in, 4096); // made
     cudaMalloc(&out, 4096);
+    cudaMemset(in, 0, 4096);
     shift<<<1, 1024>>>(in, out, bug); // launched
     cudaError_t status = cudaDeviceSynchronize();
     cudaFree(in);

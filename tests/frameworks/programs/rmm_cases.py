@@ -24,6 +24,13 @@ def async_resource(bug):
     return first_word(buffer)
 
 
+def exportable_resource(bug):
+    resource = rmm.mr.CudaAsyncMemoryResource(initial_pool_size=1 << 20, enable_ipc=True)
+    buffer = rmm.DeviceBuffer(size=252, mr=resource)  # made
+    fill((1,), (63 + bug,), (buffer.ptr,))  # launched
+    return first_word(buffer)
+
+
 def pool_resource():
     resource = rmm.mr.PoolMemoryResource(rmm.mr.CudaMemoryResource(), initial_pool_size=1 << 20)
     buffer = rmm.DeviceBuffer(size=252, mr=resource)

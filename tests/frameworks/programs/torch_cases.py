@@ -2,7 +2,6 @@
 
 import os
 import pickle
-from multiprocessing.reduction import ForkingPickler
 
 import torch
 from torch import nn
@@ -269,10 +268,7 @@ def sparse():
 
 
 def read_shared(tensors, answers):
-    try:
-        answers.put(tensors.get(timeout=40).sum().item())
-    except RuntimeError as error:
-        answers.put(str(error))
+    answers.put(tensors.get(timeout=40).sum().item())
 
 
 def share_through_queue():
@@ -285,13 +281,3 @@ def share_through_queue():
     answer = answers.get(timeout=50)
     reader.join()
     return answer
-
-
-def refusals():
-    messages = []
-    for attempt in (lambda: ForkingPickler.dumps(random(3)), torch.cuda.MemPool):
-        try:
-            attempt()
-        except RuntimeError as error:
-            messages.append(str(error))
-    return messages

@@ -1,9 +1,10 @@
 // Two streams share a buffer. Sync mode hides a race between them, so the summary says so unless
 // the program has ordered them. Polling a flag is an order that gpuguard cannot see.
 // expect: modes=sync note="^(?!.*Streams shared)"
-// variant kernel: note="Streams shared a buffer.*--mode=fast"
-// variant copy: note="Streams shared a buffer.*--mode=fast"
-// variant free: note="Streams shared a buffer.*--mode=fast"
+// variant kernel: note="Streams shared a buffer.*--checks=streams"
+// variant copy: note="Streams shared a buffer.*--checks=streams"
+// variant free: note="Streams shared a buffer.*--checks=streams"
+// variant fast: modes=fast note="Streams shared a buffer.*--checks=streams"
 // variant event:
 // variant host_waits:
 // variant legacy_stream:

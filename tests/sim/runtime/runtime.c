@@ -66,6 +66,19 @@ cudaError_t cudaGetDeviceCount(int *count)
     return remember(cuInit(0) ?: cuDeviceGetCount(count));
 }
 
+/* Like the real one, it makes no context current. */
+cudaError_t cudaGetDevice(int *ordinal)
+{
+    *ordinal = device;
+    return remember(cuInit(0));
+}
+
+cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *properties, int ordinal)
+{
+    *properties = (struct cudaDeviceProp){0};
+    return remember(cuDeviceTotalMem(&properties->totalGlobalMem, ordinal));
+}
+
 cudaError_t cudaSetDevice(int ordinal)
 {
     device = ordinal;
@@ -212,6 +225,9 @@ RUNTIME(cudaMemset2D, (void *to, size_t pitch, int value, size_t width, size_t h
 
 RUNTIME(cudaStreamCreateWithFlags, (cudaStream_t * stream, unsigned flags),
         cuStreamCreate(stream, flags))
+RUNTIME(cudaStreamCreateWithPriority, (cudaStream_t * stream, unsigned flags, int priority),
+        priority ? CUDA_ERROR_INVALID_VALUE : cuStreamCreate(stream, flags))
+RUNTIME(cudaDeviceGetStreamPriorityRange, (int *least, int *greatest), (*least = *greatest = 0))
 RUNTIME(cudaStreamDestroy, (cudaStream_t stream), cuStreamDestroy(stream))
 RUNTIME(cudaStreamSynchronize, (cudaStream_t stream), cuStreamSynchronize(stream))
 RUNTIME(cudaStreamQuery, (cudaStream_t stream), cuStreamQuery(stream))
@@ -223,6 +239,12 @@ RUNTIME(cudaStreamAddCallback,
 RUNTIME(cudaLaunchHostFunc, (cudaStream_t stream, cudaHostFn_t function, void *data),
         cuLaunchHostFunc(stream, function, data))
 RUNTIME(cudaEventCreate, (cudaEvent_t * event), cuEventCreate(event, 0))
+RUNTIME(cudaEventCreateWithFlags, (cudaEvent_t * event, unsigned flags),
+        cuEventCreate(event, flags))
+RUNTIME(cudaEventDestroy, (cudaEvent_t event), cuEventDestroy(event))
+RUNTIME(cudaEventQuery, (cudaEvent_t event), cuEventQuery(event))
+RUNTIME(cudaEventElapsedTime, (float *milliseconds, cudaEvent_t start, cudaEvent_t end),
+        cuEventElapsedTime(milliseconds, start, end))
 RUNTIME(cudaEventRecord, (cudaEvent_t event, cudaStream_t stream), cuEventRecord(event, stream))
 RUNTIME(cudaEventSynchronize, (cudaEvent_t event), cuEventSynchronize(event))
 
@@ -276,6 +298,16 @@ RUNTIME(cudaLaunchKernel,
         cuLaunchKernel(function_of(kernel), XYZ(grid), XYZ(block), shared, stream, arguments, NULL))
 RUNTIME(cudaStreamBeginCapture, (cudaStream_t stream, enum cudaStreamCaptureMode mode),
         cuStreamBeginCapture(stream, (CUstreamCaptureMode)mode))
+RUNTIME(cudaStreamIsCapturing, (cudaStream_t stream, enum cudaStreamCaptureStatus *status),
+        cuStreamIsCapturing(stream, (CUstreamCaptureStatus *)status))
+RUNTIME(cudaStreamGetCaptureInfo,
+        (cudaStream_t stream, enum cudaStreamCaptureStatus *status, unsigned long long *id,
+         cudaGraph_t *graph, const cudaGraphNode_t **frontier, const cudaGraphEdgeData **edges,
+         size_t *count),
+        cuStreamGetCaptureInfo(stream, (CUstreamCaptureStatus *)status, (cuuint64_t *)id, graph,
+                               frontier, (const CUgraphEdgeData **)edges, count))
+RUNTIME(cudaThreadExchangeStreamCaptureMode, (enum cudaStreamCaptureMode * mode),
+        cuThreadExchangeStreamCaptureMode((CUstreamCaptureMode *)mode))
 RUNTIME(cudaStreamEndCapture, (cudaStream_t stream, cudaGraph_t *graph),
         cuStreamEndCapture(stream, graph))
 RUNTIME(cudaGraphCreate, (cudaGraph_t * graph, unsigned flags), cuGraphCreate(graph, flags))

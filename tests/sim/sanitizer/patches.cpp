@@ -26,6 +26,7 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define __clz __builtin_clz
 #define __threadfence_system() __atomic_thread_fence(__ATOMIC_SEQ_CST)
 #define atomicAdd __sync_fetch_and_add
+#define atomicOr __sync_fetch_and_or
 #define atomicCAS __sync_val_compare_and_swap
 #define threadIdx (triple{thread->index[0], thread->index[1], thread->index[2]})
 #define blockIdx (triple{thread->block[0], thread->block[1], thread->block[2]})

@@ -18,6 +18,8 @@ extern struct patches_registers {
 
 int gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                     const void *data);
+int gpuguard_checked_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                            uint32_t flags, const void *data);
 int gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                     const void *data);
 int gpuguard_local(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,

@@ -12,7 +12,7 @@
 
 enum { READ_FLAG = 1, WRITE_FLAG = 2, LARGEST_ACCESS = 16 };
 
-static atomic_bool subscribed, has_patches;
+static atomic_bool subscribed, has_patches, further_checks;
 
 /* A GPU moves a struct in aligned pieces, where the host compiler shows one access. */
 static void before_access(const struct sim_thread *thread, const void *data,
@@ -24,8 +24,9 @@ static void before_access(const struct sim_thread *thread, const void *data,
         for (size = scalar ? access->size : LARGEST_ACCESS;
              !scalar && (at % size || at + size > end);)
             size /= 2;
-        gpuguard_global((uintptr_t)data, access->pc, at, (uint32_t)size,
-                        access->write ? WRITE_FLAG : READ_FLAG, NULL);
+        (further_checks ? gpuguard_checked_global
+                        : gpuguard_global)((uintptr_t)data, access->pc, at, (uint32_t)size,
+                                           access->write ? WRITE_FLAG : READ_FLAG, NULL);
     }
 }
 
@@ -69,13 +70,15 @@ SanitizerResult sanitizerAddPatches(const void *image, IGNORE CUcontext ctx)
 }
 
 SanitizerResult sanitizerPatchInstructions(const Sanitizer_InstructionId instructionId,
-                                           CUmodule module, IGNORE const char *deviceCallbackName)
+                                           CUmodule module, const char *deviceCallbackName)
 {
     if (!has_patches ||
         (version() < 12090 && instructionId >= SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL))
         return SANITIZER_ERROR_INVALID_PARAMETER;
-    if (instructionId == SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS)
+    if (instructionId == SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS) {
         module->chosen_patch = before_access;
+        further_checks = strcmp(deviceCallbackName, "gpuguard_checked_global") == 0;
+    }
     return SANITIZER_SUCCESS;
 }
 

@@ -6,6 +6,8 @@
     EMBED embedded_stack_top_fatbin, "stack_top.fatbin"
     EMBED embedded_table_copy_ptx, "table_copy.ptx"
     EMBED embedded_stack_top_ptx, "stack_top.ptx"
+    EMBED embedded_footprint_move_fatbin, "footprint_move.fatbin"
+    EMBED embedded_footprint_move_ptx, "footprint_move.ptx"
     EMBED embedded_access_75, "access-75.cubin"
     EMBED embedded_access_80, "access-80.cubin"
     EMBED embedded_access_90, "access-90.cubin"

@@ -48,10 +48,7 @@ void instrument_context(struct context *context)
  * the matrix kernels are made of little else: patching them would take most of the run. */
 static bool only_global_accesses(void)
 {
-    static const char *const libraries[] = {"libcublas", "libcudnn", "libcusolver",  "libcusparse",
-                                            "libcufft",  "libnccl",  "libtorch_cuda"};
-    if (settings.kernel ||
-        !stacks_called_from(stacks_capture(STACK_CALL), libraries, LENGTH(libraries)))
+    if (settings.kernel || !stacks_called_from_gpu_library(stacks_capture(STACK_CALL)))
         return false;
     journal_note(
         "In CUDA's and PyTorch's own kernels --thorough checked global memory only. Name one "
@@ -62,22 +59,27 @@ static bool only_global_accesses(void)
 void instrument_module(struct module *module, struct context *context)
 {
     bool only_global = only_global_accesses();
+    bool further = settings.checks & CHECKS_PATCHED, init = settings.checks & CHECK_INIT;
+    const char *async_source = further ? "gpuguard_checked_async_source" : "gpuguard_async_source";
+    const char *async_copy = further ? "gpuguard_checked_async_copy" : "gpuguard_async_copy";
     const struct {
-        const char *patch;
+        const char *patch; /* or NULL */
         Sanitizer_InstructionId instruction;
         bool global;
     } patches[] = {
-        {"gpuguard_global", SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
-        {only_global ? "gpuguard_async_source" : "gpuguard_async_copy",
-         SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
+        {further ? "gpuguard_checked_global" : "gpuguard_global",
+         SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
+        {only_global ? async_source : async_copy, SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
         {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
         {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
         {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
-        {"gpuguard_shared", SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
+        {init ? "gpuguard_fill_shared" : NULL, SANITIZER_INSTRUCTION_BLOCK_ENTER, false},
+        {init ? "gpuguard_checked_shared" : "gpuguard_shared",
+         SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
         {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
     };
     for (size_t i = 0; i < LENGTH(patches); i++) {
-        if (only_global && !patches[i].global)
+        if (!patches[i].patch || (only_global && !patches[i].global))
             continue;
         SanitizerResult result = sanitizer.sanitizerPatchInstructions(
             patches[i].instruction, module->handle, patches[i].patch);

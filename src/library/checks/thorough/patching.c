@@ -109,9 +109,12 @@ static void unpatch_if_unwanted(struct module *module, struct context *context)
 static void enrol(struct known_function *known, const struct device *device)
 {
     struct patched_function *patched = &known->patched;
-    int shared = 0, reserved = 0, major = 0;
+    int shared = 0, reserved = 0, major = 0, cluster_width = 0;
     driver.cuFuncLoad(known->function);
     driver.cuFuncGetAttribute(&shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, known->function);
+    if (settings.checks & CHECK_INIT)
+        driver.cuFuncGetAttribute(&cluster_width, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+                                  known->function);
     driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                                 device->ordinal);
     driver.cuDeviceGetAttribute(&reserved, CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK,
@@ -122,7 +125,8 @@ static void enrol(struct known_function *known, const struct device *device)
     patched->cubin_size = known->module->cubin_size;
     known->data = accesses_enrol(patched);
     struct access_kernel data = {
-        .shared_base = major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint32_t)reserved : 0,
+        .shared_base = major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint16_t)reserved : 0,
+        .fills_shared = settings.checks & CHECK_INIT && !cluster_width,
         .shared_bytes = (uint32_t)shared,
         .code_bytes = (uint32_t)patched->size,
         .pc = patched->pc};
@@ -149,6 +153,17 @@ static void update_stack_size(const struct known_function *known)
         return;
     known->data->stack_bytes = bytes;
     bounds_mark_changed(&known->data->stack_bytes);
+}
+
+/* In a cluster, a block's shared memory has addresses that the patches do not work out. */
+static void spare_cluster(const struct known_function *known, const struct launch_call *call)
+{
+    for (uint32_t i = 0; call && known->data->fills_shared && i < call->attribute_count; i++) {
+        if (call->attributes[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
+            known->data->fills_shared = 0;
+            bounds_mark_changed(&known->data->fills_shared);
+        }
+    }
 }
 
 static bool within_launch_limit(const struct launch_call *call, const struct kernel *kernel)
@@ -228,10 +243,10 @@ static bool holds_a_chosen_kernel(const struct module *module)
     return found;
 }
 
-/* `call` is NULL for a kernel in a graph. The first of those settles whether its module is patched.
+/* `call` may be NULL. A module's first kernel in a graph settles whether it is patched.
  */
-static bool prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
-                    struct context *context)
+static bool prepare(CUfunction function, const struct launch_call *call, bool in_graph,
+                    struct kernel *kernel, struct context *context)
 {
     lock_take(&lock);
     bool entered = context_enter(context);
@@ -240,14 +255,16 @@ static bool prepare(CUfunction function, const struct launch_call *call, struct 
     struct known_function *known = function_for(function, kernel, context);
     if (known) {
         struct module *module = known->module;
-        bool wanted = kernel->selected && (!call || within_launch_limit(call, kernel));
-        bool decides = !call && !module->in_graph;
+        bool wanted = kernel->selected && (in_graph || within_launch_limit(call, kernel));
+        bool decides = in_graph && !module->in_graph;
         module->in_graph |= decides;
         set_up(known, context, wanted || (decides && holds_a_chosen_kernel(module)));
     }
     bool checked = known && known->data && known->module->patched;
-    if (checked)
+    if (checked) {
         update_stack_size(known);
+        spare_cluster(known, call);
+    }
     driver_restore_capture_mode(mode);
     context_leave(entered);
     lock_release(&lock);
@@ -257,12 +274,12 @@ static bool prepare(CUfunction function, const struct launch_call *call, struct 
 bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
                              struct context *context, bool captured)
 {
-    return prepare(call->function, captured ? NULL : call, kernel, context);
+    return prepare(call->function, call, captured, kernel, context);
 }
 
 void thorough_prepare_node(CUfunction function)
 {
     struct context *context = settings.thorough && function ? context_current() : NULL;
     if (context && context_alive(context))
-        prepare(function, NULL, modules_kernel(function), context);
+        prepare(function, NULL, true, modules_kernel(function), context);
 }

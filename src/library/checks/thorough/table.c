@@ -8,6 +8,7 @@
 #include "heap/bounds.h"
 
 extern const char embedded_table_copy_fatbin[], embedded_stack_top_fatbin[];
+extern const char embedded_footprint_move_fatbin[], embedded_footprint_move_ptx[];
 extern const char embedded_table_copy_ptx[], embedded_stack_top_ptx[]; /* for CUDA 12 */
 
 static void require(CUresult result, const char *doing)
@@ -81,6 +82,11 @@ void table_attach(struct context *context)
     require(stream ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, "making its stream");
     context->table_copy_kernel =
         load_kernel(embedded_table_copy_fatbin, embedded_table_copy_ptx, TABLE_COPY_KERNEL_NAME);
+    if (settings.checks & CHECKS_PATCHED)
+        context->footprint_move_kernel = load_kernel(
+            embedded_footprint_move_fatbin, embedded_footprint_move_ptx, "gpuguard_footprint_move");
+    bounds_table->checks = (settings.checks & CHECK_INIT ? ACCESS_CHECK_INIT : 0) |
+                           (settings.checks & CHECK_STREAMS ? ACCESS_CHECK_STREAMS : 0);
     CUfunction measure =
         load_kernel(embedded_stack_top_fatbin, embedded_stack_top_ptx, "gpuguard_stack_top");
     uint32_t *top = &bounds_table->stack_top;

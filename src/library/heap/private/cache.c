@@ -7,6 +7,7 @@
 
 #include "base/fatal.h"
 #include "base/slab.h"
+#include "heap/private/sites.h"
 #include "heap/private/supply.h"
 #include "record/journal.h"
 
@@ -16,7 +17,6 @@
 enum {
     LOOK_AHEAD = 8,
     LENDING_CLASSES = 4 * SIZE_CLASS_STEPS, /* a block serves down to a sixteenth of its size */
-    SITES = 1 << 16,
 };
 
 /* Moving the canaries of a block costs a launch. For a small one of a size that has been freed
@@ -47,9 +47,6 @@ static struct cache {
     struct block *blocks; /* longest idle first */
     struct block *classes[BLOCK_PACKED + 1][SIZE_CLASSES];
 } caches[DEVICE_LIMIT];
-
-/* Whether a buffer from this stack has been freed in a stream. The next may well be too. */
-static bool short_lived[SITES];
 
 static struct cache *cache_of(const struct device *device)
 {
@@ -97,7 +94,7 @@ void cache_put(struct block *block, struct stream *stream)
     block->cached_at_bytes = cache->freed_bytes;
     block->cached_at_time = clock_coarse();
     if (stream)
-        short_lived[block->tenant->facts.stack % SITES] = true;
+        sites_note_free(block->tenant->facts.stack);
     /* A block that was lent to a much smaller buffer goes where no request looks, so that it is
      * free again when a buffer of its own size comes. */
     bool lent = block->layout.surplus > block->layout.bytes / SIZE_CLASS_STEPS;
@@ -146,7 +143,7 @@ static uint64_t largest_block(const struct cache_request *request)
 {
     const struct heap_usage *usage = cache_usage(request->device);
     uint64_t bytes = request->layout.bytes, card = request->device->memory_bytes;
-    if (bytes <= GPU_PAGE || !short_lived[request->stack % SITES])
+    if (bytes <= GPU_PAGE || !sites_is_short_lived(request->stack))
         return bytes + bytes / SIZE_CLASS_STEPS;
     uint64_t spare = (card - least(card, usage->peak)) / 2, unused = usage->live - usage->needed;
     return bytes + most(bytes / 4, spare - least(spare, unused));
@@ -262,7 +259,7 @@ uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
 {
     struct cache *cache = cache_of(request->device);
     uint64_t bytes = request->layout.bytes;
-    if (request->kind == BLOCK_GUARDED && short_lived[request->stack % SITES])
+    if (request->kind == BLOCK_GUARDED && sites_is_short_lived(request->stack))
         bytes = least(size_class_round_up(bytes), largest_block(request) / GPU_PAGE * GPU_PAGE);
     if (cache->usage.peak > cache->leeway_peak + cache->leeway_peak / 64) {
         cache->leeway_peak = cache->usage.peak;

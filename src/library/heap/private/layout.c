@@ -17,9 +17,16 @@ struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page)
 {
     struct layout layout = {.bytes = round_up(size + settings.slack, page),
                             .size = size,
-                            .ends_at_guard = settings.guard == GUARD_END};
+                            .ends_at_guard = settings.guard != GUARD_FRONT};
     if (layout.ends_at_guard)
         layout.offset = (layout.bytes - size - settings.slack) / align * align;
+    return with_canaries(layout);
+}
+
+struct layout layout_at_front(struct layout layout)
+{
+    layout.ends_at_guard = false;
+    layout.offset = 0;
     return with_canaries(layout);
 }
 

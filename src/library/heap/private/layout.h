@@ -22,6 +22,9 @@ struct layout {
 /* A buffer against the edge of whole pages, as --guard and --slack say. */
 struct layout layout_guarded(uint64_t size, uint64_t align, uint64_t page);
 
+/* The same buffer against the other edge, as with --guard=front. */
+struct layout layout_at_front(struct layout layout);
+
 /* A buffer between two canaries, in a cell of a size class. */
 struct layout layout_packed(uint64_t size, uint64_t align);
 

@@ -1,26 +1,17 @@
-"""The parts of PyTorch that the start-up hook touches, refusing what the real backend refuses."""
+"""The parts of PyTorch that the start-up hook touches. FAKE_TORCH names a real libc10_cuda.so."""
 
+import ctypes
+import os
 import threading
 from types import SimpleNamespace
 
 import driver
 
-settings = driver.getenv("PYTORCH_CUDA_ALLOC_CONF")
-if settings is None:
-    settings = driver.getenv("PYTORCH_ALLOC_CONF") or ""
-backend = "cudaMallocAsync" if "backend:cudaMallocAsync" in settings else "native"
-
-
-def native_only(*_):
-    if backend != "native":
-        raise NotImplementedError("cudaMallocAsync does not yet support it")
-    return "native"
-
-
-def start():
-    if backend != "native":
-        assert "backend:native" not in (driver.getenv("PYTORCH_CUDA_ALLOC_CONF") or "")
-    driver.start()
+__version__ = os.environ.get("FAKE_TORCH_VERSION", "2.11.0+cu130")
+backend, settings = "native", []
+if "FAKE_TORCH" in os.environ:
+    ctypes.CDLL(os.environ["FAKE_TORCH_RUNTIME"])
+    ctypes.CDLL(os.environ["FAKE_TORCH"])
 
 
 def run_backward(work):
@@ -33,27 +24,10 @@ def run_backward(work):
     thread.join()
 
 
-class UntypedStorage:
-    device = SimpleNamespace(index=0)
-    _share_cuda_ = native_only
-    _new_shared_cuda = staticmethod(native_only)
-
-    def nbytes(self):
-        return 4
-
-
-class MemPool:
-    def __init__(self):
-        native_only()
-
-
 _C = SimpleNamespace(
-    _cuda_getAllocatorBackend=lambda: backend,
-    _cuda_init=start,
-    _cuda_record_memory_history=native_only,
-    _cuda_memorySnapshot=native_only,
+    _cuda_init=driver.start,
+    _accelerator_setAllocatorSettings=settings.append,
+    _cuda_memorySnapshot=lambda: {"segments": [{"blocks": [{"address": 512}]}]},
 )
-cuda = SimpleNamespace(
-    get_allocator_backend=lambda: backend, device_count=lambda: 1, MemPool=MemPool
-)
+cuda = SimpleNamespace(get_allocator_backend=lambda: backend)
 autograd = SimpleNamespace(_engine_run_backward=run_backward)

@@ -1,0 +1,215 @@
+/* The patches of --checks=init and --checks=streams. access.cu ends by including this. They take
+ * the place of its own, and check the bounds too, so that plain --thorough does not pay for them.
+ */
+#pragma once
+
+static __device__ __forceinline__ uint32_t checks_of(const access_kernel *kernel)
+{
+    return __ldg(&table_of(kernel)->checks);
+}
+
+/* Once for each instruction and launch, since a library may load such memory in every thread. */
+static __device__ __forceinline__ bool is_first_unwritten(const access_kernel *kernel, uint64_t pc)
+{
+    volatile uint64_t *seen =
+        &table_of(kernel)->unwritten[place_of(pc * 8) % ACCESS_UNWRITTEN_SITES];
+    if (*seen == pc)
+        return false;
+    *seen = pc;
+    return true;
+}
+
+/* From the cache, which may be stale. */
+static __device__ __forceinline__ bool may_be_unwritten(uint64_t address)
+{
+    return *(const uint32_t *)(address & ~UINT64_C(3)) == ACCESS_UNWRITTEN_WORD;
+}
+
+static __device__ __forceinline__ bool holds_pattern(uint64_t word)
+{
+    return *(const volatile uint32_t *)word == ACCESS_UNWRITTEN_WORD;
+}
+
+/* One word can have the pattern by chance. So its neighbour has to have it too, unless the word is
+ * the buffer's first or last: there are too few of those for chance to matter. */
+static __device__ __forceinline__ bool is_unwritten(uint64_t address, uint32_t size, uint64_t begin,
+                                                    uint64_t end)
+{
+    uint64_t word = address & ~UINT64_C(3), after = word;
+    for (; after < address + size; after += 4) {
+        if (after + 4 > end || !holds_pattern(after))
+            return false;
+    }
+    return size > 4 || word < begin + 4 || after + 4 > end || holds_pattern(word - 4) ||
+           holds_pattern(after);
+}
+
+static __device__ __forceinline__ access_footprint *footprint_of(const access_kernel *kernel,
+                                                                 uint64_t begin)
+{
+    uint32_t place = ACCESS_UNIT(begin) * 0x9e3779b1 >> 16;
+#pragma unroll 1
+    for (uint32_t probe = 0; probe < FOOTPRINT_PROBES; probe++) {
+        access_footprint *footprint =
+            &table_of(kernel)->footprints[(place + probe) % FOOTPRINT_BUFFERS];
+        uint64_t owner = footprint->begin;
+        if (owner == 0)
+            owner = atomicCAS(&footprint->begin, 0, begin);
+        if (owner == 0 || owner == begin)
+            return footprint;
+    }
+    return nullptr;
+}
+
+/* An atomic counts as a read, since two of them do not race. Bits are only ever set, so a stale
+ * load costs no more than a needless atomic. */
+static __device__ __noinline__ void add_to_footprint(const access_kernel *kernel, uint64_t begin,
+                                                     uint32_t bit, uint32_t size, uint32_t flags)
+{
+    access_footprint *footprint = footprint_of(kernel, begin);
+    if (!footprint)
+        return;
+    uint32_t *word =
+        &footprint->bytes[flags & IS_READ ? FOOTPRINT_READ : FOOTPRINT_WRITTEN][bit / 32];
+    uint32_t mask = (size < 32 ? (1u << size) - 1 : ~0u) << bit % 32;
+    if ((*word & mask) != mask)
+        atomicOr(word, mask);
+    if (flags & IS_READ && flags & IS_WRITE && !footprint->has_atomics)
+        footprint->has_atomics = 1;
+}
+
+/* The access lies within the bounds of its unit. */
+static __device__ __noinline__ int examine(const access_kernel *kernel, uint64_t pc,
+                                           uint64_t address, uint32_t size, uint32_t flags,
+                                           const void *data)
+{
+    if (flags & IS_PREFETCH)
+        return PROCEED;
+    ulonglong2 bounds = bounds_at(table_of(kernel), address);
+    uint64_t end = bounds.y & ~ACCESS_LOOK_CLOSER;
+    uint32_t used = used_size(size, flags, data);
+    uint32_t bit = footprint_bit(address - bounds.x, end - bounds.x);
+    if (checks_of(kernel) & ACCESS_CHECK_STREAMS && bit != FOOTPRINT_UNSAMPLED && end == bounds.y)
+        add_to_footprint(kernel, bounds.x, bit, used, flags);
+    if (checks_of(kernel) & ACCESS_CHECK_INIT && flags & IS_READ && may_be_unwritten(address) &&
+        is_unwritten(address, used, bounds.x, end) && is_first_unwritten(kernel, pc))
+        report(kernel, pc, address, describe(used, 0, ACCESS_IN_GLOBAL, ACCESS_UNWRITTEN), 0);
+    return end == bounds.y ? PROCEED : look_closer(kernel, pc, address, size, flags, data);
+}
+
+/* `certain` is how many of its bytes the access is sure to touch. */
+static __device__ __forceinline__ int check_global(const access_kernel *kernel, uint64_t pc,
+                                                   uint64_t address, uint32_t size,
+                                                   uint32_t certain, uint32_t flags,
+                                                   const void *data)
+{
+    ulonglong2 bounds = bounds_at(table_of(kernel), address);
+    uint64_t end = bounds.y & ~ACCESS_LOOK_CLOSER;
+    if (address < bounds.x || address >= end || end - address < certain ||
+        misaligned(address, certain))
+        return look_closer(kernel, pc, address, size, flags, data);
+    if (end == bounds.y &&
+        footprint_bit(address - bounds.x, end - bounds.x) == FOOTPRINT_UNSAMPLED &&
+        !(flags & IS_READ && may_be_unwritten(address)))
+        return PROCEED;
+    return examine(kernel, pc, address, size, flags, data);
+}
+
+PATCH gpuguard_checked_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                              uint32_t flags, const void *data)
+{
+    const access_kernel *kernel;
+    return unwrap(user, kernel) ? check_global(kernel, pc, address, size, size, flags, data)
+                                : PROCEED;
+}
+
+PATCH gpuguard_checked_async_source(uint64_t user, uint64_t pc, uint64_t source, uint32_t,
+                                    uint32_t size)
+{
+    const access_kernel *kernel;
+    if (!source || !unwrap(user, kernel))
+        return PROCEED;
+    return check_global(kernel, pc, source, size, 1, IS_READ | ONLY_FIRST_BYTE, nullptr);
+}
+
+PATCH gpuguard_checked_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                                  uint32_t size)
+{
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    check_shared(kernel, pc, target, size, IS_WRITE);
+    return source ? check_global(kernel, pc, source, size, 1, IS_READ | ONLY_FIRST_BYTE, nullptr)
+                  : PROCEED;
+}
+
+#ifdef __CUDACC__
+/* The end of the shared memory that gets the pattern, or 0. A child kernel's size is not known. */
+static __device__ __forceinline__ uint32_t filled_end(const access_kernel *kernel, uint64_t pc)
+{
+    bool filled =
+        __ldg(&kernel->fills_shared) && pc - load(kernel->pc) < __ldg(&kernel->code_bytes);
+    return filled ? (__ldg(&kernel->shared_base) + shared_bytes(kernel)) / 4 * 4 : 0;
+}
+
+static __device__ __forceinline__ bool shared_holds_pattern(uint32_t word)
+{
+    uint32_t value;
+    asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(value) : "r"(word));
+    return value == ACCESS_UNWRITTEN_WORD;
+}
+
+/* Every thread of a block comes here before it runs any of the kernel. */
+PATCH gpuguard_fill_shared(uint64_t user, uint64_t pc)
+{
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    uint32_t begin = __ldg(&kernel->shared_base), end = filled_end(kernel, pc);
+    if (end <= begin)
+        return PROCEED;
+    uint32_t thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+    for (uint32_t word = begin + 4 * thread; word < end;
+         word += 4 * blockDim.x * blockDim.y * blockDim.z)
+        asm volatile("st.volatile.shared.u32 [%0], %1;" : : "r"(word), "r"(ACCESS_UNWRITTEN_WORD));
+    __syncthreads();
+    return PROCEED;
+}
+
+/* As is_unwritten, but shared memory is used so often that its edges get no exception. */
+static __device__ __noinline__ int examine_shared(const access_kernel *kernel, uint64_t pc,
+                                                  uint32_t address, uint32_t size)
+{
+    uint32_t begin = __ldg(&kernel->shared_base), end = filled_end(kernel, pc);
+    uint32_t word = address & ~3u, after = word;
+    for (; after < address + size; after += 4) {
+        if (after < begin || after >= end || !shared_holds_pattern(after))
+            return PROCEED;
+    }
+    bool confirmed = size > 4 || end - begin == 4 ||
+                     (word > begin && shared_holds_pattern(word - 4)) ||
+                     (after < end && shared_holds_pattern(after));
+    if (confirmed && is_first_unwritten(kernel, pc))
+        report(kernel, pc, address - begin, describe(size, 0, ACCESS_IN_SHARED, ACCESS_UNWRITTEN),
+               end - begin);
+    return PROCEED;
+}
+
+PATCH gpuguard_checked_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                              uint32_t flags, const void *data)
+{
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    if (misaligned(address, size)) {
+        report(kernel, pc, address, describe(size, flags, ACCESS_IN_SHARED, ACCESS_MISALIGNED), 0);
+        return PROCEED;
+    }
+    uint32_t used = used_size(size, flags, data), offset = (uint32_t)address & WINDOW_MASK;
+    if (flags & IS_READ && offset + used <= filled_end(kernel, pc) &&
+        shared_holds_pattern(offset & ~3u))
+        return examine_shared(kernel, pc, offset, used);
+    check_shared(kernel, pc, offset, used, flags);
+    return PROCEED;
+}
+#endif

@@ -1,0 +1,89 @@
+/* Addresses with no memory behind them, for the segments of PyTorch's default pool. */
+#include "checks/placeholders.h"
+
+#include "base/fatal.h"
+#include "base/platform.h"
+#include "checks/memory.h"
+#include "checks/queries.h"
+#include "checks/tensors.h"
+#include "evidence/fault.h"
+#include "model/events.h"
+#include "stacks/stacks.h"
+
+#include <stdlib.h>
+#include <uthash.h>
+
+#define SEGMENT_ALIGNMENT (2 * MIB)
+
+struct segment {
+    uint64_t address, size;
+    int device;
+    UT_hash_handle hh;
+};
+
+/* Under the state lock. */
+static struct segment *segments;
+static uint64_t handed_out, reserved[DEVICE_LIMIT];
+
+static bool has_room(uint64_t size)
+{
+    size_t available = 0, total;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    queries_memory(&available, &total, driver.cuMemGetInfo_v2);
+    driver_restore_capture_mode(mode);
+    return size <= available;
+}
+
+static bool can_make_room(uint64_t size)
+{
+    if (has_room(size))
+        return true;
+    tensors_relieve();
+    return has_room(size);
+}
+
+CUresult placeholders_allocate(CUdeviceptr *address, uint64_t size, uint64_t tensor_size)
+{
+    const struct context *context = context_current();
+    if (!context || context->error)
+        return fault_filter(context ? context->error : CUDA_ERROR_INVALID_CONTEXT);
+    const struct device *device = context->device;
+    if (!can_make_room(tensor_size)) {
+        fault_remember_failed_allocation(tensor_size, stacks_capture(STACK_HEAP));
+        return fault_filter(CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    state_lock();
+    bool fits = reserved[device->ordinal] + size <= device->memory_bytes;
+    if (fits) {
+        struct segment *segment = calloc_or_die(1, sizeof *segment);
+        /* A process would have to go through 4 PiB of segments before they start again. */
+        *address = PLACEHOLDERS_START + handed_out % (PLACEHOLDERS_START - device->memory_bytes);
+        *segment = (struct segment){.address = *address, .size = size, .device = device->ordinal};
+        HASH_ADD(hh, segments, address, sizeof segment->address, segment);
+        handed_out += round_up(size, SEGMENT_ALIGNMENT);
+        reserved[device->ordinal] += size;
+    }
+    state_unlock();
+    return fits ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+bool placeholders_free(CUdeviceptr address)
+{
+    if (!is_placeholder(address))
+        return false;
+    struct segment *segment;
+    state_lock();
+    HASH_FIND(hh, segments, &address, sizeof address, segment);
+    bool found = segment != NULL;
+    if (found) {
+        reserved[segment->device] -= segment->size;
+        HASH_DEL(segments, segment);
+    }
+    state_unlock();
+    free(segment);
+    /* A real segment's free would have waited for the device. */
+    const struct context *context = found ? context_current() : NULL;
+    if (context)
+        events_host_saw_context(context);
+    return found;
+}

@@ -1,0 +1,22 @@
+/* Addresses with no memory behind them, for the segments of PyTorch's default pool.
+ *
+ * PyTorch's allocator carves each tensor out of a segment as usual, and so has its statistics,
+ * history and limits. The tensor itself gets a guarded buffer. Hold no lock. */
+#pragma once
+
+#include "model/context.h"
+
+/* They lie above every address that a process can have. */
+#define PLACEHOLDERS_START (UINT64_C(1) << 52)
+
+static inline bool is_placeholder(uint64_t address)
+{
+    return address >> 52 == 1;
+}
+
+/* Stands in for cuMemAlloc. Fails where the card has no room for the tensor that the segment is
+ * for, or could not have held all the segments. */
+CUresult placeholders_allocate(CUdeviceptr *address, uint64_t size, uint64_t tensor_size);
+
+/* Stands in for cuMemFree. False if the address is not that of a segment. */
+bool placeholders_free(CUdeviceptr address);

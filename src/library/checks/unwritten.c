@@ -1,0 +1,145 @@
+/* The host's part of --checks=init. */
+#include "checks/unwritten.h"
+
+#include "access.h"
+#include "base/platform.h"
+#include "heap/canaries.h"
+#include "record/journal.h"
+#include "stacks/stacks.h"
+
+#include <string.h>
+
+enum { WORD = sizeof(uint32_t), PROBE_WORDS = 4096 };
+
+#define FILL_PATIENCE (60 * SECONDS)
+
+/* A fill or a probe that waited behind such work might never return. */
+static bool may_wait(void)
+{
+    state_lock();
+    bool host_wait = streams_wait_for_host();
+    state_unlock();
+    if (host_wait)
+        journal_note("--checks=init left out some buffers and copies, because queued work may have "
+                     "been waiting for the host.");
+    return !host_wait;
+}
+
+/* Fills that are queued in the program's streams. Under the state lock. */
+static struct fence_set fills;
+
+/* Returns false if it has to be done another way. */
+static bool fill_in_order(CUdeviceptr address, uint64_t words, struct stream *stream)
+{
+    stream_lock(stream);
+    bool usable = stream_usable(stream) && !stream->key.thread;
+    state_lock();
+    usable = usable && fence_set_add(&fills, fence_next(stream));
+    state_unlock();
+    if (usable)
+        driver.cuMemsetD32Async(address, ACCESS_UNWRITTEN_WORD, words, stream->key.cu_stream);
+    stream_unlock(stream);
+    return usable;
+}
+
+static void fill_and_wait(CUdeviceptr address, uint64_t words, struct context *context)
+{
+    const struct stream *own = stream_own(context);
+    if (!own)
+        return;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    driver.cuMemsetD32Async(address, ACCESS_UNWRITTEN_WORD, words, own->key.cu_stream);
+    driver.cuStreamSynchronize(own->key.cu_stream);
+    driver_restore_capture_mode(mode);
+}
+
+void unwritten_fill(CUdeviceptr address, const struct heap_request *request)
+{
+    uint64_t words = request->size / WORD;
+    if (!(settings.checks & CHECK_INIT) || !address || request->owner || !words || address % WORD ||
+        request->device != request->context->device || !may_wait())
+        return;
+    bool entered = context_enter(request->context);
+    if (!request->stream || !fill_in_order(address, words, request->stream))
+        fill_and_wait(address, words, request->context);
+    context_leave(entered);
+}
+
+void unwritten_await_fills(const struct stream *stream)
+{
+    if (!(settings.checks & CHECK_INIT))
+        return;
+    state_lock();
+    struct fence_set due = fills;
+    state_unlock();
+    for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
+        if (fence_precedes(due.fences[i], stream))
+            continue;
+        canaries_flush_unlocked(due.fences[i].stream);
+        fence_await(due.fences[i], FILL_PATIENCE);
+    }
+}
+
+void unwritten_classify(struct kernel *kernel)
+{
+    static const char *const namespaces[] = {"_ZN3cub", "_ZN6thrust", "_ZN7cutlass"};
+    if (!(settings.checks & CHECK_INIT) || kernel->origin != KERNEL_UNCLASSIFIED)
+        return;
+    bool library = stacks_called_from_gpu_library(stacks_capture(STACK_CALL));
+    for (size_t i = 0; i < LENGTH(namespaces); i++)
+        library |= strncmp(kernel->name, namespaces[i], strlen(namespaces[i])) == 0;
+    kernel->origin = library ? KERNEL_OF_LIBRARY : KERNEL_OF_PROGRAM;
+}
+
+void unwritten_note_launch(const struct operation *launch)
+{
+    for (uint32_t i = 0; launch->kernel->origin == KERNEL_OF_LIBRARY && i < launch->buffer_count;
+         i++) {
+        if (!launch->buffers[i]->first_library_launch)
+            launch->buffers[i]->first_library_launch = launch->id;
+    }
+}
+
+/* Reads in the copy's own stream, so that it sees what the copy will. Most stop at the first word.
+ */
+static bool is_all_pattern(uint64_t address, uint64_t words, const struct stream *stream)
+{
+    uint32_t probe[PROBE_WORDS];
+    for (uint64_t done = 0, count; done < words; done += count) {
+        count = least(words - done, done ? PROBE_WORDS : 1);
+        if (driver.cuMemcpyDtoHAsync_v2(probe, address + done * WORD, count * WORD,
+                                        stream->key.cu_stream) ||
+            driver.cuStreamSynchronize(stream->key.cu_stream))
+            return false;
+        for (uint64_t i = 0; i < count; i++) {
+            if (probe[i] != ACCESS_UNWRITTEN_WORD)
+                return false;
+        }
+    }
+    return words > 0;
+}
+
+static bool goes_to_host(struct span source, struct span target, const struct stream *stream)
+{
+    state_lock();
+    const struct allocation *from = heap_find(source.address);
+    bool filled = from && from->device == stream->context->device && heap_maps(source.address);
+    bool to_host = span_is_on_host(target, heap_find(target.address));
+    state_unlock();
+    return filled && to_host;
+}
+
+void unwritten_before_copy(const char *api, struct span source, struct span target,
+                           struct queueing how)
+{
+    if (!(settings.checks & CHECK_INIT))
+        return;
+    const struct stream *stream = stream_get(how.cu_stream, how.per_thread);
+    unwritten_await_fills(stream);
+    if (!stream || source.length < WORD || source.has_gaps || state.captures ||
+        !goes_to_host(source, target, stream) || !may_wait())
+        return;
+    uint64_t first = round_up(source.address, WORD);
+    if (is_all_pattern(first, (source.address + source.length - first) / WORD, stream))
+        misuse_report_unwritten(api, source);
+}

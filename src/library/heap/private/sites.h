@@ -1,0 +1,15 @@
+/* What the heap has learnt about the call stacks that allocate. Needs the state lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A buffer from this stack has been freed in a stream. */
+void sites_note_free(uint32_t stack);
+
+/* Whether that has happened. The next buffer may well be freed soon too. */
+bool sites_is_short_lived(uint32_t stack);
+
+/* Counts an allocation, and returns whether it is the site's turn for the other edge. That is so
+ * for the 11th after its first free, then the 20th, 37th, 70th and so on, ever more rarely. */
+bool sites_turn_is_due(uint32_t stack);

@@ -1,0 +1,65 @@
+"""Bugs that only --checks=init and --checks=streams find. The tests look for the lines with
+comments. None needs a sleep to go wrong."""
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def split_sum(rows, totals, WIDTH: tl.constexpr):
+    row, column = tl.program_id(0), tl.program_id(1) * 1024 + tl.arange(0, 1024)
+    tl.atomic_add(totals + row, tl.sum(tl.load(rows + row * WIDTH + column)))
+
+
+def unwritten_sum(bug):
+    rows = torch.ones(64, 4096, device="cuda")
+    totals = (torch.empty if bug else torch.zeros)(64, device="cuda")  # made
+    split_sum[(64, 4)](rows, totals, 4096)  # launched
+    return totals[0].item()
+
+
+def unwritten_operand(bug):
+    bias = (torch.empty if bug else torch.zeros)(1001, device="cuda")  # made
+    shifted = bias + 1  # launched
+    return shifted.sum().item()
+
+
+def no_wait_stream(bug):
+    side = torch.cuda.Stream()
+    x = torch.zeros(1 << 22, device="cuda")  # made
+    torch.cuda.synchronize()
+    with torch.cuda.stream(side):
+        x.add_(1)  # other
+    if not bug:
+        torch.cuda.current_stream().wait_stream(side)
+    y = x * 1  # launched
+    torch.cuda.synchronize()
+    return y.sum().item()
+
+
+def no_record_stream(bug):
+    side = torch.cuda.Stream()
+    x = torch.full((1 << 22,), 1.0, device="cuda")  # made
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        y = x * 1  # other
+    if not bug:
+        x.record_stream(side)
+    del x  # freed
+    z = torch.full((1 << 22,), 2.0, device="cuda")  # launched
+    torch.cuda.synchronize()
+    return [y.sum().item(), z.sum().item()]
+
+
+def prefetching_loader():
+    side, total, batch = torch.cuda.Stream(), torch.zeros((), device="cuda"), None
+    for number in range(10):
+        with torch.cuda.stream(side):
+            upcoming = torch.full((5001,), float(number)).pin_memory().cuda(non_blocking=True) * 2
+        if batch is not None:
+            total += batch.sum()
+        torch.cuda.current_stream().wait_stream(side)
+        batch = upcoming
+        batch.record_stream(torch.cuda.current_stream())
+    return total.item()
