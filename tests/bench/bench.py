@@ -234,7 +234,7 @@ def parse_options(parser, arguments=None):
             parser.error(f"{path} does not exist: build first, or name another build")
     if not os.access(options.json.parent, os.W_OK):
         parser.error(f"{options.json} cannot be written")
-    if "sanitizer" in chosen and not shutil.which("compute-sanitizer"):
+    if {"sanitizer", "initcheck"} & chosen and not shutil.which("compute-sanitizer"):
         parser.error("compute-sanitizer is not on PATH: add it, or leave it out of --configs")
     return options
 

@@ -40,7 +40,9 @@ CONFIGS = {
         "thorough, first launch", "thorough", "--thorough --thorough-launches=1", torch_only=True
     ),
     "thorough": Config("thorough", "thorough", "--thorough"),
+    "checks": Config("--checks=all", "thorough", "--checks=all", torch_only=True),
     "sanitizer": Config("compute-sanitizer", "sanitizer"),
+    "initcheck": Config("compute-sanitizer initcheck", "sanitizer", torch_only=True),
 }
 
 
@@ -54,6 +56,9 @@ class Job:
     pace: float | None = None
     statistic: str = "median"
     in_c: bool = False
+    # Its --thorough steps take a second or so. Other modes that waited for those turns would lose
+    # their cached blocks, as an idle job does.
+    slow_when_thorough: bool = False
     cases: tuple[str, ...] = ()  # what one process measures, if more than one thing
     configs: tuple[str, ...] = tuple(CONFIGS)  # those that make sense for it
 
@@ -64,14 +69,18 @@ JOBS = {
     "mlp": Job("Small MLP"),
     "decode": Job("Decoding", warm_up=32, pace=0.007),
     "graph": Job("Graph replay", warm_up=40),
+    "compiled": Job("reduce-overhead", warm_up=40),
+    "serve": Job("Serving", gib=7, warm_up=200, pace=0.001, statistic="mean"),
     "matmul": Job("Triton matmul", warm_up=1000),
     "threads": Job("16 threads", pace=0.015, statistic="mean", in_c=True),
     "loops": Job(
         "Loops", in_c=True, cases=tuple(f"{loop}:{live}" for live in (FEW, MANY) for loop in LOOPS)
     ),
-    "resnet": Job("ResNet-50", gib=13, warm_up=8),
-    "transformer": Job("Transformer", gib=20, warm_up=8),
-    "varied": Job("Varied lengths", gib=26, warm_up=16, pace=0.035, statistic="mean"),
+    "resnet": Job("ResNet-50", gib=13, warm_up=8, slow_when_thorough=True),
+    "transformer": Job("Transformer", gib=20, warm_up=8, slow_when_thorough=True),
+    "varied": Job(
+        "Varied lengths", gib=26, warm_up=16, pace=0.035, statistic="mean", slow_when_thorough=True
+    ),
     "fill": Job(
         "Fill",
         gib=float("inf"),

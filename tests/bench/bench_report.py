@@ -11,7 +11,7 @@ from bench_catalogue import CONFIGS, JOBS, LOOPS
 from bench_results import LARGE, Results
 
 ROOT = Path(__file__).resolve().parents[2]
-TIMED = (*LARGE, "mlp", "generate", "decode", "graph", "matmul", "threads")
+TIMED = (*LARGE, "mlp", "generate", "decode", "graph", "compiled", "serve", "matmul", "threads")
 PUBLISHED = [name for name, config in CONFIGS.items() if not config.baseline]
 EVERY_ACCESS = [name for name in PUBLISHED if CONFIGS[name].family in ("thorough", "sanitizer")]
 GUARD_PAGES = [name for name in PUBLISHED if name not in EVERY_ACCESS]
@@ -81,7 +81,9 @@ def memory(results, configs):
         sizes = [results.value(job, config, key) for key in ("device_bytes", "host_bytes")]
         return " / ".join(f"{size / 2**30:.2f}" for size in sizes) if all(sizes) else ""
 
-    columns = {job: f"{JOBS[job].title}, GiB" for job in (*LARGE, "mlp", "generate", "loops")}
+    columns = {
+        job: f"{JOBS[job].title}, GiB" for job in (*LARGE, "mlp", "generate", "serve", "loops")
+    }
     return by_config(configs, columns | {"fill": "Card filled by 4.5 MiB tensors"}, cell)
 
 

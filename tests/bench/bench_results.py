@@ -6,6 +6,8 @@ from bench_catalogue import FEW, JOBS, LOOPS, MANY
 
 LARGE = ("transformer", "varied", "resnet")
 FAST_LIMITS = {
+    "serve": 1.15,
+    "compiled": 1.15,
     "transformer": 1.05,
     "resnet": 1.05,
     "varied": 1.1,
@@ -84,9 +86,13 @@ class Results:
         yield target("graph", "sync", "plain", "sync to plain", 1.5)
         for job in ("transformer", "resnet", "mlp"):
             yield target(job, "thorough", "sanitizer", "thorough to compute-sanitizer", 0.5)
+            yield target(job, "checks", "thorough", "--checks=all to thorough", 1.5)
             yield target(job, "thorough-kernel", "sync", "thorough on one kernel to sync", 1.3)
 
     def memory_targets(self):
+        yield Target(
+            "Serving: device memory, fast to plain", self.memory_ratio("fast", "serve"), 1.2
+        )
         for mode in ("fast", "sync"):
             for job in LARGE:
                 what = f"{JOBS[job].title}: device memory, {mode} to plain"

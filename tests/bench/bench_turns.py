@@ -24,7 +24,8 @@ class Heat:
 
     def gib(self):
         # compute-sanitizer needs up to four times the memory, and keeps the others waiting.
-        return math.inf if "sanitizer" in self.configs else JOBS[self.job].gib * len(self.configs)
+        alone = any(CONFIGS[config].family == "sanitizer" for config in self.configs)
+        return math.inf if alone else JOBS[self.job].gib * len(self.configs)
 
 
 def plan_heats(job, configs, card_gib):
@@ -34,7 +35,8 @@ def plan_heats(job, configs, card_gib):
         family = [config for config in configs if CONFIGS[config].family == name]
         whole = Heat(job, family).gib() <= card_gib
         for part in [family] if family and whole else [[config] for config in family]:
-            if heats and Heat(job, heats[-1].configs + part).gib() <= card_gib:
+            apart = name == "thorough" and JOBS[job].slow_when_thorough and part[0] == family[0]
+            if heats and not apart and Heat(job, heats[-1].configs + part).gib() <= card_gib:
                 heats[-1].configs += part
             else:
                 heats.append(Heat(job, part))

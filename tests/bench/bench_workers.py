@@ -60,6 +60,13 @@ class Run:
             "blocking": ["env", "CUDA_LAUNCH_BLOCKING=1"],
             # It gives up on a process that has not started CUDA within a minute, unless told.
             "sanitizer": ["compute-sanitizer", "--launch-timeout=0"],
+            # Printing each of its reports about PyTorch's own kernels would take most of the time.
+            "initcheck": [
+                "compute-sanitizer",
+                "--launch-timeout=0",
+                "--tool=initcheck",
+                "--print-limit=1",
+            ],
         }[self.config]
 
     def signal(self, number):

@@ -62,6 +62,11 @@ def test_configurations_stay_with_what_they_are_compared_to():
         assert planned(job, FIVE) == [["plain", "fast", "fast-baseline"], ["blocking", "sync"]]
 
 
+def test_quick_configurations_do_not_wait_for_slow_steps_even_on_a_large_card():
+    heats = plan_heats("resnet", ["plain", "fast", "thorough", "checks"], 140)
+    assert [heat.configs for heat in heats] == [["plain", "fast"], ["thorough", "checks"]]
+
+
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("card_gib", [16, CARD_GIB, 140])
 def test_every_configuration_runs_once_in_a_heat_that_fits(job, card_gib):

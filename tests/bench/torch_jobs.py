@@ -9,15 +9,19 @@ import contextlib
 import gc
 import importlib
 import json
+import multiprocessing
 import os
 import random
 import socket
 import sys
 import time
+from pathlib import Path
 
 import torch
 from torch import nn
 from torch.nn import functional
+
+sys.path.append(str(Path(__file__).parents[1] / "frameworks/programs"))  # for serving.py
 
 WIDTH, HEADS, LAYERS, VOCABULARY, CONTEXT = 768, 12, 12, 32000, 1024
 SHORTEST_SEQUENCE = 200
@@ -29,6 +33,7 @@ IMPORTS = {
     "resnet": ["torch._dynamo", "torchvision"],
     "generate": ["transformers.models.gpt2.modeling_gpt2"],
     "matmul": ["triton_matmul"],
+    "serve": ["serving"],
     "decode": [],
     "fill": [],
 }
@@ -166,6 +171,26 @@ def graph(tiny):
     return captured.replay
 
 
+def compiled(tiny):
+    """Compiling takes long, so the first, tiny model is not compiled."""
+    layers = [part for _ in range(8) for part in (nn.Linear(509, 509), nn.GELU())]
+    x, labels = torch.randn(256, 509), torch.randint(509, (256,))
+    model = nn.Sequential(*layers)
+    return training(
+        model if tiny else torch.compile(model, mode="reduce-overhead"), lambda: (x, labels)
+    )
+
+
+def serve(tiny):
+    from serving import Server
+
+    if tiny:
+        return Server(layers=1, width=2048, blocks=512, with_reader=False).step
+    server = Server(layers=8, width=2048, blocks=4096)
+    server.ask_reader()  # so that it has started
+    return server.step
+
+
 def matmul(_):
     import triton_matmul
 
@@ -180,7 +205,19 @@ def fill(_):
 
 JOBS = {
     job.__name__: job
-    for job in (transformer, varied, resnet, mlp, generate, decode, graph, matmul, fill)
+    for job in (
+        transformer,
+        varied,
+        resnet,
+        mlp,
+        generate,
+        decode,
+        graph,
+        compiled,
+        serve,
+        matmul,
+        fill,
+    )
 }
 
 
@@ -243,6 +280,9 @@ def main():
         for request in connection.makefile():
             verb, *arguments = request.split()
             connection.sendall(json.dumps(getattr(worker, verb)(*arguments)).encode() + b"\n")
+    for child in multiprocessing.active_children():  # its device memory counts too
+        child.kill()
+        child.join()
     os._exit(0)  # the next process waits for this one, and taking Python apart is slow
 
 
