@@ -79,6 +79,9 @@ add_heap_case(a_size_that_is_new_takes_the_block_of_another GPUGUARD_QUARANTINE=
 set(program heap_steady)
 add_heap_case(new_shapes_need_no_mapping GPUGUARD_MODE=fast)
 add_heap_case(turns_at_the_front_need_no_more_memory GPUGUARD_MODE=fast)
+# In fast mode, what can be evicted depends on how far the host is ahead.
+add_heap_case(a_job_needs_no_more_memory_after_a_pause SIMCUDA_MEMORY_MIB=80000)
+add_heap_case(a_job_needs_no_more_memory_after_other_work SIMCUDA_MEMORY_MIB=80000)
 add_heap_case(a_neighbouring_size_needs_no_launch_for_its_canaries GPUGUARD_MODE=fast)
 add_heap_case(canaries_that_were_written_ahead_catch_both_edges GPUGUARD_MODE=fast)
 add_heap_case(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it GPUGUARD_MODE=fast)

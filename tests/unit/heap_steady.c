@@ -5,8 +5,10 @@
 #include "heap_world.h"
 
 #include "checks/background.h"
+#include "heap/reclaim.h"
 
 enum { LAYERS = 12, LONGEST = 1024 };
+#define LAUNCH_TIME (30 * MICROSECONDS)
 
 static _Atomic uint64_t mappings, own_launches;
 static struct driver_functions real;
@@ -111,6 +113,68 @@ TEST(turns_at_the_front_need_no_more_memory)
     }
     assert_int_equal(at_front, 3);
     assert_in_range(memory_held(), 0, settled);
+}
+
+/* Like a convolutional network's: the activations shrink from layer to layer, and each layer needs
+ * a larger workspace for a moment. Returns the most memory that was held. */
+static uint64_t convolution_step(void)
+{
+    CUdeviceptr kept[4 * LAYERS];
+    uint64_t held = 0;
+    for (size_t i = 0; i < 2 * LENGTH(kept); i++) {
+        size_t layer = least(i, 2 * LENGTH(kept) - 1 - i);
+        uint64_t size = (128 * MIB) >> layer / (2 * LAYERS);
+        CUdeviceptr workspace = produce((6 + layer % 4) * size);
+        if (i == layer)
+            kept[layer] = produce(size);
+        held = most(held, memory_held());
+        give_up(workspace);
+        if (i != layer)
+            give_up(kept[layer]);
+    }
+    OK(cuStreamSynchronize(world.streams[0]));
+    return held;
+}
+
+static void train_around(void (*pause)(void))
+{
+    uint64_t before = 0;
+    for (volatile int step = 0; step < 6; step++) { /* one call stack for all steps */
+        if (step == 3)
+            pause();
+        uint64_t held = convolution_step();
+        before = step < 3 ? most(before, held) : before;
+        assert_in_range(held, 0, before + before / 4);
+    }
+}
+
+static void sit_idle(void)
+{
+    world.launches += 10 * SECONDS / LAUNCH_TIME;
+    reclaim_idle(5 * SECONDS);
+    assert_int_equal(memory_held(), 0);
+}
+
+/* It keeps a few small blocks in use while the others age. */
+static void validate(void)
+{
+    for (int i = 0; i < 10; i++) {
+        world.launches += SECONDS / LAUNCH_TIME;
+        give_up(produce(6 * MIB));
+        OK(cuStreamSynchronize(world.streams[0]));
+        reclaim_idle(5 * SECONDS);
+    }
+    assert_in_range(memory_held(), 1, 256 * MIB);
+}
+
+TEST(a_job_needs_no_more_memory_after_a_pause)
+{
+    train_around(sit_idle);
+}
+
+TEST(a_job_needs_no_more_memory_after_other_work)
+{
+    train_around(validate);
 }
 
 static void settle_on_small_sizes(void)
@@ -230,6 +294,8 @@ int main(__attribute__((unused)) int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(new_shapes_need_no_mapping),
         cmocka_unit_test(turns_at_the_front_need_no_more_memory),
+        cmocka_unit_test(a_job_needs_no_more_memory_after_a_pause),
+        cmocka_unit_test(a_job_needs_no_more_memory_after_other_work),
         cmocka_unit_test(a_neighbouring_size_needs_no_launch_for_its_canaries),
         cmocka_unit_test(canaries_that_were_written_ahead_catch_both_edges),
         cmocka_unit_test(a_freed_buffer_keeps_its_contents_while_another_stream_reads_it),
@@ -251,14 +317,14 @@ int main(__attribute__((unused)) int count, char **arguments)
 }
 
 /* gpuguard's allowances and its cache go by this clock. Here it follows the launches, as on a GPU
- * that takes 30 microseconds for each, so that a slow machine gives the same counts. */
+ * that takes LAUNCH_TIME for each, so that a slow machine gives the same counts. */
 int __real_clock_gettime(clockid_t clock, struct timespec *now);
 __attribute__((visibility("default"))) int __wrap_clock_gettime(clockid_t clock,
                                                                 struct timespec *now)
 {
     if (clock != CLOCK_MONOTONIC_COARSE)
         return __real_clock_gettime(clock, now);
-    uint64_t time = 1000 * SECONDS + world.launches * 30 * MICROSECONDS;
+    uint64_t time = 1000 * SECONDS + world.launches * LAUNCH_TIME;
     *now = (struct timespec){(time_t)(time / SECONDS), (long)(time % SECONDS)};
     return 0;
 }

@@ -276,6 +276,19 @@ uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
     return bytes;
 }
 
+/* A job that has lost most of its cached blocks has to grow again, and does so as at its start.
+ * With its old peak and sites, it would fill the cache with workspaces, lend those to small
+ * activations, and have to make them again at the peak. */
+static void begin_phase_if_shrunk(struct cache *cache)
+{
+    struct heap_usage *usage = &cache->usage;
+    if (usage->live + usage->cached >= (usage->needed + usage->peak) / 2)
+        return;
+    usage->peak = usage->needed;
+    cache->leeway = cache->leeway_peak = 0;
+    sites_begin_phase();
+}
+
 void cache_trim(const struct device *device, uint64_t age)
 {
     struct cache *cache = cache_of(device);
@@ -283,7 +296,9 @@ void cache_trim(const struct device *device, uint64_t age)
     bool trimmed = false;
     for (; cache->blocks && now - cache->blocks->cached_at_time >= age; trimmed = true)
         destroy(cache->blocks);
-    if (!trimmed && HASH_COUNT(buckets) < 4096)
+    if (trimmed)
+        begin_phase_if_shrunk(cache);
+    else if (HASH_COUNT(buckets) < 4096)
         return;
 
     struct bucket *bucket, *next;
