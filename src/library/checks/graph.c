@@ -389,9 +389,10 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     bool blocked = false;
     if (settings.mode == MODE_SYNC)
         result = launch_wait(fence, &blocked);
-    replay->may_block |= blocked;
+    if (blocked && launch_stops_waiting(&replay->overran))
+        replay->may_block = true;
     damage_collect(stream->context);
-    if (replay->may_block || replay->has_events)
+    if (blocked || replay->may_block || replay->has_events)
         stream_races_excuse_all();
     footprints_end(record.id, fence);
     return result;

@@ -243,6 +243,14 @@ CUresult launch_wait(struct fence fence, bool *blocked)
     return driver_error_is_fatal(result) ? result : CUDA_SUCCESS;
 }
 
+/* One slow launch, as on a shared GPU, must not hide all the later races of a kernel or a graph. */
+bool launch_stops_waiting(_Atomic bool *overran)
+{
+    journal_note("Some kernels ran long or waited for the host, so sync mode stopped waiting for "
+                 "them. They are still checked, but an error can reach the program later.");
+    return !(settings.checks & CHECK_STREAMS) || atomic_exchange(overran, true);
+}
+
 /* With no core dump to name the kernel that died, each launch needs a marker of its own. */
 static struct fence follow(struct stream *stream, const struct launch_watch *watch)
 {
@@ -267,13 +275,8 @@ static CUresult await_launch(const struct launch_watch *watch, struct stream *st
     }
     bool blocked;
     CUresult result = launch_wait(fence, &blocked);
-    if (blocked) {
-        /* One slow launch, as on a shared GPU, must not hide all of a kernel's later races. */
-        if (!(settings.checks & CHECK_STREAMS) || atomic_exchange(&watch->kernel->overran, true))
-            watch->kernel->may_block = true;
-        journal_note("Some kernels ran long or waited for the host, so sync mode stopped waiting "
-                     "for them. They are still checked, but an error can reach the program later.");
-    }
+    if (blocked && launch_stops_waiting(&watch->kernel->overran))
+        watch->kernel->may_block = true;
     return result;
 }
 

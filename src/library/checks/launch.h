@@ -33,3 +33,7 @@ void launch_unmap_freed(struct fence fence, bool insist);
 /* Waits for the fence unless something queued may be waiting for the host. Sets `*blocked` if the
  * wait had to be given up. Returns the program's answer. Hold no lock. */
 CUresult launch_wait(struct fence fence, bool *blocked);
+
+/* Call it after a wait was given up, with the kernel's or the graph's own flag. Returns whether
+ * that one is not to be waited for again. */
+bool launch_stops_waiting(_Atomic bool *overran);

@@ -48,18 +48,13 @@ CUdeviceptr memory_allocate(const struct heap_request *request)
     CUdeviceptr address = heap_allocate(request);
     if (!address && memory_relieve())
         address = heap_allocate(request);
-    memory_prepare_new(address, request);
-    return address;
-}
-
-void memory_prepare_new(CUdeviceptr address, const struct heap_request *request)
-{
     unwritten_fill(address, request);
-    if (!address || !request->stream || !(settings.checks & CHECK_STREAMS))
-        return;
-    state_lock();
-    stream_reuse_allocated(heap_find(address), request->stream);
-    state_unlock();
+    if (address && request->stream && settings.checks & CHECK_STREAMS) {
+        state_lock();
+        stream_reuse_allocated(heap_find(address), request->stream);
+        state_unlock();
+    }
+    return address;
 }
 
 static void release(struct allocation *allocation)

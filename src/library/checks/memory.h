@@ -8,9 +8,6 @@
  */
 CUdeviceptr memory_allocate(const struct heap_request *request);
 
-/* What the further checks do to a buffer that heap_allocate has just given. `address` may be 0. */
-void memory_prepare_new(CUdeviceptr address, const struct heap_request *request);
-
 /* Waits for the frees in flight, and gives their memory and the caches back to the driver. Returns
  * whether there was any. */
 bool memory_relieve(void);

@@ -122,13 +122,11 @@ CUdeviceptr tensors_allocate(uint64_t size, uint64_t placeholder, struct context
         request.kind = ALLOCATION_GRAPH;
         request.owner = graph_owner_of(graph);
     }
-    CUdeviceptr address = heap_allocate(&request);
-    if (!address) {
-        tensors_relieve();
-        address = heap_allocate(&request);
-    }
-    memory_prepare_new(address, &request);
-    return address;
+    CUdeviceptr address = memory_allocate(&request);
+    if (address || !any_late)
+        return address;
+    tensors_relieve();
+    return memory_allocate(&request);
 }
 
 /* Needs the state lock. */

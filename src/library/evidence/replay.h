@@ -28,7 +28,8 @@ struct replay {
     uint32_t arming_count; /* kernel nodes that may need canaries written before them */
     uint64_t searched;     /* the last search for a buffer's uses that went through it */
     bool may_block;
-    bool has_events; /* nodes that record one or wait for one */
+    _Atomic bool overran; /* a wait for it has been given up */
+    bool has_events;      /* nodes that record one or wait for one */
     bool suspect;
     struct replay *prev, *next;
 };
