@@ -61,6 +61,9 @@ struct record_header {
     uint64_t launches;
     uint64_t lost_frames; /* nonzero means that the result is incomplete */
     uint64_t length; /* of the file after the latest frame, so that a cut shows; 0 if not known */
+    /* Under --thorough-budget only: kernels so far, and the kernels and launches that it checked.
+     */
+    uint64_t kernels, checked_kernels, checked_launches;
 };
 
 struct record_frame {

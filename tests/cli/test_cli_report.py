@@ -40,6 +40,18 @@ def test_ranks_share_a_run_directory_and_merge_in_order_of_time(shell):
     assert "watched 3 launches in 3 processes" in done.stderr
 
 
+def test_what_budgets_checked_is_added_up(shell):
+    shell.run(worker("Record(launches=5)"), "--run-dir=runs")
+    assert "budget" not in shell.json()["coverage"]
+    for checked in (1, 2):
+        counts = f"kernels=4, checked_kernels={checked}, checked_launches={500 * checked}"
+        shell.run(worker(f"Record(launches=1000, {counts})"), "--run-dir=runs")
+    done = shell.report("runs")
+    counts = {"kernels": 8, "checked_kernels": 3, "checked_launches": 1500}
+    assert shell.json()["coverage"]["budget"] == counts
+    assert "; checked every access in 1,500 launches, covering 3 of 8 kernels.\n" in done.stderr
+
+
 def test_report_repeats_the_run_and_changes_nothing(shell):
     command = worker("Record().add(note('A pool stayed whole.') + overrun())")
     live = shell.run(command, "--run-dir=runs")

@@ -190,6 +190,12 @@ def check_coverage(outcome, keys):
         total = sum(report["coverage"][key] for report in outcome.reports)
         if not low <= total <= high:
             yield f"{key}: expected {keys.get(key, default)}, got {total}"
+    budgets = [report["coverage"].get("budget", {}) for report in outcome.reports]
+    for key in keys.keys() & {"kernels", "checked_kernels", "checked_launches"}:
+        low, high = bounds(keys[key])
+        total = sum(budget.get(key, -1) for budget in budgets)
+        if not low <= total <= high:
+            yield f"{key}: expected {keys[key]}, got {total}"
     notes = [note for report in outcome.reports for note in report["coverage"]["notes"]]
     if not re.search(keys.get("note", ""), " ".join(notes)):
         yield f"note: expected {keys['note']}, got {notes}"

@@ -9,6 +9,8 @@ struct state {
     uint64_t clock;       /* launches so far; under the state lock */
     _Atomic int captures; /* stream captures in progress */
     bool pools_split;     /* stream-ordered buffers stand in for those of a framework's own pool */
+    /* Any work may have the patches of --thorough, and not just launches that a budget chose. */
+    _Atomic bool patches_anywhere;
 };
 extern struct state state;
 

@@ -346,7 +346,8 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     unwritten_await_fills(stream);
     footprints_begin();
     stream_lock(stream);
-    thorough_update_table(stream);
+    if (state.patches_anywhere)
+        thorough_update_table(stream);
     canaries_arm(stream);
     graph->replays++;
     bool instrumented = choose_instrumented(graph, stream);

@@ -12,6 +12,7 @@
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
+#include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "heap/reclaim.h"
 #include "model/busy.h"
@@ -171,15 +172,18 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     struct kernel *kernel = modules_kernel(call->function);
     bool capturing = state.captures && !stream_usable(stream);
     unwritten_classify(kernel);
-    bool patched =
-        settings.thorough && thorough_prepare_launch(call, kernel, stream->context, capturing);
     if (capturing) {
+        if (settings.thorough)
+            thorough_prepare_capture(call, kernel, stream->context);
         watch->capturing = stream;
         watch->tensors = pooled_any() ? pooled_tensors_of(call, kernel) : NULL;
         return;
     }
 
     uint32_t stack = stacks_capture_launch(kernel);
+    struct thorough_launch thorough = {0};
+    if (settings.thorough)
+        thorough = thorough_prepare_launch(call, kernel, stream->context, stack);
     launch_finish_last_check();
     unwritten_await_fills(stream);
     footprints_begin();
@@ -188,7 +192,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     state_lock();
     arguments_describe(&launch, call, kernel, space);
     launch.stack = stack;
-    struct launch_plan plan = schedule_launch(&launch, stream);
+    struct launch_plan plan = schedule_launch(&launch, stream, thorough.checked);
     struct fence freed = reclaim_unmap_fence();
     bool insist = unmap_stale_buffers_later(&launch, &freed);
     struct fence bar =
@@ -200,18 +204,23 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         launch_unmap_freed(freed, insist);
 
     stream_lock(stream);
-    if (patched)
+    if (thorough.checked)
         thorough_update_table(stream);
     prepare_canaries(stream, &launch, plan.buffers);
     journal_header->launches++;
     log_add(&launch, stream);
+    if (thorough.checked && settings.thorough_budget)
+        bounds_use_until(launch.fence);
     canaries_count_launch(stream);
     unseen_note_kernel(&launch, stream);
     unwritten_note_launch(&launch);
     if (memory_has_deferred_frees())
         unseen_note_deferred_free();
-    *watch = (struct launch_watch){
-        .stream = stream, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
+    *watch = (struct launch_watch){.stream = stream,
+                                   .kernel = kernel,
+                                   .id = launch.id,
+                                   .thorough = thorough,
+                                   .check_now = launch.checked_at_once};
     watch->routine = plan.routine && !kernel->may_block && !streams_wait_for_host();
     watch->due = watch->check_now || schedule_batch_is_due(stream);
     enum check_occasion occasion = watch->routine ? AFTER_ROUTINE_LAUNCH : AFTER_LAUNCH;
@@ -265,7 +274,7 @@ static struct fence follow(struct stream *stream, const struct launch_watch *wat
 static CUresult await_launch(const struct launch_watch *watch, struct stream *stream,
                              struct fence fence, struct fence signal)
 {
-    if (settings.mode == MODE_FAST || !watch->check_now) {
+    if ((settings.mode == MODE_FAST && !watch->thorough.checked) || !watch->check_now) {
         damage_collect(stream->context);
         return CUDA_SUCCESS;
     }
@@ -289,6 +298,8 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
     if (!stream)
         return fault_filter(result);
     watch->stream = NULL;
+    if (settings.thorough)
+        thorough_launch_made();
 
     struct fence fence = {0}, signal = {0};
     bool made = result == CUDA_SUCCESS;
@@ -307,5 +318,7 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
 
     result = made ? await_launch(watch, stream, fence, signal) : fault_filter(result);
     footprints_end(made && watch->kernel->selected ? watch->id : 0, fence);
+    if (watch->thorough.began)
+        thorough_finish_launch(&watch->thorough);
     return result;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checks/arguments.h"
+#include "checks/thorough.h"
 
 /* Carries a launch from launch_begin to launch_end, on one thread. */
 struct launch_watch {
@@ -10,6 +11,7 @@ struct launch_watch {
     struct pooled_list *tensors; /* of a launch that is being captured */
     struct kernel *kernel;
     uint64_t id;
+    struct thorough_launch thorough;
     bool check_now;  /* for this launch's own sake */
     bool routine;    /* and sync mode need not wait for that check */
     bool due;        /* for its own sake or another reason, */
@@ -19,7 +21,8 @@ struct launch_watch {
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
                   bool per_thread);
 
-/* Takes the driver's answer and returns the program's. In sync mode it waits for the kernel. */
+/* Takes the driver's answer and returns the program's. It waits for the kernel in sync mode, and
+ * for one that --thorough checks. */
 CUresult launch_end(struct launch_watch *watch, CUresult result);
 
 /* The parts that the launch of a graph shares. */

@@ -63,7 +63,7 @@ static uint64_t shape_of(const struct operation *launch, uint64_t hash)
 
 /* Where every step has new shapes, only a share of them can have a check of their own in fast mode.
  * The rest still have all their buffers in the next batch. */
-struct launch_plan schedule_launch(struct operation *launch, struct stream *stream)
+struct launch_plan schedule_launch(struct operation *launch, struct stream *stream, bool patched)
 {
     static struct habit sites[HABIT_SLOTS], shapes[HABIT_SLOTS];
     const struct kernel *kernel = launch->kernel;
@@ -76,7 +76,8 @@ struct launch_plan schedule_launch(struct operation *launch, struct stream *stre
     if (timing_spares_launch(stream) && !new_shape && !kernel->suspect)
         return (struct launch_plan){launch->buffer_count, false};
     bool urgent = (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
-                  kernel->suspect || allowance_take(sync ? &spare_waits : &spare_checks, 1);
+                  kernel->suspect || patched ||
+                  allowance_take(sync ? &spare_waits : &spare_checks, 1);
     launch->checked_at_once = sync || urgent;
     return (struct launch_plan){
         .buffers = launch->checked_at_once || new_shape
@@ -94,7 +95,7 @@ bool schedule_batch_is_due(const struct stream *stream)
 
 bool schedule_node_checks(const struct replay *replay, uint64_t launches)
 {
-    return launches < NOVEL_LAUNCHES || replay->suspect || settings.thorough ||
+    return launches < NOVEL_LAUNCHES || replay->suspect || state.patches_anywhere ||
            allowance_take(settings.mode == MODE_SYNC ? &sync_node_checks : &spare_checks,
                           replay->kernel_count + replay->arming_count);
 }

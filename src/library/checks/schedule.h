@@ -9,8 +9,8 @@ struct launch_plan {
     bool routine;     /* it has run clean before, so sync mode does not wait for its check */
 };
 
-/* Also sets the launch's `checked_at_once`. */
-struct launch_plan schedule_launch(struct operation *launch, struct stream *stream);
+/* Also sets the launch's `checked_at_once`. `patched` says that --thorough checks it. */
+struct launch_plan schedule_launch(struct operation *launch, struct stream *stream, bool patched);
 
 /* Whether the stream has gone long enough without a check. */
 bool schedule_batch_is_due(const struct stream *stream);

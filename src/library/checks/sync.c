@@ -72,9 +72,11 @@ static uint64_t patience(void)
     return host_wait ? 50 * MILLISECONDS : 10 * SECONDS;
 }
 
-CUresult sync_briefly(struct context *context)
+/* Returns a stream that had not finished in time, or NULL. */
+static struct stream *await_streams(struct context *context, uint64_t limit)
 {
-    uint64_t deadline = clock_now() + patience();
+    uint64_t deadline = clock_now() + limit;
+    struct stream *late = NULL;
     for (uint32_t i = 0; i < context->stream_count && context_alive(context); i++) {
         struct stream *stream = context->streams[i];
         stream_lock(stream);
@@ -88,8 +90,34 @@ CUresult sync_briefly(struct context *context)
         fence = flushed.stream ? flushed : fence;
         uint64_t now = clock_now();
         sync_after_wait(fence, fence_await(fence, deadline - least(deadline, now)));
+        late = fence_passed(fence) ? late : stream;
     }
+    return late;
+}
+
+CUresult sync_briefly(struct context *context)
+{
+    await_streams(context, patience());
     return context->error;
+}
+
+static void add_host_wait(struct stream *stream)
+{
+    stream_lock(stream);
+    if (stream_usable(stream))
+        stream_add_host_wait(stream);
+    stream_unlock(stream);
+}
+
+bool sync_drain(struct context *context)
+{
+    state_lock();
+    bool host_wait = streams_wait_for_host();
+    state_unlock();
+    struct stream *late = host_wait ? NULL : await_streams(context, 2 * SECONDS);
+    if (late)
+        add_host_wait(late);
+    return !host_wait && !late && !context->error;
 }
 
 struct fence sync_queue_overdue(struct context *context)
@@ -189,10 +217,6 @@ void sync_idle_streams(struct context *context)
 void sync_add_host_wait(CUstream cu_stream, bool per_thread)
 {
     struct stream *stream = stream_get(cu_stream, per_thread);
-    if (!stream)
-        return;
-    stream_lock(stream);
-    if (stream_usable(stream))
-        stream_add_host_wait(stream);
-    stream_unlock(stream);
+    if (stream)
+        add_host_wait(stream);
 }

@@ -20,6 +20,9 @@ CUresult sync_call_driver(CUcontext handle);
 /* Waits a limited time for the work that gpuguard has seen. Returns the context's error, if any. */
 CUresult sync_briefly(struct context *context);
 
+/* The same, for a caller who can do without. Returns whether all of that work has finished. */
+bool sync_drain(struct context *context);
+
 /* Checks the canaries of one buffer, or with NULL of all, in gpuguard's own stream. */
 void sync_check(struct context *context, struct allocation *allocation);
 

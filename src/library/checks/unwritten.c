@@ -4,10 +4,8 @@
 #include "access.h"
 #include "base/platform.h"
 #include "heap/canaries.h"
+#include "model/selection.h"
 #include "record/journal.h"
-#include "stacks/stacks.h"
-
-#include <string.h>
 
 enum { WORD = sizeof(uint32_t), PROBE_WORDS = 4096 };
 
@@ -82,13 +80,8 @@ void unwritten_await_fills(const struct stream *stream)
 
 void unwritten_classify(struct kernel *kernel)
 {
-    static const char *const namespaces[] = {"_ZN3cub", "_ZN6thrust", "_ZN7cutlass"};
-    if (!(settings.checks & CHECK_INIT) || kernel->origin != KERNEL_UNCLASSIFIED)
-        return;
-    bool library = stacks_called_from_gpu_library(stacks_capture(STACK_CALL));
-    for (size_t i = 0; i < LENGTH(namespaces); i++)
-        library |= strncmp(kernel->name, namespaces[i], strlen(namespaces[i])) == 0;
-    kernel->origin = library ? KERNEL_OF_LIBRARY : KERNEL_OF_PROGRAM;
+    if (settings.checks & CHECK_INIT)
+        selection_classify(kernel);
 }
 
 void unwritten_note_launch(const struct operation *launch)

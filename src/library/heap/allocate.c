@@ -71,7 +71,7 @@ static struct allocation *place(const struct heap_request *request, enum block_k
         .device = request->device,
         .context = request->context,
         /* A graph runs in any stream, and --thorough sees a change of bounds at once. */
-        .stream = request->owner || bounds_table ? NULL : request->stream,
+        .stream = request->owner || bounds_are_in_use() ? NULL : request->stream,
         .kind = kind,
         .layout = layout,
         .stack = request->stack,
@@ -120,7 +120,7 @@ static void note_only_canaries(bool affordable, bool small)
 /* A framework's array has its front at the guard now and then, so that reads before it show too. */
 static bool takes_turn_at_front(const struct heap_request *request)
 {
-    return settings.guard == GUARD_AUTO && state.pools_split && !bounds_table &&
+    return settings.guard == GUARD_AUTO && state.pools_split && !state.patches_anywhere &&
            request->kind == ALLOCATION_STREAM_ORDERED && sites_turn_is_due(request->stack);
 }
 

@@ -8,12 +8,19 @@
 
 #include "access.h"
 #include "base/platform.h"
+#include "model/stream.h"
 #include "table_copy.h"
 
 #define BOUNDS_BYTES round_up(sizeof(struct access_table), TABLE_COPY_CHUNK_BYTES)
 
 /* NULL without --thorough. */
 extern struct access_table *bounds_table;
+
+/* Whether a patched kernel may be unfinished. Needs the state lock. */
+bool bounds_are_in_use(void);
+
+/* Under --thorough-budget, a patched kernel runs until the fence. Needs the state lock. */
+void bounds_use_until(struct fence fence);
 
 void bounds_start(void);
 void bounds_set_arena(uint64_t start, uint64_t size);

@@ -89,7 +89,7 @@ void heap_free_in_order(struct allocation *allocation, struct stream *stream, ui
         supply_unmap_view_later(slot);
     if (guarded && !prompt) {
         freed_but_mapped = true;
-        if (bounds_table && !busy_any(allocation->device))
+        if (bounds_table && !(bounds_are_in_use() && busy_any(allocation->device)))
             bounds_allow(slot->start, slot->span, 0, 0);
     }
     bool must_flush = prompt || must_mark || canaries_due(stream) >= 2 * CANARY_TASKS;

@@ -19,8 +19,10 @@ struct kernel {
     _Atomic bool may_block; /* it can wait for the host, so the host must not wait for it */
     _Atomic bool overran;   /* a wait for it has been given up */
     _Atomic bool suspect;   /* it was one of several candidates for some damage */
-    _Atomic uint8_t origin; /* known only under --checks=init */
+    _Atomic uint8_t origin; /* known only under --checks=init and --thorough-budget */
     _Atomic uint32_t holds;
+
+    bool counted, checked; /* for the summary of --thorough-budget; under the patching lock */
 
     /* Under the state lock. */
     uint64_t stale_launches; /* with a freed buffer among the arguments */

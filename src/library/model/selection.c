@@ -1,8 +1,10 @@
-/* Which kernels --kernel and --skip-kernel give the costly checks to. */
+/* Which kernels --kernel and --skip-kernel give the costly checks to, and which are a library's. */
 #include "model/selection.h"
 
+#include "base/platform.h"
 #include "driver/driver.h"
 #include "record/journal.h"
+#include "stacks/stacks.h"
 
 #include <dlfcn.h>
 #include <fnmatch.h>
@@ -58,6 +60,17 @@ bool selection_decide(const char *name)
     bool selected = kernel_name_selected(name);
     *(selected ? &chosen : &spared) = true;
     return selected;
+}
+
+void selection_classify(struct kernel *kernel)
+{
+    static const char *const namespaces[] = {"_ZN3cub", "_ZN6thrust", "_ZN7cutlass"};
+    if (kernel->origin != KERNEL_UNCLASSIFIED)
+        return;
+    bool library = stacks_called_from_gpu_library(stacks_capture(STACK_CALL));
+    for (size_t i = 0; i < LENGTH(namespaces); i++)
+        library |= strncmp(kernel->name, namespaces[i], strlen(namespaces[i])) == 0;
+    kernel->origin = library ? KERNEL_OF_LIBRARY : KERNEL_OF_PROGRAM;
 }
 
 void selection_note(void)

@@ -94,6 +94,16 @@ void result_repeat(json_t *tally, json_int_t count)
         field_add(counter, "count", count);
 }
 
+static void add_budget(json_t *coverage, const struct record_header *header)
+{
+    if (!field(coverage, "budget"))
+        json_object_set_new(coverage, "budget", json_object());
+    json_t *budget = field(coverage, "budget");
+    field_add(budget, "kernels", (json_int_t)header->kernels);
+    field_add(budget, "checked_kernels", (json_int_t)header->checked_kernels);
+    field_add(budget, "checked_launches", (json_int_t)header->checked_launches);
+}
+
 void result_add_process(struct result *result, const struct record_header *header)
 {
     field_add(result->coverage, "guarded", (json_int_t)header->guarded);
@@ -101,6 +111,8 @@ void result_add_process(struct result *result, const struct record_header *heade
     field_add(result->coverage, "unguarded", (json_int_t)header->unguarded);
     field_add(result->coverage, "whole_pools", (json_int_t)header->whole_pools);
     field_add(result->coverage, "launches", (json_int_t)header->launches);
+    if (header->kernels)
+        add_budget(result->coverage, header);
     if (!header->whole_pools)
         result->credited += (double)header->guarded;
     if (header->lost_frames)

@@ -109,6 +109,12 @@ static char *coverage_text(const struct result *result)
             words_count(field_number(result->coverage, "launches"), "launch", "launches").text);
     if (json_array_size(result->processes) > 1)
         fprintf(out, " in %zu processes", json_array_size(result->processes));
+    const json_t *budget = field(result->coverage, "budget");
+    if (budget)
+        fprintf(out, "; checked every access in %s, covering %s of %s",
+                words_count(field_number(budget, "checked_launches"), "launch", "launches").text,
+                words_number(field_number(budget, "checked_kernels")).text,
+                words_count(field_number(budget, "kernels"), "kernel", "kernels").text);
     fputc('.', out);
     return words_need(fclose(out) == 0 ? text : NULL);
 }

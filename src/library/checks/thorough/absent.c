@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+#define UNUSED __attribute__((unused))
+
 void thorough_attach(void)
 {
     fatal("--thorough cannot run: this gpuguard was built without the Compute Sanitizer API's "
@@ -11,14 +13,23 @@ void thorough_attach(void)
 }
 
 /* A process with --thorough has stopped at the message above. */
-bool thorough_prepare_launch(__attribute__((unused)) const struct launch_call *call,
-                             __attribute__((unused)) struct kernel *kernel,
-                             __attribute__((unused)) struct context *context,
-                             __attribute__((unused)) bool captured)
+struct thorough_launch thorough_prepare_launch(UNUSED const struct launch_call *call,
+                                               UNUSED struct kernel *kernel,
+                                               UNUSED struct context *context,
+                                               UNUSED uint32_t stack)
 {
     abort();
 }
 
-void thorough_update_table(__attribute__((unused)) struct stream *stream) {}
+void thorough_launch_made(void) {}
 
-void thorough_prepare_node(__attribute__((unused)) CUfunction function) {}
+void thorough_finish_launch(UNUSED const struct thorough_launch *launch) {}
+
+void thorough_prepare_capture(UNUSED const struct launch_call *call, UNUSED struct kernel *kernel,
+                              UNUSED struct context *context)
+{
+}
+
+void thorough_update_table(UNUSED struct stream *stream) {}
+
+void thorough_prepare_node(UNUSED CUfunction function) {}

@@ -1,16 +1,13 @@
-/* Decides which modules are patched, and tells the patches about each kernel. */
-#include "record/journal.h"
+/* Patches and unpatches modules, and tells the patches about each kernel. */
+#include "checks/thorough/patching.h"
 
 #include "base/fatal.h"
-#include "base/lock.h"
 #include "base/platform.h"
 #include "checks/sync.h"
-#include "checks/thorough.h"
 #include "checks/thorough/instrument.h"
 #include "evidence/accesses.h"
 #include "heap/bounds.h"
-#include "model/modules.h"
-#include "model/selection.h"
+#include "record/journal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -18,29 +15,11 @@
 
 enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
 
-struct known_function {
-    struct function_key {
-        CUfunction handle; /* as the program gave it, so perhaps a CUkernel */
-        uint64_t context;  /* its serial number */
-    } key;
-    CUfunction function;
-    struct module *module;
-    struct patched_function patched;
-    struct access_kernel *data;
-    bool described; /* to the module's present patches */
-    struct known_function *sibling;
-    UT_hash_handle hh;
-};
+#define LAUNCH_CALL_PATIENCE SECONDS
 
-struct shape_count {
-    uint64_t key, launches;
-    UT_hash_handle hh;
-};
-
-/* The API wants its callers to take turns. No other lock is held on entry. */
-static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHING);
 static struct known_function *functions;
-static struct shape_count *shapes;
+
+_Atomic uint32_t patching_unqueued;
 
 static void free_unloaded_modules(void)
 {
@@ -62,9 +41,10 @@ static void free_unloaded_modules(void)
     }
 }
 
-static struct known_function *function_for(CUfunction handle, struct kernel *kernel,
-                                           struct context *context)
+struct known_function *patching_find(CUfunction handle, struct kernel *kernel,
+                                     struct context *context)
 {
+    free_unloaded_modules();
     struct function_key key;
     memset(&key, 0, sizeof key);
     key.handle = handle;
@@ -90,17 +70,32 @@ static struct known_function *function_for(CUfunction handle, struct kernel *ker
     return known;
 }
 
+/* Another thread's launch must not get into a stream between a wait for the streams and a change of
+ * patches. Returns whether there is none left. One that is stuck at a full queue is waited for only
+ * once. */
+static bool await_other_launches(void)
+{
+    static bool stuck;
+    uint64_t deadline = clock_now() + LAUNCH_CALL_PATIENCE;
+    while (patching_unqueued && !stuck && clock_now() < deadline)
+        clock_sleep(20 * MICROSECONDS);
+    stuck = patching_unqueued > 0;
+    return !stuck;
+}
+
+bool patching_make_idle(struct context *context)
+{
+    return await_other_launches() && sync_drain(context);
+}
+
 /* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
- * waits twice as long the next time. */
+ * waits twice as long the next time. A budget cannot wait, not even for a capture to end. */
 static void unpatch_if_unwanted(struct module *module, struct context *context)
 {
-    if (!module->patched || module->in_graph || ++module->unwanted < module->tolerated ||
-        state.captures)
-        return;
-    state_lock();
-    bool host_wait = streams_wait_for_host();
-    state_unlock();
-    if (host_wait || sync_context(context, sync_call_driver) != CUDA_SUCCESS)
+    bool waits = ++module->unwanted < module->tolerated || state.captures;
+    if (!module->patched || module->in_graph || (waits && !settings.thorough_budget) ||
+        !patching_make_idle(context) ||
+        (!state.captures && sync_context(context, sync_call_driver)))
         return;
     sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
     module->patched = false;
@@ -166,26 +161,6 @@ static void spare_cluster(const struct known_function *known, const struct launc
     }
 }
 
-static bool within_launch_limit(const struct launch_call *call, const struct kernel *kernel)
-{
-    if (!settings.thorough_launches)
-        return true;
-    uint64_t key = hash_mix(kernel->hash, call->shared_bytes);
-    for (int i = 0; i < 3; i++)
-        key = hash_mix(key, (uint64_t)call->grid[i] << 32 | call->block[i]);
-    struct shape_count *shape;
-    HASH_FIND(hh, shapes, &key, sizeof key, shape);
-    if (!shape) {
-        shape = calloc_or_die(1, sizeof *shape);
-        shape->key = key;
-        HASH_ADD(hh, shapes, key, sizeof key, shape);
-    }
-    if (shape->launches == settings.thorough_launches)
-        journal_note("Some launches were past --thorough-launches, and had only guard pages and "
-                     "canaries.");
-    return shape->launches++ < settings.thorough_launches;
-}
-
 /* Every kernel of a patched module needs this, chosen or not, or in a graph it could be handed
  * another's data. */
 static void describe(struct known_function *known, struct context *context)
@@ -204,7 +179,7 @@ static void describe(struct known_function *known, struct context *context)
 
 /* A kernel that is queued or in an executable graph dies of an illegal instruction if its module is
  * patched under it. */
-static void set_up(struct known_function *known, struct context *context, bool needs_patches)
+void patching_set_up(struct known_function *known, struct context *context, bool needs_patches)
 {
     struct module *module = known->module;
     if (needs_patches) {
@@ -216,8 +191,10 @@ static void set_up(struct known_function *known, struct context *context, bool n
         unpatch_if_unwanted(module, context);
     }
     if (needs_patches && !module->patched) {
-        if (module->ran_unpatched)
+        if (module->ran_unpatched) {
+            await_other_launches();
             sync_briefly(context);
+        }
         instrument_module(module, context);
         module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
         for (struct known_function *each = module->functions; each; each = each->sibling)
@@ -228,58 +205,11 @@ static void set_up(struct known_function *known, struct context *context, bool n
     module->ran_unpatched = !module->patched;
 }
 
-/* If the driver will not say, it may hold one. */
-static bool holds_a_chosen_kernel(const struct module *module)
+bool patching_ready(const struct known_function *known, const struct launch_call *call)
 {
-    unsigned count = 0;
-    bool found = driver.cuModuleGetFunctionCount(&count, module->handle) != CUDA_SUCCESS;
-    CUfunction *all = calloc_or_die(count, sizeof(CUfunction));
-    found = found || driver.cuModuleEnumerateFunctions(all, count, module->handle) != CUDA_SUCCESS;
-    for (unsigned i = 0; i < count && !found; i++) {
-        const char *name;
-        found = driver.cuFuncGetName(&name, all[i]) != CUDA_SUCCESS || kernel_name_selected(name);
-    }
-    free(all);
-    return found;
-}
-
-/* `call` may be NULL. A module's first kernel in a graph settles whether it is patched.
- */
-static bool prepare(CUfunction function, const struct launch_call *call, bool in_graph,
-                    struct kernel *kernel, struct context *context)
-{
-    lock_take(&lock);
-    bool entered = context_enter(context);
-    CUstreamCaptureMode mode = driver_relax_capture_mode();
-    free_unloaded_modules();
-    struct known_function *known = function_for(function, kernel, context);
-    if (known) {
-        struct module *module = known->module;
-        bool wanted = kernel->selected && (in_graph || within_launch_limit(call, kernel));
-        bool decides = in_graph && !module->in_graph;
-        module->in_graph |= decides;
-        set_up(known, context, wanted || (decides && holds_a_chosen_kernel(module)));
-    }
-    bool checked = known && known->data && known->module->patched;
-    if (checked) {
-        update_stack_size(known);
-        spare_cluster(known, call);
-    }
-    driver_restore_capture_mode(mode);
-    context_leave(entered);
-    lock_release(&lock);
-    return checked;
-}
-
-bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
-                             struct context *context, bool captured)
-{
-    return prepare(call->function, call, captured, kernel, context);
-}
-
-void thorough_prepare_node(CUfunction function)
-{
-    struct context *context = settings.thorough && function ? context_current() : NULL;
-    if (context && context_alive(context))
-        prepare(function, NULL, true, modules_kernel(function), context);
+    if (!known->data || !known->module->patched)
+        return false;
+    update_stack_size(known);
+    spare_cluster(known, call);
+    return true;
 }

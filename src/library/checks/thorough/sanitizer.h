@@ -1,6 +1,7 @@
 /* The Compute Sanitizer API, opened at run time, and what its callbacks tell of modules. */
 #pragma once
 
+#include "base/fatal.h"
 #include "driver/driver.h"
 
 #include <sanitizer_callbacks.h>

@@ -1,0 +1,105 @@
+/* Decides which launches --thorough-budget spends its time on.
+ *
+ * The job saves up its share of the time. The less likely a launch is to show a bug, the more has
+ * to have been saved before it is checked, so it gets only what likelier ones have left. */
+#include "checks/budget.h"
+
+#include "base/platform.h"
+#include "model/selection.h"
+#include "record/journal.h"
+
+enum {
+    MEMORY_SLOTS = 1 << 16,
+    THREAD_BYTES = 64, /* about the most of a buffer that a thread takes in one pass */
+};
+
+#define HEAD_START ((int64_t)(3 * SECONDS))
+#define MOST_SAVED ((int64_t)SECONDS)
+
+enum novelty { NEW_SITE, NEW_REMAINDER, REPEAT };
+
+/* What has to have been saved, in quarters of MOST_SAVED. The program's own kernels go by the
+ * reserve until they repeat. */
+static const int library_quarters[] = {[NEW_SITE] = 0, [NEW_REMAINDER] = 1, [REPEAT] = 3};
+static const int own_quarters[] = {[NEW_SITE] = 0, [NEW_REMAINDER] = 2, [REPEAT] = 2};
+
+/* Every check is paid for from `common`. Those that `reserve` grants are paid from both, so a debt
+ * for a library's kernel does not keep a new one of the program's waiting. */
+static int64_t head_start = HEAD_START, common, reserve = MOST_SAVED;
+static uint64_t saved_until;
+
+/* Tags of the sites and remainders that have been checked. One that is pushed out is new again. */
+static uint16_t checked_sites[MEMORY_SLOTS], checked_remainders[MEMORY_SLOTS];
+
+static uint16_t tag_of(uint64_t hash)
+{
+    return (uint16_t)(hash >> 48) | 1;
+}
+
+static bool is_among(const uint16_t *tags, uint64_t hash)
+{
+    return tags[hash % MEMORY_SLOTS] == tag_of(hash);
+}
+
+struct budget_request budget_describe(const struct launch_call *call, struct kernel *kernel,
+                                      uint32_t stack)
+{
+    selection_classify(kernel);
+    uint64_t site = hash_mix(kernel->hash, stack);
+    uint64_t threads = (uint64_t)call->block[0] * call->block[1] * call->block[2];
+    struct budget_request request = {site, hash_mix(site, threads),
+                                     kernel->origin == KERNEL_OF_PROGRAM};
+    struct operation launch;
+    uint64_t space[arguments_words(kernel)];
+    state_lock();
+    arguments_describe(&launch, call, kernel, space);
+    for (uint32_t i = 0; threads && i < launch.buffer_count && i < LAUNCH_FIRST_BUFFERS; i++)
+        request.remainder =
+            hash_mix(request.remainder, launch.buffers[i]->facts.size % (threads * THREAD_BYTES));
+    state_unlock();
+    return request;
+}
+
+static int64_t with_more(int64_t savings, int64_t more)
+{
+    return savings + more < MOST_SAVED ? savings + more : MOST_SAVED;
+}
+
+static void save_up(uint64_t now)
+{
+    uint64_t passed = saved_until ? now - saved_until : 0;
+    int64_t earned = (int64_t)((double)passed * settings.thorough_budget / 100);
+    common = with_more(common, earned);
+    reserve = with_more(reserve, earned);
+    saved_until = now;
+}
+
+enum budget_grant budget_ask(const struct budget_request *request, uint64_t now)
+{
+    save_up(now);
+    if (head_start > 0)
+        return BUDGET_COMMON;
+    enum novelty novelty = !is_among(checked_sites, request->site)             ? NEW_SITE
+                           : !is_among(checked_remainders, request->remainder) ? NEW_REMAINDER
+                                                                               : REPEAT;
+    int64_t needed = (request->is_own ? own_quarters : library_quarters)[novelty] * MOST_SAVED / 4;
+    if (request->is_own && novelty != REPEAT)
+        return reserve > needed ? BUDGET_RESERVE : BUDGET_REFUSED;
+    return common > needed ? BUDGET_COMMON : BUDGET_REFUSED;
+}
+
+void budget_note_checked(const struct budget_request *request)
+{
+    checked_sites[request->site % MEMORY_SLOTS] = tag_of(request->site);
+    checked_remainders[request->remainder % MEMORY_SLOTS] = tag_of(request->remainder);
+}
+
+void budget_charge(enum budget_grant grant, uint64_t time)
+{
+    int64_t free_of_charge = (int64_t)least(time, (uint64_t)head_start);
+    int64_t owed = (int64_t)time - free_of_charge;
+    head_start -= free_of_charge;
+    common -= owed;
+    if (grant == BUDGET_RESERVE)
+        reserve -= owed;
+}
