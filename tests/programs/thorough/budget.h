@@ -3,10 +3,14 @@
 
 #include "../graphs/graph.h"
 
+#include <chrono>
+
 /* The first 3 s of checks are free. No one launch may be so long that its wait is given up. */
 inline void spend_head_start()
 {
-    for (int i = 0; i < 4; i++)
-        LAUNCH(dawdle, 1, 1, 0, 770);
-    CHECK(cudaDeviceSynchronize());
+    auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(3100);
+    while (std::chrono::steady_clock::now() < end) {
+        LAUNCH(dawdle, 1, 1, 0, 800);
+        CHECK(cudaDeviceSynchronize());
+    }
 }
