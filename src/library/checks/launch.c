@@ -231,11 +231,8 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
 
 CUresult launch_wait(struct fence fence, bool *blocked)
 {
-    state_lock();
-    bool host_wait = streams_wait_for_host();
-    state_unlock();
     *blocked = false;
-    if (host_wait || !fence.stream)
+    if (streams_wait_for_host_unlocked() || !fence.stream)
         return fault_filter_wait(CUDA_SUCCESS, (struct fence){0});
 
     uint64_t factor = settings.checks & CHECK_STREAMS ? STREAMS_PATIENCE_FACTOR : 1;
@@ -244,10 +241,7 @@ CUresult launch_wait(struct fence fence, bool *blocked)
     if (result == CUDA_ERROR_NOT_READY) {
         *blocked = true;
         patience = most(patience / 2, LEAST_PATIENCE);
-        stream_lock(fence.stream);
-        if (stream_usable(fence.stream))
-            stream_add_host_wait(fence.stream);
-        stream_unlock(fence.stream);
+        stream_add_host_wait_unlocked(fence.stream);
     }
     return driver_error_is_fatal(result) ? result : CUDA_SUCCESS;
 }

@@ -66,10 +66,7 @@ CUresult sync_context(struct context *context, CUresult (*wait)(CUcontext handle
 
 static uint64_t patience(void)
 {
-    state_lock();
-    bool host_wait = streams_wait_for_host();
-    state_unlock();
-    return host_wait ? 50 * MILLISECONDS : 10 * SECONDS;
+    return streams_wait_for_host_unlocked() ? 50 * MILLISECONDS : 10 * SECONDS;
 }
 
 /* Returns a stream that had not finished in time, or NULL. */
@@ -101,22 +98,12 @@ CUresult sync_briefly(struct context *context)
     return context->error;
 }
 
-static void add_host_wait(struct stream *stream)
-{
-    stream_lock(stream);
-    if (stream_usable(stream))
-        stream_add_host_wait(stream);
-    stream_unlock(stream);
-}
-
 bool sync_drain(struct context *context)
 {
-    state_lock();
-    bool host_wait = streams_wait_for_host();
-    state_unlock();
+    bool host_wait = streams_wait_for_host_unlocked();
     struct stream *late = host_wait ? NULL : await_streams(context, 2 * SECONDS);
     if (late)
-        add_host_wait(late);
+        stream_add_host_wait_unlocked(late);
     return !host_wait && !late && !context->error;
 }
 
@@ -218,5 +205,5 @@ void sync_add_host_wait(CUstream cu_stream, bool per_thread)
 {
     struct stream *stream = stream_get(cu_stream, per_thread);
     if (stream)
-        add_host_wait(stream);
+        stream_add_host_wait_unlocked(stream);
 }

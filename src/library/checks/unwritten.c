@@ -14,9 +14,7 @@ enum { WORD = sizeof(uint32_t), PROBE_WORDS = 4096 };
 /* A fill or a probe that waited behind such work might never return. */
 static bool may_wait(void)
 {
-    state_lock();
-    bool host_wait = streams_wait_for_host();
-    state_unlock();
+    bool host_wait = streams_wait_for_host_unlocked();
     if (host_wait)
         journal_note("--checks=init left out some buffers and copies, because queued work may have "
                      "been waiting for the host.");
@@ -86,8 +84,9 @@ void unwritten_classify(struct kernel *kernel)
 
 void unwritten_note_launch(const struct operation *launch)
 {
-    for (uint32_t i = 0; launch->kernel->origin == KERNEL_OF_LIBRARY && i < launch->buffer_count;
-         i++) {
+    if (!(settings.checks & CHECK_INIT) || launch->kernel->origin != KERNEL_OF_LIBRARY)
+        return;
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
         if (!launch->buffers[i]->first_library_launch)
             launch->buffers[i]->first_library_launch = launch->id;
     }

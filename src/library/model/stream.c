@@ -158,6 +158,14 @@ void stream_add_host_wait(struct stream *stream)
     state_unlock();
 }
 
+void stream_add_host_wait_unlocked(struct stream *stream)
+{
+    stream_lock(stream);
+    if (stream_usable(stream))
+        stream_add_host_wait(stream);
+    stream_unlock(stream);
+}
+
 bool streams_wait_for_host(void)
 {
     while (waiting_streams &&
@@ -166,6 +174,14 @@ bool streams_wait_for_host(void)
         waiting_streams = waiting_streams->next_waiting;
     }
     return waiting_streams != NULL;
+}
+
+bool streams_wait_for_host_unlocked(void)
+{
+    state_lock();
+    bool waiting = streams_wait_for_host();
+    state_unlock();
+    return waiting;
 }
 
 bool fence_passed(struct fence fence)

@@ -147,6 +147,9 @@ void stream_confirm(struct stream *stream, uint64_t marker);
  */
 void stream_add_host_wait(struct stream *stream);
 
+/* The same if the stream is usable. It takes the stream's lock itself. */
+void stream_add_host_wait_unlocked(struct stream *stream);
+
 /* Waits for a marker that has been queued, holding no lock. Returns CUDA_SUCCESS,
  * CUDA_ERROR_NOT_READY after `patience` nanoseconds, or the stream's error. */
 CUresult fence_await(struct fence fence, uint64_t patience);
@@ -158,6 +161,9 @@ CUresult stream_query(struct stream *stream);
 CUresult stream_ask_driver(const struct stream *stream);
 
 bool fence_passed(struct fence fence);
+
+/* As streams_wait_for_host. It takes the state lock itself. */
+bool streams_wait_for_host_unlocked(void);
 
 /* The rest need the state lock. */
 
