@@ -17,10 +17,18 @@
 #ifdef __CUDACC__
 #define KERNEL(kernel) ((void *)kernel)
 #define START(kernel, grid, block, stream, ...) kernel<<<grid, block, 0, stream>>>(__VA_ARGS__)
+static __device__ inline long long device_nanoseconds()
+{
+    long long now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+/* By the clock, so that it takes no longer on a GPU that other tests share. */
 static __device__ inline void device_pause(int milliseconds)
 {
-    for (int i = 0; i < milliseconds; i++)
-        __nanosleep(1000000);
+    for (long long end = device_nanoseconds() + milliseconds * 1000000LL;
+         device_nanoseconds() < end;)
+        __nanosleep(100000);
 }
 #else
 #include "sim/device.hpp"

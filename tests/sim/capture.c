@@ -68,6 +68,13 @@ CUresult capture_refuse_drain(CUcontext context)
     return error;
 }
 
+void simcuda_invalidate_captures(void)
+{
+    sim_lock();
+    capture_refuse_drain(context_current());
+    sim_unlock();
+}
+
 CUresult capture_add(CUstream stream, const struct work *work)
 {
     if (stream->capture->invalidated)

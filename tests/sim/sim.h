@@ -351,3 +351,4 @@ CUresult capture_refuse_unsafe_call(void); /* by the capture modes */
 CUresult
 capture_refuse_wait(CUstream stream); /* if it, or for the legacy stream another, captures */
 CUresult capture_refuse_drain(CUcontext context); /* if any of its streams captures */
+EXPORT void simcuda_invalidate_captures(void);    /* of the current context; takes the lock */

@@ -45,7 +45,7 @@ if(GPUGUARD_SANITIZER_INCLUDE)
   add_sim_library(sim_sanitizer sanitizer-public "${sim_source}/sanitizer/sanitizer.c")
   set_target_properties(sim_sanitizer PROPERTIES
     LIBRARY_OUTPUT_DIRECTORY "${sim_output}/compute-sanitizer")
-  target_link_libraries(sim_sanitizer PRIVATE sim_patches)
+  target_link_libraries(sim_sanitizer PRIVATE sim_patches sim_driver)
   add_dependencies(sim_tools sim_sanitizer)
 endif()
 

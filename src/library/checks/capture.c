@@ -2,6 +2,7 @@
 #include "checks/capture.h"
 
 #include "base/fatal.h"
+#include "checks/thorough.h"
 #include "heap/canaries.h"
 #include "heap/graph_owner.h"
 #include "stacks/stacks.h"
@@ -31,6 +32,7 @@ void capture_beginning(struct stream *stream)
         state.captures++;
         return;
     }
+    thorough_before_capture(stream->context);
     stream_lock(stream);
     state_lock();
     bool open = canaries_due(stream) || stream_owes_marker(stream);

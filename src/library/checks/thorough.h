@@ -22,6 +22,9 @@ struct thorough_launch thorough_prepare_launch(const struct launch_call *call,
 void thorough_launch_made(void); /* the stream's lock may be held */
 void thorough_finish_launch(const struct thorough_launch *launch);
 
+/* Call it before a capture begins. It does nothing without --thorough-budget. */
+void thorough_before_capture(struct context *context);
+
 /* Call it before the kernel is captured. */
 void thorough_prepare_capture(const struct launch_call *call, struct kernel *kernel,
                               struct context *context);

@@ -91,6 +91,7 @@ SanitizerResult sanitizerPatchModule(CUmodule module)
 /* Forgets everything, so that a caller who relies on anything surviving is found out. */
 SanitizerResult sanitizerUnpatchModule(CUmodule module)
 {
+    simcuda_invalidate_captures();
     module->patch = module->chosen_patch = NULL;
     module->unpatchings++;
     return SANITIZER_SUCCESS;

@@ -25,6 +25,8 @@ void thorough_launch_made(void) {}
 
 void thorough_finish_launch(UNUSED const struct thorough_launch *launch) {}
 
+void thorough_before_capture(UNUSED struct context *context) {}
+
 void thorough_prepare_capture(UNUSED const struct launch_call *call, UNUSED struct kernel *kernel,
                               UNUSED struct context *context)
 {

@@ -75,13 +75,15 @@ static void set_up_in_full(struct known_function *known, const struct preparatio
                     wanted || (decides && holds_a_chosen_kernel(known->module)));
 }
 
-/* A graph would keep its patches for good, so it gets none. Patching here is never a must, and is
- * left out unless it is certain to be safe. Returns who pays for the launch if it is checked. */
+/* A graph would keep its patches for good, and they cannot be undone during a capture, so none are
+ * added then. Patching here is never a must, and is left out unless it is certain to be safe.
+ * Returns who pays for the launch if it is checked. */
 static enum budget_grant set_up_within_budget(struct known_function *known,
                                               const struct preparation *launch, uint64_t now)
 {
     struct module *module = known->module;
-    bool eligible = launch->kernel->selected && !launch->in_graph && !module->in_graph;
+    bool eligible =
+        launch->kernel->selected && !launch->in_graph && !module->in_graph && !state.captures;
     enum budget_grant grant = eligible ? budget_ask(&launch->request, now) : BUDGET_REFUSED;
     bool wanted =
         grant && within_launch_limit(launch->call, launch->kernel) &&
@@ -169,6 +171,19 @@ void thorough_finish_launch(const struct thorough_launch *launch)
     uint64_t time = clock_now() - launch->began;
     lock_take(&lock);
     budget_charge(launch->grant, time);
+    lock_release(&lock);
+}
+
+void thorough_before_capture(struct context *context)
+{
+    if (!settings.thorough_budget)
+        return;
+    lock_take(&lock);
+    uint64_t began = clock_now();
+    bool entered = context_enter(context);
+    patching_undo_all(context);
+    context_leave(entered);
+    budget_charge(BUDGET_COMMON, clock_now() - began);
     lock_release(&lock);
 }
 

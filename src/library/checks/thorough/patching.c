@@ -88,17 +88,31 @@ bool patching_make_idle(struct context *context)
     return await_other_launches() && sync_drain(context);
 }
 
-/* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
- * waits twice as long the next time. A budget cannot wait, not even for a capture to end. */
-static void unpatch_if_unwanted(struct module *module, struct context *context)
+/* Undoing patches would invalidate a capture that is under way. */
+static void unpatch(struct module *module, struct context *context)
 {
-    bool waits = ++module->unwanted < module->tolerated || state.captures;
-    if (!module->patched || module->in_graph || (waits && !settings.thorough_budget) ||
-        !patching_make_idle(context) ||
-        (!state.captures && sync_context(context, sync_call_driver)))
+    if (!module->patched || module->in_graph || state.captures || !patching_make_idle(context) ||
+        sync_context(context, sync_call_driver))
         return;
     sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
     module->patched = false;
+}
+
+void patching_undo_all(struct context *context)
+{
+    free_unloaded_modules();
+    for (struct known_function *known = functions; known; known = known->hh.next) {
+        if (known->key.context == context->serial)
+            unpatch(known->module, context);
+    }
+}
+
+/* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
+ * waits twice as long the next time. A budget cannot wait. */
+static void unpatch_if_unwanted(struct module *module, struct context *context)
+{
+    if (++module->unwanted >= module->tolerated || settings.thorough_budget)
+        unpatch(module, context);
 }
 
 static void enrol(struct known_function *known, const struct device *device)

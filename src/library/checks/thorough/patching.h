@@ -31,6 +31,9 @@ struct known_function *patching_find(CUfunction handle, struct kernel *kernel,
 /* Waits a limited time for all launches. Returns whether patches can now change with no risk. */
 bool patching_make_idle(struct context *context);
 
+/* Unpatches the context's modules, as far as that is safe. */
+void patching_undo_all(struct context *context);
+
 /* Call it for each launch or node. A module that needs no patches may keep them for a while. */
 void patching_set_up(struct known_function *known, struct context *context, bool needs_patches);
 
