@@ -26,6 +26,7 @@ CONFIGS = {
     "fast": Config("fast", "fast", FAST),
     "fast-baseline": Config("fast, baseline build", "fast", FAST, baseline=True),
     "fast-no-dump": Config("fast, no core dump", "fast", FAST + " --gpu-dump=off"),
+    "fast-no-explain": Config("fast, no explaining", "fast", FAST + " --explain=no"),
     "fast-cupti": Config("fast, CUPTI", "fast", "--mode=fast --watch=cupti"),
     "sync": Config("sync", "sync", SYNC),
     "sync-baseline": Config("sync, baseline build", "sync", SYNC, baseline=True),
