@@ -41,7 +41,7 @@ CONFIGS = {
         "thorough, first launch", "thorough", "--thorough --thorough-launches=1", torch_only=True
     ),
     "thorough": Config("thorough", "thorough", "--thorough"),
-    "checks": Config("--checks=all", "thorough", "--checks=all", torch_only=True),
+    "checks": Config("init and streams", "thorough", "--checks=init,streams", torch_only=True),
     "sanitizer": Config("compute-sanitizer", "sanitizer"),
     "initcheck": Config("compute-sanitizer initcheck", "sanitizer", torch_only=True),
 }

@@ -86,7 +86,7 @@ class Results:
         yield target("graph", "sync", "plain", "sync to plain", 1.5)
         for job in ("transformer", "resnet", "mlp"):
             yield target(job, "thorough", "sanitizer", "thorough to compute-sanitizer", 0.5)
-            yield target(job, "checks", "thorough", "--checks=all to thorough", 1.5)
+            yield target(job, "checks", "thorough", "init and streams to thorough", 1.5)
             yield target(job, "thorough-kernel", "sync", "thorough on one kernel to sync", 1.3)
 
     def memory_targets(self):
