@@ -6,8 +6,8 @@
 #include "access.h"
 
 enum { PROCEED = 0, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16, TRACE_PROBES = 4 };
-enum { IS_READ = 1, IS_WRITE = 2, IS_PREFETCH = 8 }; /* an atomic both reads and writes */
-enum { ONLY_FIRST_BYTE = 1 << 30 };                  /* a flag of our own */
+enum { IS_READ = 1, IS_WRITE = 2, IS_PREFETCH = 8 };     /* an atomic both reads and writes */
+enum { ONLY_FIRST_BYTE = 1 << 30, IN_SHARED = 1 << 29 }; /* flags of our own */
 
 #ifdef __CUDACC__
 #define SPECIAL_REGISTER(name)                                                                     \
@@ -25,6 +25,13 @@ static __device__ __forceinline__ uint32_t own_stack_pointer()
     uint64_t pointer;
     asm volatile("stacksave.u64 %0;" : "=l"(pointer));
     return (uint32_t)pointer & WINDOW_MASK;
+}
+
+static __device__ __forceinline__ uint32_t shared_word(uint32_t address)
+{
+    uint32_t value;
+    asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(value) : "r"(address));
+    return value;
 }
 #endif
 
@@ -60,16 +67,17 @@ static __device__ __forceinline__ uint32_t describe(uint32_t size, uint32_t flag
 
 static __device__ __forceinline__ uint64_t key_of(uint64_t pc, uint64_t address, uint32_t reason)
 {
-    return (reason == ACCESS_FIRST_IN_REGION ? address / ACCESS_REGION_BYTES : pc) * 8 + reason;
+    return (reason == ACCESS_FIRST_IN_REGION ? address / ACCESS_REGION_BYTES : pc) * 16 + reason;
 }
 
 static __device__ __forceinline__ uint32_t place_of(uint64_t key)
 {
-    return (uint32_t)(key >> 3) * 0x9e3779b1 >> 16;
+    return (uint32_t)(key >> 4) * 0x9e3779b1 >> 16;
 }
 
-static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
-                                           uint64_t address, uint32_t description, uint32_t limit)
+static __device__ __forceinline__ void write_site(const access_kernel *kernel, uint64_t pc,
+                                                  uint64_t address, uint32_t description,
+                                                  uint32_t limit, uint64_t detail)
 {
     uint32_t reason = description >> 3 & 31;
     uint64_t key = key_of(pc, address, reason);
@@ -95,6 +103,7 @@ static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t
             seen->pc = pc;
             seen->kernel = (uint64_t)kernel;
             seen->address = address;
+            seen->detail = detail;
             seen->size = description >> 8;
             seen->limit = limit;
             seen->is_write = description & 1;
@@ -103,6 +112,8 @@ static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t
             seen->block[0] = blockIdx.x, seen->block[1] = blockIdx.y, seen->block[2] = blockIdx.z;
             seen->thread[0] = threadIdx.x, seen->thread[1] = threadIdx.y,
             seen->thread[2] = threadIdx.z;
+            seen->grid_size[0] = gridDim.x, seen->grid_size[1] = gridDim.y;
+            seen->block_size[0] = blockDim.x, seen->block_size[1] = blockDim.y;
             __threadfence_system();
             seen->ready = 1;
             *(volatile uint32_t *)&table->has_sites = 1;
@@ -116,6 +127,24 @@ static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t
     if (is_trace)
         *traced = key;
 }
+
+static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,
+                                           uint64_t address, uint32_t description, uint32_t limit)
+{
+    write_site(kernel, pc, address, description, limit, 0);
+}
+
+/* Apart from the above, which would otherwise need more registers on the common paths. */
+static __device__ __noinline__ void report_with(const access_kernel *kernel, uint64_t pc,
+                                                uint64_t address, uint32_t description,
+                                                uint32_t limit, uint64_t detail)
+{
+    write_site(kernel, pc, address, description, limit, detail);
+}
+
+#define PATCH extern "C" __device__ __noinline__ int
+
+#include "access_heap.h"
 
 /* `size` is at most 16, and the access is aligned to it. */
 static __device__ __forceinline__ bool poisoned(const access_table *table, uint64_t address,
@@ -252,24 +281,31 @@ static __device__ __noinline__ int look_closer(const access_kernel *kernel, uint
         reason = ACCESS_MISALIGNED;
     else if (forbidden(kernel, address, used_size(size, flags, data)))
         reason = reason_for(size, flags, !forbidden(kernel, address, 1));
-    else if (address - load(table->arena_start) >= load(table->arena_size))
-        reason = ACCESS_FIRST_IN_REGION;
-    else
+    else if (address - load(table->arena_start) < load(table->arena_size))
         return PROCEED;
+    else if ((reason = heap_objection(kernel, address, used_size(size, flags, data), flags)) !=
+             ACCESS_REASONS)
+        return report_on_heap(kernel, pc, address, describe(size, flags, ACCESS_IN_GLOBAL, reason));
+    else
+        reason = ACCESS_FIRST_IN_REGION;
     report(kernel, pc, address, describe(size, flags, ACCESS_IN_GLOBAL, reason), 0);
     return PROCEED;
 }
 
-#define PATCH extern "C" __device__ __noinline__ int
+static __device__ __forceinline__ int check_bounds(const access_kernel *kernel, uint64_t pc,
+                                                   uint64_t address, uint32_t size, uint32_t flags,
+                                                   const void *data)
+{
+    if (plainly_allowed(kernel, address, size) && !misaligned(address, size))
+        return PROCEED;
+    return look_closer(kernel, pc, address, size, flags, data);
+}
 
 PATCH gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                       const void *data)
 {
     const access_kernel *kernel;
-    if (!unwrap(user, kernel) ||
-        (plainly_allowed(kernel, address, size) && !misaligned(address, size)))
-        return PROCEED;
-    return look_closer(kernel, pc, address, size, flags, data);
+    return unwrap(user, kernel) ? check_bounds(kernel, pc, address, size, flags, data) : PROCEED;
 }
 
 PATCH gpuguard_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
@@ -361,3 +397,4 @@ PATCH gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t 
 }
 
 #include "access_checks.h"
+#include "access_races.h"

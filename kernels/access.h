@@ -29,12 +29,20 @@ enum {
     ACCESS_REGION_BYTES = 2 << 20,
     ACCESS_COUNT_LIMIT = 1 << 16, /* for one instruction in one launch */
     ACCESS_NULL_BYTES = 1 << 16,
+    ACCESS_INSTRUCTION_BYTES = 16,
+    ACCESS_HEATED = 1 << 21, /* instructions */
+    ACCESS_TRAILS = 1 << 16,
+    ACCESS_HEAP_GRANULES = 1 << 19,
 };
 
 /* What --checks=init fills new memory with. Like a canary, it reads as a NaN of any width. */
 #define ACCESS_UNWRITTEN_WORD UINT32_C(0xffb5ffd3)
 
 enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2 };
+
+/* A trail says who was last at a word or a barrier. From bit 0 it has the instruction's number in
+ * its kernel, counted from 1, and then these. A barrier's has only a tag after the thread. */
+enum { TRAIL_THREAD_AT = 20, TRAIL_BLOCK_AT = 30, TRAIL_NONCE_AT = 48, TRAIL_TAG_AT = 52 };
 
 enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
 
@@ -46,7 +54,15 @@ enum access_reason {
      * the bounds and end outside. */
     ACCESS_WORD_READ,
     ACCESS_WORD_ATOMIC,
-    ACCESS_UNWRITTEN, /* a load that saw the pattern */
+    ACCESS_UNWRITTEN,     /* a load that saw the pattern */
+    ACCESS_RACE,          /* the word changed during a pause before the access */
+    ACCESS_WRONG_MASK,    /* a warp barrier's mask, in `limit`, lacks the thread */
+    ACCESS_SPLIT_BARRIER, /* another thread was at another block barrier */
+    /* In memory from a kernel's malloc. `limit` is the buffer's size, or 0 if that is not known. */
+    ACCESS_HEAP_OUT_OF_BOUNDS,
+    ACCESS_HEAP_FREED,
+    ACCESS_HEAP_DOUBLE_FREE,
+    ACCESS_HEAP_BAD_FREE,
     /* The rest are traces: perhaps correct, written once, and of use only if the context dies. */
     ACCESS_FIRST_IN_REGION, /* outside the arena, where a host pointer looks like any other */
     ACCESS_BELOW_STACK,
@@ -64,9 +80,11 @@ struct access_site {
     uint64_t pc;
     uint64_t kernel; /* the address of its access_kernel in the original */
     uint64_t address;
+    uint64_t detail; /* the other side's trail, or the heap buffer's address; 0 if not known */
     uint32_t size, limit;
     uint32_t is_write, space, reason;
     uint32_t block[3], thread[3];
+    uint32_t grid_size[2], block_size[2]; /* to take a trail apart */
     uint32_t count;
     uint32_t ready; /* written last */
 };
@@ -75,11 +93,11 @@ struct access_site {
  * value leaves a kernel unchecked: in a graph, one that was given no data gets arbitrary bits. */
 #define ACCESS_SEAL (UINT64_C(0x6d97) << 48)
 struct access_kernel {
-    uint16_t shared_base;  /* where the program's shared memory starts in the window */
-    uint16_t fills_shared; /* not 0 if --checks=init gives that the pattern */
-    uint32_t shared_bytes; /* static */
-    uint32_t stack_bytes;  /* for each thread; 0 if not known */
-    uint32_t code_bytes;   /* from `pc` on. Code elsewhere may be a child kernel's */
+    uint16_t shared_base;    /* where the program's shared memory starts in the window */
+    uint16_t reaches_shared; /* not 0 if the patches may read and write that themselves */
+    uint32_t shared_bytes;   /* static */
+    uint32_t stack_bytes;    /* for each thread; 0 if not known */
+    uint32_t code_bytes;     /* from `pc` on. Code elsewhere may be a child kernel's */
     uint64_t pc;
 };
 
@@ -101,6 +119,10 @@ struct access_table {
     /* Each copy has its own of these. A launch's footprints are moved to the original after it. */
     __attribute__((aligned(16 << 10))) uint64_t unwritten[ACCESS_UNWRITTEN_SITES];
     struct access_footprint footprints[FOOTPRINT_BUFFERS];
+    /* From here on a copy starts as zeros, and the host never looks. */
+    uint64_t trails[ACCESS_TRAILS];
+    uint8_t heat[ACCESS_HEATED]; /* how often --checks=races has tried each instruction */
+    uint32_t heap[ACCESS_HEAP_GRANULES];
 };
 
 /* The first of the ways that can hold a page. Neighbouring pages never share them. */

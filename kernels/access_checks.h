@@ -12,7 +12,7 @@ static __device__ __forceinline__ uint32_t checks_of(const access_kernel *kernel
 static __device__ __forceinline__ bool is_first_unwritten(const access_kernel *kernel, uint64_t pc)
 {
     volatile uint64_t *seen =
-        &table_of(kernel)->unwritten[place_of(pc * 8) % ACCESS_UNWRITTEN_SITES];
+        &table_of(kernel)->unwritten[place_of(pc * 16) % ACCESS_UNWRITTEN_SITES];
     if (*seen == pc)
         return false;
     *seen = pc;
@@ -143,22 +143,27 @@ PATCH gpuguard_checked_async_copy(uint64_t user, uint64_t pc, uint64_t source, u
                   : PROCEED;
 }
 
-#ifdef __CUDACC__
-/* The end of the shared memory that gets the pattern, or 0. A child kernel's size is not known. */
+/* The end of the shared memory that a patch may touch, or 0. A child kernel's size is not known. */
+static __device__ __forceinline__ uint32_t reachable_shared_end(const access_kernel *kernel,
+                                                                uint64_t pc)
+{
+    bool reachable =
+        __ldg(&kernel->reaches_shared) && pc - load(kernel->pc) < __ldg(&kernel->code_bytes);
+    return reachable ? (__ldg(&kernel->shared_base) + shared_bytes(kernel)) / 4 * 4 : 0;
+}
+
+/* The end of the shared memory that gets the pattern, or 0. */
 static __device__ __forceinline__ uint32_t filled_end(const access_kernel *kernel, uint64_t pc)
 {
-    bool filled =
-        __ldg(&kernel->fills_shared) && pc - load(kernel->pc) < __ldg(&kernel->code_bytes);
-    return filled ? (__ldg(&kernel->shared_base) + shared_bytes(kernel)) / 4 * 4 : 0;
+    return checks_of(kernel) & ACCESS_CHECK_INIT ? reachable_shared_end(kernel, pc) : 0;
 }
 
 static __device__ __forceinline__ bool shared_holds_pattern(uint32_t word)
 {
-    uint32_t value;
-    asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(value) : "r"(word));
-    return value == ACCESS_UNWRITTEN_WORD;
+    return shared_word(word) == ACCESS_UNWRITTEN_WORD;
 }
 
+#ifdef __CUDACC__
 /* Every thread of a block comes here before it runs any of the kernel. */
 PATCH gpuguard_fill_shared(uint64_t user, uint64_t pc)
 {
@@ -175,6 +180,7 @@ PATCH gpuguard_fill_shared(uint64_t user, uint64_t pc)
     __syncthreads();
     return PROCEED;
 }
+#endif
 
 /* As is_unwritten, but shared memory is used so often that its edges get no exception. */
 static __device__ __noinline__ int examine_shared(const access_kernel *kernel, uint64_t pc,
@@ -195,21 +201,28 @@ static __device__ __noinline__ int examine_shared(const access_kernel *kernel, u
     return PROCEED;
 }
 
-PATCH gpuguard_checked_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
-                              uint32_t flags, const void *data)
+static __device__ __forceinline__ int check_shared_and_init(const access_kernel *kernel,
+                                                            uint64_t pc, uint32_t address,
+                                                            uint32_t size, uint32_t flags,
+                                                            const void *data)
 {
-    const access_kernel *kernel;
-    if (!unwrap(user, kernel))
-        return PROCEED;
     if (misaligned(address, size)) {
         report(kernel, pc, address, describe(size, flags, ACCESS_IN_SHARED, ACCESS_MISALIGNED), 0);
         return PROCEED;
     }
-    uint32_t used = used_size(size, flags, data), offset = (uint32_t)address & WINDOW_MASK;
+    uint32_t used = used_size(size, flags, data), offset = address & WINDOW_MASK;
     if (flags & IS_READ && offset + used <= filled_end(kernel, pc) &&
         shared_holds_pattern(offset & ~3u))
         return examine_shared(kernel, pc, offset, used);
     check_shared(kernel, pc, offset, used, flags);
     return PROCEED;
 }
-#endif
+
+PATCH gpuguard_checked_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                              uint32_t flags, const void *data)
+{
+    const access_kernel *kernel;
+    return unwrap(user, kernel)
+               ? check_shared_and_init(kernel, pc, (uint32_t)address, size, flags, data)
+               : PROCEED;
+}

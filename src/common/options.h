@@ -11,8 +11,10 @@ enum { GUARD_END, GUARD_FRONT, GUARD_AUTO };
 enum { POOLS_SPLIT, POOLS_KEEP };
 enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
-enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_ALL = 7 };
-enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS }; /* those that have patches of their own */
+enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_RACES = 8, CHECK_ALL = 15 };
+enum {
+    CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS
+}; /* they share patches, and have to see every launch */
 
 /* The exit status when gpuguard itself failed or was misused. */
 enum { EXIT_GPUGUARD_FAILED = 125 };

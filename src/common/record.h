@@ -96,7 +96,8 @@ enum record_type {
     /* No fixed part. Tail: what the explaining helper found, as NUL-ended JSON, or nothing if it
      * gave no answer. diagnose/explanation.c lists the keys. */
     RECORD_EXPLANATION,
-    RECORD_OTHER, /* tail: API name, the kernel's mangled name; each NUL-ended */
+    RECORD_OTHER,      /* tail: API name, the kernel's mangled name; each NUL-ended */
+    RECORD_OTHER_SITE, /* a record_site in the same kernel as the SITE: a race's other side */
 };
 
 enum incident_type {
@@ -144,6 +145,14 @@ enum incident_flag {
     INCIDENT_EXPLAINING = 1 << 11, /* with PRELIMINARY: only the explanation was to come */
     INCIDENT_UNWRITTEN = 1 << 12,  /* ACCESS or COPY: in bounds, but nothing had written there */
     INCIDENT_BY_REUSE = 1 << 13,   /* RACE: the operation was on the freed buffer's successor */
+    /* ACCESS: another thread wrote there at the same time. */
+    INCIDENT_DATA_RACE = 1 << 14,
+    /* ACCESS: a barrier, with no address. If a warp's mask lacked the thread, that is `limit`. */
+    INCIDENT_WRONG_MASK = 1 << 15,
+    INCIDENT_SPLIT_BARRIER = 1 << 16,
+    /* ACCESS: in memory from a kernel's malloc. A `length` of 0 makes it a free of `address`. */
+    INCIDENT_DEVICE_HEAP = 1 << 17,
+    INCIDENT_WAS_FREED = 1 << 18, /* with DEVICE_HEAP, whose buffer may be unknown */
 };
 
 struct record_incident {
@@ -224,10 +233,11 @@ enum allocation_kind {
     ALLOCATION_GRAPH, /* made inside a graph */
     ALLOCATION_PINNED,
     ALLOCATION_MANAGED,
-    ALLOCATION_MAPPING,  /* the program's own cuMemMap */
-    ALLOCATION_IMPORTED, /* through IPC */
-    ALLOCATION_DECLARED, /* a sub-allocation from gpuguard.h or NVTX; it lies inside another */
-    ALLOCATION_VARIABLE, /* a __device__ variable */
+    ALLOCATION_MAPPING,     /* the program's own cuMemMap */
+    ALLOCATION_IMPORTED,    /* through IPC */
+    ALLOCATION_DECLARED,    /* a sub-allocation from gpuguard.h or NVTX; it lies inside another */
+    ALLOCATION_VARIABLE,    /* a __device__ variable */
+    ALLOCATION_DEVICE_HEAP, /* from malloc in a kernel; it has no stacks */
 };
 
 enum allocation_protection { PROTECTION_NONE, PROTECTION_CANARY, PROTECTION_GUARD };

@@ -42,6 +42,7 @@ CONFIGS = {
     ),
     "thorough": Config("thorough", "thorough", "--thorough"),
     "checks": Config("init and streams", "thorough", "--checks=init,streams", torch_only=True),
+    "races": Config("races", "thorough", "--checks=races", torch_only=True),
     "sanitizer": Config("compute-sanitizer", "sanitizer"),
     "initcheck": Config("compute-sanitizer initcheck", "sanitizer", torch_only=True),
 }

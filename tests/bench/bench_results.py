@@ -87,6 +87,7 @@ class Results:
         for job in ("transformer", "resnet", "mlp"):
             yield target(job, "thorough", "sanitizer", "thorough to compute-sanitizer", 0.5)
             yield target(job, "checks", "thorough", "init and streams to thorough", 1.5)
+            yield target(job, "races", "thorough", "races to thorough", 2)
             yield target(job, "thorough-kernel", "sync", "thorough on one kernel to sync", 1.3)
 
     def memory_targets(self):

@@ -61,7 +61,8 @@ CORRECT = [
     ),
     cases(
         "check",
-        "unwritten_sum unwritten_operand no_wait_stream no_record_stream prefetching_loader",
+        "unwritten_sum unwritten_operand no_wait_stream no_record_stream prefetching_loader "
+        "programs_store_to_one_place",
     ),
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
@@ -78,6 +79,11 @@ EVERY_ACCESS = ("thorough", "checks")
 BUGS = {
     ("check", "unwritten_sum"): ({"kind": "uninitialized"}, "split_sum", 256),
     ("check", "unwritten_operand"): ({"kind": "uninitialized"}, "elementwise", 4004),
+    ("check", "programs_store_to_one_place"): (
+        {"kind": "data-race", "access": "write"},
+        "note_maximum",
+        4,
+    ),
     ("check", "no_wait_stream"): (
         {"kind": "stream-race", "access": "read"},
         "elementwise",

@@ -14,6 +14,9 @@ HINTS = {
     "graph": r"A graph keeps",
     "peer": r"peer access",
     "wait": r"cudaStreamWaitEvent",
+    "barrier": r"Put a barrier",
+    "mask": r"The mask has to name",
+    "branch": r"out of the branch",
     "stack": r"cudaLimitStackSize",
 }
 FIELDS = {
@@ -106,7 +109,7 @@ def check_writer(case, finding, expected):
 def check_other(case, other, expected):
     if (got := as_text(other.get("kernel")).split("(")[0]) != expected:
         yield f"other: expected {expected}, got {got}"
-    yield from check_line(case, "other", other.get("stack"))
+    yield from check_line(case, "other", other.get("stack") or [other.get("site")])
 
 
 def check_origin(finding, expected):

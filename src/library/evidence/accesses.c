@@ -1,19 +1,16 @@
-/* Turns what the patches of --thorough have seen into incidents. */
+/* Collects what the patches of --thorough have seen, and decides which of it are errors. */
 #include "evidence/accesses.h"
 
 #include "base/lock.h"
-#include "evidence/publish.h"
+#include "evidence/access_report.h"
 #include "heap/bounds.h"
+#include "heap/heap.h"
+#include "model/log.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <utlist.h>
-
-/* An access further below the stack than this is taken for a bad index, not for an overflow. */
-enum { LARGEST_FRAME = 64 << 10 };
 
 static struct lock lock = LOCK_INITIALIZER(LOCK_ACCESSES);
 static struct patched_function *functions[ACCESS_KERNELS];
@@ -46,11 +43,6 @@ void accesses_note_host_registration(void)
     host_memory_registered = true;
 }
 
-static bool holds(const struct patched_function *function, uint64_t pc)
-{
-    return pc - function->pc < function->size;
-}
-
 /* Among functions that share a place, the instruction tells. Failing that, the newest is taken. */
 static struct patched_function *function_of(const struct access_site *site)
 {
@@ -59,130 +51,10 @@ static struct patched_function *function_of(const struct access_site *site)
     struct patched_function *newest =
         functions[(const struct access_kernel *)site->kernel - bounds_table->kernels];
     for (struct patched_function *each = newest; each; each = each->next) {
-        if (holds(each, site->pc))
+        if (accesses_function_holds(each, site->pc))
             return each;
     }
     return newest ? newest : &unloaded;
-}
-
-/* Returns the file's path to free, or NULL. */
-static char *save_cubin(const struct patched_function *function)
-{
-    const void *cubin = function->cubin;
-    char *path;
-    if (!cubin || !journal_path() ||
-        asprintf(&path, "%s.%016lx.cubin", journal_path(),
-                 record_checksum(cubin, function->cubin_size)) < 0)
-        return NULL;
-    FILE *file = fopen(path, "wbxe");
-    if (file) {
-        fwrite(cubin, 1, function->cubin_size, file);
-        fclose(file);
-    }
-    return path;
-}
-
-/* Of a graph's nodes with this kernel, one that was given the buffer is the likeliest. */
-static bool add_node(struct incident *incident, const struct operation *launch,
-                     const struct kernel *kernel, const struct allocation *buffer)
-{
-    const struct replay *replay = replay_find(launch->replay);
-    const struct replay_node *chosen = NULL;
-    for (uint32_t i = replay ? replay->node_count : 0; i-- > 0;) {
-        const struct replay_node *node = &replay->nodes[i];
-        if (node->launch.kernel == kernel &&
-            (!chosen || operation_mentions(&node->launch, buffer) ||
-             !operation_mentions(&chosen->launch, buffer)))
-            chosen = node;
-    }
-    if (chosen)
-        incident_add_node(incident, launch, replay, chosen);
-    return chosen != NULL;
-}
-
-/* Returns the launch's stack. */
-static uint32_t add_latest_launch(struct incident *incident, const struct kernel *kernel,
-                                  const struct allocation *buffer)
-{
-    const struct operation *launch;
-    for (uint64_t id = state.clock; (launch = log_launch(id)); id--) {
-        if (!launch->fence.stream || (launch->replay ? !add_node(incident, launch, kernel, buffer)
-                                                     : launch->kernel != kernel))
-            continue;
-        if (!launch->replay)
-            incident_add_launch(incident, launch);
-        incident->facts.device = launch->fence.stream->context->device->ordinal;
-        return launch->stack;
-    }
-    return 0;
-}
-
-static void add_owner(struct incident *incident, struct allocation *buffer)
-{
-    incident_add_allocation(incident, buffer);
-    /* These need not be arguments, and a pool's own buffer would make the address look harmless. */
-    if (buffer &&
-        (buffer->facts.kind >= ALLOCATION_DECLARED || incident->facts.flags & INCIDENT_UNWRITTEN))
-        incident->facts.allocation = buffer->facts.id;
-    if (buffer && incident->facts.access == ACCESS_WRITE)
-        buffer->overrun_seen = state.clock;
-}
-
-static bool is_host_pointer(const struct access_site *site)
-{
-    state_lock();
-    bool known = heap_find(site->address) || allocation_recall(site->address);
-    state_unlock();
-    return !known && incident_address_is_host(site->address);
-}
-
-static uint32_t flags_for(const struct access_site *site)
-{
-    if (site->reason == ACCESS_UNWRITTEN)
-        return INCIDENT_UNWRITTEN;
-    if (site->reason == ACCESS_FIRST_IN_REGION && is_host_pointer(site))
-        return INCIDENT_HOST_ADDRESS;
-    bool near_stack = site->address + site->limit + LARGEST_FRAME >= bounds_table->stack_top;
-    return site->reason == ACCESS_BELOW_STACK && near_stack ? INCIDENT_STACK_OVERFLOW : 0;
-}
-
-static void report(const struct access_site *site, const struct record_incident *fault)
-{
-    const struct patched_function *function = function_of(site);
-    struct record_incident facts = {.type = INCIDENT_ACCESS,
-                                    .flags = INCIDENT_HAS_ADDRESS | flags_for(site),
-                                    .access = site->is_write ? ACCESS_WRITE : ACCESS_READ,
-                                    .address = site->address,
-                                    .length = site->size,
-                                    .count = site->count,
-                                    .error = fault ? fault->error : 0,
-                                    .space = site->space,
-                                    .limit = site->limit};
-    bool inside = holds(function, site->pc);
-    struct record_site where = {.offset = inside ? site->pc - function->pc : RECORD_OUTSIDE_KERNEL};
-    memcpy(where.block, site->block, sizeof where.block);
-    memcpy(where.thread, site->thread, sizeof where.thread);
-    char *cubin = inside ? save_cubin(function) : NULL;
-
-    struct incident incident;
-    incident_begin(&incident, facts, NULL, cubin ? basename(cubin) : NULL);
-    free(cubin);
-    frame_add(&incident.frame, RECORD_SITE, &where, sizeof where);
-    frame_add_text(&incident.frame, function->kernel->name);
-    state_lock();
-    struct allocation *buffer =
-        site->space == ACCESS_IN_GLOBAL ? heap_find_innermost(site->address) : NULL;
-    if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
-        buffer = allocation_recall(site->address);
-    uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
-    add_owner(&incident, buffer);
-    /* The compiler makes several loads of one line, and they all see the same unwritten buffer. */
-    uint64_t place = site->reason == ACCESS_UNWRITTEN
-                         ? hash_mix(function->kernel->hash, buffer ? buffer->facts.stack : 0)
-                         : site->pc;
-    state_unlock();
-    incident.key = hash_mix(hash_mix(incident.key, place), 2 * (uint64_t)stack + (fault != NULL));
-    incident_publish(&incident);
 }
 
 /* A region's first access may have been a good one, unless the device has none of that region. */
@@ -191,7 +63,7 @@ static bool is_beside_fault(const struct access_site *site, const struct record_
     if (site->address / processor_page_size() == fault->address / processor_page_size())
         return true;
     return site->address / ACCESS_REGION_BYTES == fault->address / ACCESS_REGION_BYTES &&
-           !host_memory_registered && is_host_pointer(site);
+           !host_memory_registered && access_is_to_host_memory(site);
 }
 
 static bool caused(const struct access_site *site, const struct record_incident *fault)
@@ -200,6 +72,8 @@ static bool caused(const struct access_site *site, const struct record_incident 
         return false;
     if (site->reason == ACCESS_MISALIGNED)
         return fault->error == CUDA_ERROR_MISALIGNED_ADDRESS;
+    if (site->reason == ACCESS_WRONG_MASK)
+        return fault->error == CUDA_ERROR_ILLEGAL_INSTRUCTION;
     if (fault->error != CUDA_ERROR_ILLEGAL_ADDRESS)
         return false;
     if (!(fault->flags & INCIDENT_HAS_ADDRESS))
@@ -231,6 +105,26 @@ static bool unwritten_counts(const struct access_site *site)
            !stacks_called_from_gpu_library(made) && !stacks_in_torch_graphs(made, NULL);
 }
 
+/* For an access that did not kill the context. */
+static bool is_error(const struct access_site *site)
+{
+    const struct patched_function *function = function_of(site);
+    switch (site->reason) {
+    case ACCESS_UNWRITTEN:
+        return unwritten_counts(site);
+    case ACCESS_WORD_READ:
+        return !function->swaps_words;
+    case ACCESS_RACE:
+        return plain_access_at(function->code, site->pc - function->pc,
+                               site->space == ACCESS_IN_SHARED);
+    case ACCESS_MISALIGNED:
+    case ACCESS_WORD_ATOMIC:
+        return false;
+    default:
+        return site->reason < ACCESS_FIRST_IN_REGION;
+    }
+}
+
 /* In a kernel that swaps such a word, a read of one is taken to serve that. */
 static void note_word_atomics(const struct access_site *sites, size_t count)
 {
@@ -240,12 +134,14 @@ static void note_word_atomics(const struct access_site *sites, size_t count)
     }
 }
 
-/* Of several accesses that can explain a fault, a bad one comes before a trace. */
+/* Of several accesses that can explain a fault, a bad one comes before a trace. Of a
+ * race's sites, which make one finding, one that knows the other side comes first. */
 static int by_reason_and_pc(const void *left, const void *right)
 {
     const struct access_site *a = left, *b = right;
     int traces = (a->reason >= ACCESS_FIRST_IN_REGION) - (b->reason >= ACCESS_FIRST_IN_REGION);
-    return traces ? traces : (a->pc > b->pc) - (a->pc < b->pc);
+    int details = !a->detail - !b->detail;
+    return traces ?: details ?: (a->pc > b->pc) - (a->pc < b->pc);
 }
 
 static bool is_running(const struct kernel *kernel)
@@ -296,10 +192,8 @@ bool accesses_explain(const struct record_incident *fault)
     for (size_t i = 0; i < count; i++) {
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
-        if (is_cause || site->reason == ACCESS_OUT_OF_BOUNDS ||
-            (site->reason == ACCESS_UNWRITTEN && unwritten_counts(site)) ||
-            (site->reason == ACCESS_WORD_READ && !function_of(site)->swaps_words))
-            report(site, is_cause ? fault : NULL);
+        if (is_cause || is_error(site))
+            access_report(site, function_of(site), is_cause ? fault : NULL);
         explained |= is_cause;
     }
     lock_release(&lock);

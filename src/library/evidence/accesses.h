@@ -1,17 +1,24 @@
 /* Turns what the patches of --thorough have seen into incidents. Without it these do nothing. */
 #pragma once
 
+#include "evidence/plain_access.h"
 #include "model/kernels.h"
 
 /* A device function that has been patched. */
 struct patched_function {
     struct kernel *kernel;
     uint64_t pc, size;
-    const void *cubin; /* NULL if it has no line information */
+    const void *cubin; /* may be NULL */
     size_t cubin_size;
-    bool swaps_words; /* it makes 8- or 16-bit atomics on the word that ends a buffer */
+    struct machine_code code; /* empty without --checks=races */
+    bool swaps_words;         /* it makes 8- or 16-bit atomics on the word that ends a buffer */
     struct patched_function *next; /* among those that share a place */
 };
+
+static inline bool accesses_function_holds(const struct patched_function *function, uint64_t pc)
+{
+    return pc - function->pc < function->size;
+}
 
 /* Takes the next place in the table's `kernels`. When they run out, functions share the last, which
  * then has to allow whatever any of them may do. */

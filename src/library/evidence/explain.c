@@ -46,8 +46,10 @@ void explain_remember_devices(void)
 
 bool explain_is_possible(const struct record_incident *facts)
 {
-    /* A launch that is run alone, on copies, shows neither of these. */
-    if (facts->type == INCIDENT_RACE || facts->flags & INCIDENT_UNWRITTEN)
+    /* A launch that is run alone, on copies, shows none of these. */
+    if (facts->type == INCIDENT_RACE ||
+        facts->flags & (INCIDENT_UNWRITTEN | INCIDENT_DATA_RACE | INCIDENT_WRONG_MASK |
+                        INCIDENT_SPLIT_BARRIER | INCIDENT_DEVICE_HEAP))
         return false;
     /* The driver may hang any further call, or be about to abort after the user's own dump. */
     bool driver_unsafe =

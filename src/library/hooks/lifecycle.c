@@ -124,7 +124,7 @@ static void conclude_at_quick_exit(void)
 static void prepare(void)
 {
     bad_setting = journal_read_settings();
-    settings.thorough |= settings.checks & CHECKS_PATCHED;
+    settings.thorough |= settings.checks & ~CHECK_MEMORY;
     budget_overruled =
         settings.thorough_budget > 0 && (!settings.thorough || settings.checks & CHECKS_PATCHED);
     if (budget_overruled)

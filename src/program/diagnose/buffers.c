@@ -81,9 +81,9 @@ static bool counts_as_freed(const struct diagnosis *diagnosis, const struct allo
 json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation *buffer,
                      const struct argument *argument)
 {
-    static const char *const kinds[] = {"device",   "device",  "stream-ordered", "graph",
-                                        "pinned",   "managed", "mapping",        "imported",
-                                        "declared", "variable"};
+    static const char *const kinds[] = {"device",   "device",   "stream-ordered", "graph",
+                                        "pinned",   "managed",  "mapping",        "imported",
+                                        "declared", "variable", "device-heap"};
     static const char *const protections[] = {"none", "canary", "guard"};
     if (!buffer)
         return json_null();

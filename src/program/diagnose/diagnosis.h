@@ -24,6 +24,8 @@ enum kind {
     KIND_LEAK,
     KIND_UNINITIALIZED,
     KIND_STREAM_RACE,
+    KIND_DATA_RACE,
+    KIND_BARRIER_MISUSE,
 };
 
 enum precision { PRECISION_NONE, PRECISION_PAGE, PRECISION_BYTE };
@@ -77,6 +79,7 @@ struct diagnosis {
     uint64_t inside; /* bytes of the access that came before `address`, within the buffer */
     uint64_t limit;  /* 0 if not known */
     struct site site;
+    struct site other_site;         /* of a race or a barrier within one kernel */
     const struct allocation *owner; /* may be NULL */
     bool inferred;
     const struct argument *pointer; /* the argument that led to the address; may be NULL */
@@ -140,8 +143,10 @@ void owner_classify(struct diagnosis *diagnosis);
 const struct argument *owner_argument(const struct diagnosis *diagnosis,
                                       const struct allocation *buffer);
 
-/* race.c. The JSON is null for any other kind of finding. */
+/* race.c: races between streams, and races and barriers within a kernel. The JSON is null if there
+ * is no other side. */
 void race_diagnose(struct diagnosis *diagnosis);
+void race_diagnose_in_kernel(struct diagnosis *diagnosis);
 json_t *race_other_json(const struct diagnosis *diagnosis);
 
 /* hints.c */

@@ -29,6 +29,8 @@ static const char *const kind_names[] = {
     [KIND_LEAK] = "leak",
     [KIND_UNINITIALIZED] = "uninitialized",
     [KIND_STREAM_RACE] = "stream-race",
+    [KIND_DATA_RACE] = "data-race",
+    [KIND_BARRIER_MISUSE] = "barrier-misuse",
 };
 
 const char *finding_kind_name(enum kind kind)
@@ -128,6 +130,19 @@ static void diagnose_unwritten(struct diagnosis *diagnosis)
     diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
 }
 
+static void diagnose_device_heap(struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    bool freed = raw->flags & INCIDENT_WAS_FREED;
+    diagnosis->owner = incident_allocation(diagnosis->incident, raw->allocation);
+    if (!raw->length) {
+        diagnosis->kind = freed ? KIND_DOUBLE_FREE : KIND_INVALID_FREE;
+        diagnosis->access = ACCESS_UNKNOWN;
+    } else {
+        diagnosis->kind = freed ? KIND_USE_AFTER_FREE : KIND_OUT_OF_BOUNDS;
+    }
+}
+
 static void diagnose_access(struct diagnosis *diagnosis, const char *cubin_path)
 {
     const struct record_incident *raw = &diagnosis->incident->raw;
@@ -135,6 +150,10 @@ static void diagnose_access(struct diagnosis *diagnosis, const char *cubin_path)
     site_from_cubin(diagnosis, cubin_path);
     if (raw->flags & INCIDENT_UNWRITTEN) {
         diagnose_unwritten(diagnosis);
+    } else if (raw->flags & (INCIDENT_DATA_RACE | INCIDENT_WRONG_MASK | INCIDENT_SPLIT_BARRIER)) {
+        race_diagnose_in_kernel(diagnosis);
+    } else if (raw->flags & INCIDENT_DEVICE_HEAP) {
+        diagnose_device_heap(diagnosis);
     } else if (raw->flags & INCIDENT_STACK_OVERFLOW) {
         diagnosis->kind = KIND_STACK_OVERFLOW;
         diagnosis->precision = PRECISION_NONE;
@@ -363,6 +382,7 @@ static void end(struct diagnosis *diagnosis, char *path)
     json_decref(diagnosis->hints);
     json_decref(diagnosis->notes);
     json_decref(diagnosis->site.stack);
+    json_decref(diagnosis->other_site.stack);
     dump_close(diagnosis->dump);
     free(diagnosis->arguments);
     free(path);

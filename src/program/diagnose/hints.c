@@ -182,6 +182,9 @@ static void hint_stale_pointer(struct diagnosis *diagnosis)
 void hints_add(struct diagnosis *diagnosis)
 {
     enum incident_type type = diagnosis->incident->raw.type;
+    /* These hints go by the launch and its arguments, which say nothing of that memory. */
+    if (diagnosis->incident->raw.flags & INCIDENT_DEVICE_HEAP)
+        return;
     switch (diagnosis->kind) {
     case KIND_OUT_OF_BOUNDS:
         if (type == INCIDENT_COPY)

@@ -166,6 +166,10 @@ static void take_later(struct incident *incident, struct item *item, struct reco
         take_fixed(item, &incident->site, sizeof incident->site);
         incident->site_function = take_string(item);
         break;
+    case RECORD_OTHER_SITE:
+        take_fixed(item, &incident->other_site, sizeof incident->other_site);
+        incident->has_other_site = true;
+        break;
     case RECORD_OTHER:
         take_fixed(item, &incident->other, sizeof incident->other);
         incident->other_api = take_string(item);

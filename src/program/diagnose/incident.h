@@ -49,6 +49,8 @@ struct incident {
     const char *evidence_file;
     struct record_site site;
     const char *site_function; /* NULL without a site */
+    struct record_site other_site;
+    bool has_other_site;
     struct record_other other;
     const char *other_api, *other_kernel; /* NULL without one */
     const char *explanation;              /* NULL if no helper was asked for one */

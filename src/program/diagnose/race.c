@@ -1,5 +1,4 @@
-/* Describes a race between streams: the earlier operation, and the call that would order the two.
- */
+/* Describes a race or a misused barrier: the other side, and what would put it right. */
 #include "diagnose/diagnosis.h"
 #include "diagnose/stacks.h"
 
@@ -33,9 +32,50 @@ void race_diagnose(struct diagnosis *diagnosis)
                                    "cudaStreamWaitEvent, before the free.");
 }
 
+void race_diagnose_in_kernel(struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    if (raw->flags & INCIDENT_DATA_RACE) {
+        diagnosis->kind = KIND_DATA_RACE;
+        diagnosis->limit = raw->limit;
+        diagnosis->owner = incident_allocation(diagnosis->incident, raw->allocation);
+        diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+        text_add(
+            diagnosis->hints, "%s",
+            raw->space == SPACE_SHARED
+                ? "Put a barrier between the two accesses, or make them atomic."
+                : "Give each thread its own element, write to a second buffer, or use atomics.");
+        return;
+    }
+    diagnosis->kind = KIND_BARRIER_MISUSE;
+    diagnosis->access = ACCESS_UNKNOWN;
+    diagnosis->precision = PRECISION_NONE;
+    text_add(
+        diagnosis->hints, "%s",
+        raw->flags & INCIDENT_WRONG_MASK
+            ? "The mask has to name every thread that makes the call. Take it from "
+              "__ballot_sync before the branch."
+            : "Move the barrier out of the branch, so that the whole block reaches the same one.");
+}
+
+static json_t *other_thread_json(const struct diagnosis *diagnosis)
+{
+    json_t *object = json_object();
+    json_object_set_new(object, "kernel", text_json_name(diagnosis->other_site.function));
+    json_object_set_new(object, "api", json_null());
+    json_object_set_new(object, "stack", json_array());
+    json_object_set_new(object, "site", site_json(&diagnosis->other_site));
+    json_object_set_new(object, "access",
+                        diagnose_text(diagnosis->kind == KIND_DATA_RACE ? "write" : NULL));
+    json_object_set_new(object, "stream", json_null());
+    return object;
+}
+
 json_t *race_other_json(const struct diagnosis *diagnosis)
 {
     const struct incident *incident = diagnosis->incident;
+    if (diagnosis->other_site.stack)
+        return other_thread_json(diagnosis);
     if (incident->raw.type != INCIDENT_RACE || !incident->other_api)
         return json_null();
     const char *kernel = *incident->other_kernel ? incident->other_kernel : NULL;

@@ -52,19 +52,27 @@ void site_from_dump(struct diagnosis *diagnosis, uint64_t pc, const struct dump_
     note_missing_lines(diagnosis);
 }
 
+static struct site site_at(const struct record_site *raw, const char *function)
+{
+    struct site site = {.stack = json_array(),
+                        .function = function,
+                        .offset = raw->offset,
+                        .has_block = true,
+                        .has_thread = true};
+    memcpy(site.block, raw->block, sizeof site.block);
+    memcpy(site.thread, raw->thread, sizeof site.thread);
+    return site;
+}
+
 void site_from_cubin(struct diagnosis *diagnosis, const char *path)
 {
     const struct incident *incident = diagnosis->incident;
     if (!incident->site_function)
         return;
-    struct site *site = &diagnosis->site;
-    *site = (struct site){.stack = json_array(),
-                          .function = incident->site_function,
-                          .offset = incident->site.offset,
-                          .has_block = true,
-                          .has_thread = true};
-    memcpy(site->block, incident->site.block, sizeof site->block);
-    memcpy(site->thread, incident->site.thread, sizeof site->thread);
+    struct site *site = &diagnosis->site, *other = &diagnosis->other_site;
+    *site = site_at(&incident->site, incident->site_function);
+    if (incident->has_other_site)
+        *other = site_at(&incident->other_site, incident->site_function);
     if (site->offset == RECORD_OUTSIDE_KERNEL) {
         site->function = NULL;
         text_add(diagnosis->notes, "There is no source line: the instruction is in a function that "
@@ -77,6 +85,8 @@ void site_from_cubin(struct diagnosis *diagnosis, const char *path)
     uint64_t start = cubin ? cubin_place(cubin, site->function) : 0;
     if (start) {
         cubin_add_frames(cubin, start + site->offset, site->stack);
+        if (other->stack)
+            cubin_add_frames(cubin, start + other->offset, other->stack);
         note_missing_lines(diagnosis);
     } else {
         frames_add(site->stack, &(struct frame){.function = site->function, .language = "device"});

@@ -26,7 +26,9 @@ static void say_buffer(char **text, const struct diagnosis *diagnosis)
     const char *noun = variable                                 ? "__device__ variable"
                        : buffer->raw.kind == ALLOCATION_PINNED  ? "pinned buffer"
                        : buffer->raw.kind == ALLOCATION_MANAGED ? "managed buffer"
-                                                                : "buffer";
+                       : buffer->raw.kind == ALLOCATION_DEVICE_HEAP
+                           ? "buffer from a kernel's malloc"
+                           : "buffer";
     text_append(text, "%s %s-byte %s", diagnose_article(buffer->raw.size), NUMBER(buffer->raw.size),
                 noun);
     if (*buffer->name) {
@@ -103,6 +105,8 @@ static void say_bad_access(char **text, const struct diagnosis *diagnosis)
 
     if (diagnosis->kind == KIND_USE_AFTER_FREE && diagnosis->owner)
         text_append(text, " that had been %s", how_freed(diagnosis->owner));
+    if (raw->flags & INCIDENT_DEVICE_HEAP && !diagnosis->owner)
+        text_append(text, ", in the heap of the kernels' malloc");
     if (diagnosis->kind == KIND_WRONG_DEVICE && diagnosis->owner)
         text_append(text, " on device %d, from device %d with no peer access",
                     diagnosis->owner->raw.device,
@@ -136,7 +140,8 @@ static void say_small_space(char **text, const struct diagnosis *diagnosis)
     text_append(text, "%s memory", shared ? "shared" : "local");
 }
 
-static void say_unwritten(char **text, const struct diagnosis *diagnosis)
+/* For an access that is within bounds, and wrong for the reason given. */
+static void say_access_inside(char **text, const struct diagnosis *diagnosis, const char *reason)
 {
     say_access(text, diagnosis);
     if (diagnosis->owner)
@@ -144,8 +149,19 @@ static void say_unwritten(char **text, const struct diagnosis *diagnosis)
     else if (diagnosis->incident->raw.space == SPACE_SHARED)
         text_append(text, " at offset %s of the block's %s bytes of shared memory",
                     NUMBER(diagnosis->address), NUMBER(diagnosis->limit));
-    text_append(text, ", where nothing had been written");
+    text_append(text, ", %s", reason);
     say_argument(text, diagnosis->pointer);
+}
+
+static void say_barrier(char **text, const struct record_incident *raw)
+{
+    if (raw->flags & INCIDENT_WRONG_MASK)
+        text_append(text,
+                    "a thread synchronized its warp with the mask 0x%08" PRIx64
+                    ", which leaves that thread out",
+                    raw->limit);
+    else
+        text_append(text, "threads of one block were at different barriers at the same time");
 }
 
 static void say_stream(char **text, uint64_t stream)
@@ -178,7 +194,9 @@ static void say_bad_free(char **text, const struct diagnosis *diagnosis)
 {
     const struct allocation *buffer = diagnosis->owner;
     uint32_t flags = diagnosis->incident->raw.flags;
-    if (!buffer) {
+    if (!buffer && flags & INCIDENT_WAS_FREED) {
+        text_append(text, "0x%" PRIx64 " had already been freed", diagnosis->address);
+    } else if (!buffer) {
         text_append(text, "0x%" PRIx64 " is %s", diagnosis->address,
                     flags & INCIDENT_HOST_ADDRESS ? "host memory that CUDA did not allocate"
                                                   : "not the start of any buffer");
@@ -260,7 +278,13 @@ json_t *summary_json(const struct diagnosis *diagnosis)
                     PLURAL(raw->length), NUMBER(raw->count), PLURAL(raw->count));
         break;
     case KIND_UNINITIALIZED:
-        say_unwritten(&text, diagnosis);
+        say_access_inside(&text, diagnosis, "where nothing had been written");
+        break;
+    case KIND_DATA_RACE:
+        say_access_inside(&text, diagnosis, "while something else was writing there");
+        break;
+    case KIND_BARRIER_MISUSE:
+        say_barrier(&text, raw);
         break;
     case KIND_STREAM_RACE:
         say_race(&text, diagnosis);

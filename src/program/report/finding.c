@@ -67,6 +67,8 @@ const struct finding_kind finding_kinds[] = {
     {"leak", "A buffer that was never freed"},
     {"uninitialized", "A read of memory that nothing has written"},
     {"stream-race", "Two streams use the same bytes with no order between them"},
+    {"data-race", "A kernel's plain access to bytes that are being written"},
+    {"barrier-misuse", "A warp mask that lacks its thread, or a block at different barriers"},
     {"kernel-fault", "A kernel died, and the evidence says no more"},
     {NULL, NULL},
 };

@@ -60,17 +60,18 @@ static void print_extent(FILE *out, const json_t *triple)
         print_triple(out, triple);
 }
 
-static void print_site(FILE *out, const json_t *site, bool colour)
+static void print_site(FILE *out, const char *lead, const json_t *site, bool colour)
 {
     const char *file = field_text(site, "file");
-    char *function =
-        names_shorten(field_or(site, "function", "the kernel"), WORDS_WIDTH - THREAD_WIDTH);
+    char *function = names_shorten(field_or(site, "function", "the kernel"),
+                                   WORDS_WIDTH - THREAD_WIDTH - (int)strlen(lead));
     if (file && field(site, "line"))
-        words_print(out, "  at %s:%lld", finding_short_path(file), field_number(site, "line"));
+        words_print(out, "  %sat %s:%lld", lead, finding_short_path(file),
+                    field_number(site, "line"));
     else if (field(site, "offset"))
-        words_print(out, "  at %s+0x%llx", function, field_number(site, "offset"));
+        words_print(out, "  %sat %s+0x%llx", lead, function, field_number(site, "offset"));
     else
-        words_print(out, "  in %s", function);
+        words_print(out, "  %sin %s", lead, function);
     free(function);
     if (field(site, "block")) {
         fputs(", block ", out);
@@ -243,15 +244,20 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     print_diagram(out, finding);
     fputc('\n', out);
 
+    const json_t *other = field(finding, "other");
     if (field(finding, "site"))
-        print_site(out, field(finding, "site"), colour);
+        print_site(out, "", field(finding, "site"), colour);
+    if (field(other, "site"))
+        print_site(out, field(other, "access") ? "the other write is " : "the other barrier is ",
+                   field(other, "site"), colour);
     cause_print(out, finding, colour);
     if (field_text(finding, "operator"))
         words_line(out, "  in the operator %s", field_text(finding, "operator"));
     print_culprit(out, finding, colour);
-    if (field(finding, "other"))
-        print_other(out, field(finding, "other"), colour);
-    if (field(finding, "allocation"))
+    if (other && !field(other, "site"))
+        print_other(out, other, colour);
+    if (field(finding, "allocation") &&
+        !field_is(field(finding, "allocation"), "kind", "device-heap"))
         print_allocation(out, field(finding, "allocation"), colour);
     arguments_print(out, finding, colour);
     print_process(out, finding);

@@ -1,4 +1,4 @@
-"""Bugs that only --checks=init and --checks=streams find. The tests look for the lines with
+"""Bugs that only --checks finds. The tests look for the lines with
 comments. None needs a sleep to go wrong."""
 
 import torch
@@ -10,6 +10,22 @@ import triton.language as tl
 def split_sum(rows, totals, WIDTH: tl.constexpr):
     row, column = tl.program_id(0), tl.program_id(1) * 1024 + tl.arange(0, 1024)
     tl.atomic_add(totals + row, tl.sum(tl.load(rows + row * WIDTH + column)))
+
+
+@triton.jit
+def note_maximum(rows, maximum, ATOMIC: tl.constexpr):
+    largest = tl.max(tl.load(rows + tl.program_id(0) * 1024 + tl.arange(0, 1024)))
+    if ATOMIC:
+        tl.atomic_max(maximum, largest)
+    else:
+        tl.store(maximum, largest)
+
+
+def programs_store_to_one_place(bug):
+    rows = torch.arange(64 * 1024, device="cuda", dtype=torch.int32)
+    maximum = torch.zeros(1, device="cuda", dtype=torch.int32)  # made
+    note_maximum[(64,)](rows, maximum, not bug)  # launched
+    return maximum.item()
 
 
 def unwritten_sum(bug):

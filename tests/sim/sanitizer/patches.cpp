@@ -10,7 +10,7 @@ struct ulonglong2 {
 };
 
 static thread_local const sim_thread *thread;
-static thread_local uint32_t dynamic_shared;
+static thread_local uint32_t dynamic_shared, random_state;
 patches_registers patches_block;
 
 void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_bytes)
@@ -30,6 +30,15 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define atomicCAS __sync_val_compare_and_swap
 #define threadIdx (triple{thread->index[0], thread->index[1], thread->index[2]})
 #define blockIdx (triple{thread->block[0], thread->block[1], thread->block[2]})
+#define blockDim (triple{thread->block_size[0], thread->block_size[1], thread->block_size[2]})
+#define gridDim (triple{thread->grid_size[0], thread->grid_size[1], thread->grid_size[2]})
+#define __threadfence __threadfence_system
+#define __nanosleep(nanoseconds)                                                                   \
+    (patches_block.during_pause ? patches_block.during_pause() : (void)0)
+#define laneid() (thread_number() % 32)
+#define launch_number() 1
+#define random_bits() (random_state = random_state * 1664525 + 1013904223)
+#define shared_word(address) (patches_block.shared[(address) / 4])
 #define dynamic_smem_size() dynamic_shared
 #define total_smem_size() patches_block.total_shared_bytes
 #define own_stack_pointer() patches_block.stack_pointer

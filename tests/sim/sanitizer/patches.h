@@ -14,6 +14,8 @@ void patches_set_thread(const struct sim_thread *thread, uint32_t dynamic_shared
 /* What the patches read from the hardware besides. */
 extern struct patches_registers {
     uint32_t total_shared_bytes, stack_pointer;
+    const uint32_t *shared;     /* the whole window */
+    void (*during_pause)(void); /* what other threads do meanwhile; may be NULL */
 } patches_block;
 
 int gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
@@ -32,6 +34,17 @@ int gpuguard_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint32_t tar
                        uint32_t barrier, uint32_t data, uint32_t is_multicast);
 int gpuguard_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t source,
                         uint32_t blocks);
+int gpuguard_race_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                         uint32_t flags, const void *data);
+int gpuguard_race_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                         uint32_t flags, const void *data);
+int gpuguard_race_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                             uint32_t size);
+int gpuguard_warp_barrier(uint64_t user, uint64_t pc, uint32_t mask);
+int gpuguard_block_barrier(uint64_t user, uint64_t pc, uint32_t number, uint32_t threads,
+                           uint32_t flags);
+int gpuguard_malloc(uint64_t user, uint64_t pc, uint64_t address, uint64_t size);
+int gpuguard_free(uint64_t user, uint64_t pc, uint64_t address);
 
 #ifdef __cplusplus
 }

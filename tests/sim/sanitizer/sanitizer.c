@@ -12,7 +12,8 @@
 
 enum { READ_FLAG = 1, WRITE_FLAG = 2, LARGEST_ACCESS = 16 };
 
-static atomic_bool subscribed, has_patches, further_checks;
+static atomic_bool subscribed, has_patches;
+static __typeof__(gpuguard_global) *_Atomic global_patch;
 
 /* A GPU moves a struct in aligned pieces, where the host compiler shows one access. */
 static void before_access(const struct sim_thread *thread, const void *data,
@@ -24,9 +25,8 @@ static void before_access(const struct sim_thread *thread, const void *data,
         for (size = scalar ? access->size : LARGEST_ACCESS;
              !scalar && (at % size || at + size > end);)
             size /= 2;
-        (further_checks ? gpuguard_checked_global
-                        : gpuguard_global)((uintptr_t)data, access->pc, at, (uint32_t)size,
-                                           access->write ? WRITE_FLAG : READ_FLAG, NULL);
+        global_patch((uintptr_t)data, access->pc, at, (uint32_t)size,
+                     access->write ? WRITE_FLAG : READ_FLAG, NULL);
     }
 }
 
@@ -77,7 +77,9 @@ SanitizerResult sanitizerPatchInstructions(const Sanitizer_InstructionId instruc
         return SANITIZER_ERROR_INVALID_PARAMETER;
     if (instructionId == SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS) {
         module->chosen_patch = before_access;
-        further_checks = strcmp(deviceCallbackName, "gpuguard_checked_global") == 0;
+        global_patch = strstr(deviceCallbackName, "race")      ? gpuguard_race_global
+                       : strstr(deviceCallbackName, "checked") ? gpuguard_checked_global
+                                                               : gpuguard_global;
     }
     return SANITIZER_SUCCESS;
 }

@@ -56,27 +56,52 @@ static bool only_global_accesses(void)
     return true;
 }
 
+/* A malloc that went unseen would leave its memory marked as freed. */
+static bool sees_every_malloc(void)
+{
+    return !settings.kernel && !settings.skip_kernel && !settings.thorough_launches &&
+           !settings.thorough_budget;
+}
+
+/* Each check's patches do the work of those before it. */
+static const char *for_checks(const char *bounds, const char *further, const char *races)
+{
+    return settings.checks & CHECK_RACES      ? races
+           : settings.checks & CHECKS_PATCHED ? further
+                                              : bounds;
+}
+
 void instrument_module(struct module *module, struct context *context)
 {
-    bool only_global = only_global_accesses();
-    bool further = settings.checks & CHECKS_PATCHED, init = settings.checks & CHECK_INIT;
-    const char *async_source = further ? "gpuguard_checked_async_source" : "gpuguard_async_source";
-    const char *async_copy = further ? "gpuguard_checked_async_copy" : "gpuguard_async_copy";
+    bool only_global = only_global_accesses(), heap = sees_every_malloc();
+    bool init = settings.checks & CHECK_INIT, races = settings.checks & CHECK_RACES;
+    const char *async_source = for_checks("gpuguard_async_source", "gpuguard_checked_async_source",
+                                          "gpuguard_race_async_source");
+    const char *async_copy = for_checks("gpuguard_async_copy", "gpuguard_checked_async_copy",
+                                        "gpuguard_race_async_copy");
+    const char *bulk_write = races ? "gpuguard_race_bulk_write" : "gpuguard_bulk_write";
+    const char *shared = init ? "gpuguard_checked_shared" : "gpuguard_shared";
     const struct {
         const char *patch; /* or NULL */
         Sanitizer_InstructionId instruction;
         bool global;
     } patches[] = {
-        {further ? "gpuguard_checked_global" : "gpuguard_global",
+        {for_checks("gpuguard_global", "gpuguard_checked_global", "gpuguard_race_global"),
          SANITIZER_INSTRUCTION_GLOBAL_MEMORY_ACCESS, true},
         {only_global ? async_source : async_copy, SANITIZER_INSTRUCTION_MEMCPY_ASYNC, true},
-        {"gpuguard_bulk_read", SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
-        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
-        {"gpuguard_bulk_write", SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
+        {races ? "gpuguard_race_bulk_read" : "gpuguard_bulk_read",
+         SANITIZER_INSTRUCTION_BULK_COPY_GLOBAL_TO_SHARED, true},
+        {bulk_write, SANITIZER_INSTRUCTION_BULK_COPY_SHARED_TO_GLOBAL, true},
+        {bulk_write, SANITIZER_INSTRUCTION_BULK_REDUCTION_SHARED_TO_GLOBAL, true},
+        {heap ? "gpuguard_malloc" : NULL, SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, true},
+        {heap ? "gpuguard_malloc" : NULL, SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, true},
+        {heap ? "gpuguard_free" : NULL, SANITIZER_INSTRUCTION_DEVICE_SIDE_FREE, true},
         {init ? "gpuguard_fill_shared" : NULL, SANITIZER_INSTRUCTION_BLOCK_ENTER, false},
-        {init ? "gpuguard_checked_shared" : "gpuguard_shared",
-         SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS, false},
+        {races ? "gpuguard_race_shared" : shared, SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS,
+         false},
         {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},
+        {races ? "gpuguard_block_barrier" : NULL, SANITIZER_INSTRUCTION_BARRIER, false},
+        {races ? "gpuguard_warp_barrier" : NULL, SANITIZER_INSTRUCTION_SYNCWARP, false},
     };
     for (size_t i = 0; i < LENGTH(patches); i++) {
         if (!patches[i].patch || (only_global && !patches[i].global))

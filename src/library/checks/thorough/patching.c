@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "checks/sync.h"
 #include "checks/thorough/instrument.h"
+#include "common/image.h"
 #include "evidence/accesses.h"
 #include "heap/bounds.h"
 #include "record/journal.h"
@@ -121,7 +122,8 @@ static void enrol(struct known_function *known, const struct device *device)
     int shared = 0, reserved = 0, major = 0, cluster_width = 0;
     driver.cuFuncLoad(known->function);
     driver.cuFuncGetAttribute(&shared, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, known->function);
-    if (settings.checks & CHECK_INIT)
+    bool touches_shared = settings.checks & (CHECK_INIT | CHECK_RACES);
+    if (touches_shared)
         driver.cuFuncGetAttribute(&cluster_width, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
                                   known->function);
     driver.cuDeviceGetAttribute(&major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
@@ -132,10 +134,16 @@ static void enrol(struct known_function *known, const struct device *device)
                                             &patched->pc, &patched->size);
     patched->cubin = known->module->cubin;
     patched->cubin_size = known->module->cubin_size;
+    patched->code = (struct machine_code){.major = major};
+    if (settings.checks & CHECK_RACES) {
+        patched->code.size = patched->cubin_size;
+        patched->code.bytes =
+            image_kernel_code(patched->cubin, patched->kernel->name, &patched->code.size);
+    }
     known->data = accesses_enrol(patched);
     struct access_kernel data = {
         .shared_base = major >= FIRST_ARCHITECTURE_WITH_LOW_RESERVE ? (uint16_t)reserved : 0,
-        .fills_shared = settings.checks & CHECK_INIT && !cluster_width,
+        .reaches_shared = touches_shared && !cluster_width,
         .shared_bytes = (uint32_t)shared,
         .code_bytes = (uint32_t)patched->size,
         .pc = patched->pc};
@@ -167,10 +175,10 @@ static void update_stack_size(const struct known_function *known)
 /* In a cluster, a block's shared memory has addresses that the patches do not work out. */
 static void spare_cluster(const struct known_function *known, const struct launch_call *call)
 {
-    for (uint32_t i = 0; call && known->data->fills_shared && i < call->attribute_count; i++) {
+    for (uint32_t i = 0; call && known->data->reaches_shared && i < call->attribute_count; i++) {
         if (call->attributes[i].id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) {
-            known->data->fills_shared = 0;
-            bounds_mark_changed(&known->data->fills_shared);
+            known->data->reaches_shared = 0;
+            bounds_mark_changed(&known->data->reaches_shared);
         }
     }
 }

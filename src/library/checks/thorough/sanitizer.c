@@ -9,6 +9,7 @@
 #include "checks/thorough/sanitizer.h"
 #include "checks/thorough/variables.h"
 #include "heap/bounds.h"
+#include "record/journal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,8 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
     if (!loaded->pCubin)
         return;
     module->variables = variables_read(loaded->pCubin, loaded->cubinSize);
-    if (memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
+    if (settings.checks & CHECK_RACES ||
+        memmem(loaded->pCubin, loaded->cubinSize, line_section, sizeof line_section)) {
         module->cubin =
             memcpy(calloc_or_die(1, loaded->cubinSize), loaded->pCubin, loaded->cubinSize);
         module->cubin_size = loaded->cubinSize;

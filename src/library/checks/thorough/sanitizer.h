@@ -27,7 +27,7 @@ extern struct sanitizer sanitizer;
 
 struct module {
     CUmodule handle;
-    void *cubin; /* a copy, if it has line information */
+    void *cubin; /* a copy, if it has line information or --checks=races needs it */
     size_t cubin_size;
     struct variable *variables;
     struct module *next_unloaded;

@@ -94,6 +94,11 @@ void table_attach(struct context *context)
                                   (void *[]){&top}, NULL),
             "starting its kernel");
     uint64_t table = allocate_copy();
+    size_t own_part = offsetof(struct access_table, trails);
+    if (table != (uintptr_t)bounds_table)
+        require(driver.cuMemsetD32Async(table + own_part, 0, (BOUNDS_BYTES - own_part) / 4,
+                                        stream->key.cu_stream),
+                "clearing its table");
     require(copy_changes(stream, table), "copying its table");
     require(driver.cuStreamSynchronize(stream->key.cu_stream), "running its kernels");
     context->table = table;

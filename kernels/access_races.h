@@ -1,0 +1,319 @@
+/* The patches of --checks=races. access.cu ends by including this. They do the work of its other
+ * patches too.
+ *
+ * Before an access, a thread reads the word, pauses, and reads it again. Nothing can have ordered a
+ * write in between with that access, whatever synchronization the kernel uses. So a change is a
+ * race, unless the host finds that the instruction is volatile or the like. */
+#pragma once
+
+/* An instruction's heat grows by one in about TRIES_PER_DEGREE tries. Above ALWAYS_TRIED its chance
+ * of a try halves every few degrees, down to 1 in 1,024. */
+enum { TRIES_PER_DEGREE = 64, ALWAYS_TRIED = 16, DEGREES_PER_HALVING = 4 };
+enum { HOTTEST = ALWAYS_TRIED + 10 * DEGREES_PER_HALVING };
+enum { SHORTEST_PAUSE = 256 }; /* nanoseconds */
+
+#ifdef __CUDACC__
+SPECIAL_REGISTER(laneid)
+
+static __device__ __forceinline__ uint32_t launch_number()
+{
+    uint64_t number;
+    asm("mov.u64 %0, %%gridid;" : "=l"(number));
+    return (uint32_t)number;
+}
+
+/* The same in the threads of a warp that run together, so that they stay together. */
+static __device__ __forceinline__ uint32_t random_bits()
+{
+    return (uint32_t)clock() * 0x9e3779b1;
+}
+#endif
+
+static __device__ __forceinline__ uint32_t scramble(uint32_t bits)
+{
+    bits = (bits ^ bits >> 16) * 0x85ebca6b;
+    return (bits ^ bits >> 13) * 0xc2b2ae35;
+}
+
+static __device__ __forceinline__ uint8_t &heat_of(const access_kernel *kernel, uint64_t pc)
+{
+    return table_of(kernel)->heat[pc / ACCESS_INSTRUCTION_BYTES % ACCESS_HEATED];
+}
+
+static __device__ __forceinline__ bool is_tried(const access_kernel *kernel, uint64_t pc)
+{
+    uint32_t heat = heat_of(kernel, pc);
+    return heat < ALWAYS_TRIED ||
+           random_bits() <= ~0u >> (heat - ALWAYS_TRIED) / DEGREES_PER_HALVING;
+}
+
+/* The lengths differ widely, so that warps get ahead of each other by various amounts. */
+static __device__ __forceinline__ void pause_for_try(const access_kernel *kernel, uint64_t pc)
+{
+    uint32_t bits = scramble(random_bits()), heat = heat_of(kernel, pc);
+    if ((bits >> 16) % TRIES_PER_DEGREE == 0 && heat < HOTTEST)
+        heat_of(kernel, pc) = heat + 1;
+    if (bits >> 30)
+        __nanosleep(SHORTEST_PAUSE << (bits >> 27 & 7));
+}
+
+static __device__ __forceinline__ uint32_t thread_number()
+{
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
+static __device__ __forceinline__ uint32_t block_number()
+{
+    return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
+}
+
+/* The low part of a trail, or 0 if the instruction cannot be put in one. */
+static __device__ __forceinline__ uint32_t trail_from(const access_kernel *kernel, uint64_t pc)
+{
+    uint64_t offset = pc - load(kernel->pc), instruction = offset / ACCESS_INSTRUCTION_BYTES + 1;
+    bool fits = offset < __ldg(&kernel->code_bytes) && instruction < 1 << TRAIL_THREAD_AT;
+    return fits ? (uint32_t)instruction | thread_number() << TRAIL_THREAD_AT : 0;
+}
+
+static __device__ __forceinline__ volatile uint64_t &trail_at(const access_kernel *kernel,
+                                                              uint32_t hash)
+{
+    return table_of(kernel)->trails[hash % ACCESS_TRAILS];
+}
+
+static __device__ __forceinline__ uint32_t word_hash(uint64_t word, bool shared)
+{
+    uint32_t scope = scramble(launch_number()) + (shared ? block_number() : (uint32_t)(word >> 32));
+    return scramble(scramble(scope) + (uint32_t)word);
+}
+
+/* A store that is tried leaves a trail for each of its words, so that a thread which sees one of
+ * them change can name the other side. The random bits tell a new trail from an old one. */
+static __device__ __noinline__ void leave_trails(const access_kernel *kernel, uint64_t pc,
+                                                 uint64_t address, uint32_t size, bool shared)
+{
+    uint64_t trail = trail_from(kernel, pc);
+    if (!trail || block_number() >> (TRAIL_NONCE_AT - TRAIL_BLOCK_AT))
+        return;
+    trail |= (uint64_t)block_number() << TRAIL_BLOCK_AT |
+             (uint64_t)(random_bits() >> (32 - TRAIL_TAG_AT + TRAIL_NONCE_AT)) << TRAIL_NONCE_AT;
+#pragma unroll 1
+    for (uint64_t word = address; word + 4 <= address + size; word += 4) {
+        uint32_t hash = word_hash(word, shared);
+        trail_at(kernel, hash) = trail | (uint64_t)(hash >> (TRAIL_TAG_AT - 32)) << TRAIL_TAG_AT;
+    }
+    __threadfence();
+}
+
+static __device__ __forceinline__ uint32_t peek_word(uint64_t word, bool shared)
+{
+    return shared ? shared_word((uint32_t)word) : *(const volatile uint32_t *)word;
+}
+
+/* A bit for each byte that is not zero. */
+static __device__ __forceinline__ uint32_t nonzero_bytes(uint32_t word)
+{
+    return ((((word & 0x7f7f7f7f) + 0x7f7f7f7f) | word) & 0x80808080) * 0x00204081 >> 28;
+}
+
+/* The bytes of the word that make a race if they change to `now`, with a bit for each. Threads may
+ * store the same value, and a widened load does not use all that it loads. */
+static __device__ __forceinline__ uint32_t bytes_at_stake(uint32_t within, uint32_t size,
+                                                          uint32_t flags, const void *data,
+                                                          uint32_t now)
+{
+    uint32_t bytes = size < 4 ? (1u << size) - 1 : 15;
+    if (!(flags & IS_WRITE))
+        return data ? *(const uint32_t *)data >> within & bytes : bytes;
+    uint32_t own = size == 1   ? *(const uint8_t *)data
+                   : size == 2 ? *(const uint16_t *)data
+                               : ((const uint32_t *)data)[within / 4];
+    return nonzero_bytes(own ^ now) & bytes;
+}
+
+/* Watches one word of an aligned access that lies within its bounds. */
+static __device__ __noinline__ void watch(const access_kernel *kernel, uint64_t pc,
+                                          uint64_t address, uint32_t size, uint32_t flags,
+                                          const void *data)
+{
+    bool shared = flags & IN_SHARED;
+    uint32_t within = scramble(random_bits()) >> 16 & (size - 1) & ~3u, skipped = address % 4;
+    uint64_t word = address + within - skipped;
+    uint32_t hash = word_hash(word, shared);
+    uint64_t old_trail = trail_at(kernel, hash);
+    uint32_t before = peek_word(word, shared) >> 8 * skipped;
+    pause_for_try(kernel, pc);
+    uint32_t now = peek_word(word, shared) >> 8 * skipped;
+    if (now != before &&
+        nonzero_bytes(now ^ before) & bytes_at_stake(within, size, flags, data, now)) {
+        uint64_t trail = trail_at(kernel, hash);
+        bool is_new = trail != old_trail && trail >> TRAIL_TAG_AT == hash >> (TRAIL_TAG_AT - 32);
+        heat_of(kernel, pc) = HOTTEST; /* a spin loop would be reported at every turn */
+        report_with(
+            kernel, pc, address - (shared ? __ldg(&kernel->shared_base) : 0),
+            describe(size, flags, shared ? ACCESS_IN_SHARED : ACCESS_IN_GLOBAL, ACCESS_RACE),
+            shared ? shared_bytes(kernel) : 0, is_new ? trail : 0);
+    }
+    if (flags & IS_WRITE)
+        leave_trails(kernel, pc, address, size, shared);
+}
+
+static __device__ __forceinline__ bool may_be_plain(uint64_t address, uint32_t size, uint32_t flags,
+                                                    const void *data)
+{
+    return !(flags & IS_PREFETCH) && !misaligned(address, size) &&
+           (!(flags & IS_WRITE) || (!(flags & IS_READ) && data));
+}
+
+static __device__ __forceinline__ void watch_global(const access_kernel *kernel, uint64_t pc,
+                                                    uint64_t address, uint32_t size, uint32_t flags,
+                                                    const void *data)
+{
+    ulonglong2 bounds = bounds_at(table_of(kernel), address);
+    if (may_be_plain(address, size, flags, data) && address >= bounds.x &&
+        address + size <= (bounds.y & ~ACCESS_LOOK_CLOSER))
+        watch(kernel, pc, address, size, flags, data);
+    else
+        pause_for_try(kernel, pc);
+}
+
+static __device__ __forceinline__ void watch_shared(const access_kernel *kernel, uint64_t pc,
+                                                    uint32_t address, uint32_t size, uint32_t flags,
+                                                    const void *data)
+{
+    address &= WINDOW_MASK;
+    if (may_be_plain(address, size, flags, data) && address >= __ldg(&kernel->shared_base) &&
+        address + size <= reachable_shared_end(kernel, pc))
+        watch(kernel, pc, address, size, flags | IN_SHARED, data);
+    else
+        pause_for_try(kernel, pc);
+}
+
+static __device__ __forceinline__ bool has_further_checks(const access_kernel *kernel)
+{
+    return checks_of(kernel) & (ACCESS_CHECK_INIT | ACCESS_CHECK_STREAMS);
+}
+
+static __device__ __forceinline__ int as_usual_global(const access_kernel *kernel, uint64_t pc,
+                                                      uint64_t address, uint32_t size,
+                                                      uint32_t flags, const void *data)
+{
+    return has_further_checks(kernel) ? check_global(kernel, pc, address, size, size, flags, data)
+                                      : check_bounds(kernel, pc, address, size, flags, data);
+}
+
+static __device__ __noinline__ int try_global(const access_kernel *kernel, uint64_t pc,
+                                              uint64_t address, uint32_t size, uint32_t flags,
+                                              const void *data)
+{
+    watch_global(kernel, pc, address, size, flags, data);
+    return as_usual_global(kernel, pc, address, size, flags, data);
+}
+
+PATCH gpuguard_race_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                           uint32_t flags, const void *data)
+{
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    return is_tried(kernel, pc) ? try_global(kernel, pc, address, size, flags, data)
+                                : as_usual_global(kernel, pc, address, size, flags, data);
+}
+
+static __device__ __noinline__ int try_shared(const access_kernel *kernel, uint64_t pc,
+                                              uint32_t address, uint32_t size, uint32_t flags,
+                                              const void *data)
+{
+    watch_shared(kernel, pc, address, size, flags, data);
+    return check_shared_and_init(kernel, pc, address, size, flags, data);
+}
+
+PATCH gpuguard_race_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,
+                           uint32_t flags, const void *data)
+{
+    const access_kernel *kernel;
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    return is_tried(kernel, pc)
+               ? try_shared(kernel, pc, (uint32_t)address, size, flags, data)
+               : check_shared_and_init(kernel, pc, (uint32_t)address, size, flags, data);
+}
+
+/* A copy is watched as a read of its source. Its pause also makes it land late, where the watch of
+ * a thread that did not wait for it can see that. */
+static __device__ __forceinline__ void watch_source(uint64_t user, uint64_t pc, uint64_t source)
+{
+    const access_kernel *kernel;
+    if (unwrap(user, kernel) && is_tried(kernel, pc))
+        watch_global(kernel, pc, source, 1, IS_READ, nullptr);
+}
+
+PATCH gpuguard_race_async_source(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                                 uint32_t size)
+{
+    watch_source(user, pc, source);
+    return gpuguard_checked_async_source(user, pc, source, target, size);
+}
+
+PATCH gpuguard_race_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                               uint32_t size)
+{
+    watch_source(user, pc, source);
+    return gpuguard_checked_async_copy(user, pc, source, target, size);
+}
+
+static __device__ __forceinline__ uint32_t some_offset_in(uint32_t blocks)
+{
+    return (scramble(random_bits()) >> 16) * blocks / 0x10000 * BULK_BLOCK;
+}
+
+PATCH gpuguard_race_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
+                              uint32_t barrier, uint32_t data, uint32_t is_multicast)
+{
+    const access_kernel *kernel;
+    if (data & 0xffff && unwrap(user, kernel) && is_tried(kernel, pc))
+        watch_global(kernel, pc, source + some_offset_in(data & 0xffff), BULK_BLOCK, IS_READ,
+                     nullptr);
+    return gpuguard_bulk_read(user, pc, source, target, barrier, data, is_multicast);
+}
+
+PATCH gpuguard_race_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint32_t source,
+                               uint32_t blocks)
+{
+    const access_kernel *kernel;
+    if (blocks && unwrap(user, kernel) && is_tried(kernel, pc))
+        watch_shared(kernel, pc, source + some_offset_in(blocks), BULK_BLOCK, IS_READ, nullptr);
+    return gpuguard_bulk_write(user, pc, target, source, blocks);
+}
+
+PATCH gpuguard_warp_barrier(uint64_t user, uint64_t pc, uint32_t mask)
+{
+    const access_kernel *kernel;
+    if (!(mask >> laneid() & 1) && unwrap(user, kernel))
+        report(kernel, pc, 0, describe(0, 0, ACCESS_IN_GLOBAL, ACCESS_WRONG_MASK), mask);
+    return PROCEED;
+}
+
+/* The barrier cannot open while this thread is here. So any thread of the block that leaves a trail
+ * meanwhile is waiting for the same opening, and has to be at the same instruction. Numbered,
+ * counted and unaligned barriers are meant to be reached from different places. */
+PATCH gpuguard_block_barrier(uint64_t user, uint64_t pc, uint32_t number, uint32_t threads,
+                             uint32_t flags)
+{
+    const access_kernel *kernel;
+    uint64_t own = number || threads || flags || !unwrap(user, kernel) ? 0 : trail_from(kernel, pc);
+    if (!own)
+        return PROCEED;
+    uint32_t block = block_number(), launch = scramble(launch_number() + (uint32_t)kernel->pc);
+    own |= (uint64_t)(launch + block) << 32;
+    volatile uint64_t &trail = trail_at(kernel, scramble(launch) + block);
+    trail = own;
+    if (!is_tried(kernel, pc))
+        return PROCEED;
+    pause_for_try(kernel, pc);
+    uint64_t other = trail;
+    if (other >> 32 == own >> 32 && (other ^ own) % (1 << TRAIL_THREAD_AT))
+        report_with(kernel, pc, 0, describe(0, 0, ACCESS_IN_GLOBAL, ACCESS_SPLIT_BARRIER), 0,
+                    other);
+    return PROCEED;
+}

@@ -1,0 +1,208 @@
+/* Writes the incident for one site that the patches of --thorough have filled in. */
+#include "evidence/access_report.h"
+
+#include "evidence/publish.h"
+#include "heap/bounds.h"
+#include "record/journal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* An access further below the stack than this is taken for a bad index, not for an overflow. */
+enum { LARGEST_FRAME = 64 << 10 };
+
+/* Returns the file's path to free, or NULL. */
+static char *save_cubin(const struct patched_function *function)
+{
+    const void *cubin = function->cubin;
+    char *path;
+    if (!cubin || !journal_path() ||
+        asprintf(&path, "%s.%016lx.cubin", journal_path(),
+                 record_checksum(cubin, function->cubin_size)) < 0)
+        return NULL;
+    FILE *file = fopen(path, "wbxe");
+    if (file) {
+        fwrite(cubin, 1, function->cubin_size, file);
+        fclose(file);
+    }
+    return path;
+}
+
+/* Of a graph's nodes with this kernel, one that was given the buffer is the likeliest. */
+static bool add_node(struct incident *incident, const struct operation *launch,
+                     const struct kernel *kernel, const struct allocation *buffer)
+{
+    const struct replay *replay = replay_find(launch->replay);
+    const struct replay_node *chosen = NULL;
+    for (uint32_t i = replay ? replay->node_count : 0; i-- > 0;) {
+        const struct replay_node *node = &replay->nodes[i];
+        if (node->launch.kernel == kernel &&
+            (!chosen || operation_mentions(&node->launch, buffer) ||
+             !operation_mentions(&chosen->launch, buffer)))
+            chosen = node;
+    }
+    if (chosen)
+        incident_add_node(incident, launch, replay, chosen);
+    return chosen != NULL;
+}
+
+/* Returns the launch's stack. */
+static uint32_t add_latest_launch(struct incident *incident, const struct kernel *kernel,
+                                  const struct allocation *buffer)
+{
+    const struct operation *launch;
+    for (uint64_t id = state.clock; (launch = log_launch(id)); id--) {
+        if (!launch->fence.stream || (launch->replay ? !add_node(incident, launch, kernel, buffer)
+                                                     : launch->kernel != kernel))
+            continue;
+        if (!launch->replay)
+            incident_add_launch(incident, launch);
+        incident->facts.device = launch->fence.stream->context->device->ordinal;
+        return launch->stack;
+    }
+    return 0;
+}
+
+static void add_owner(struct incident *incident, struct allocation *buffer)
+{
+    incident_add_allocation(incident, buffer);
+    /* These need not be arguments, and a pool's own buffer would make the address look harmless. */
+    if (buffer && (buffer->facts.kind >= ALLOCATION_DECLARED ||
+                   incident->facts.flags & (INCIDENT_UNWRITTEN | INCIDENT_DATA_RACE)))
+        incident->facts.allocation = buffer->facts.id;
+    if (buffer && incident->facts.access == ACCESS_WRITE &&
+        !(incident->facts.flags & INCIDENT_DATA_RACE))
+        buffer->overrun_seen = state.clock;
+}
+
+bool access_is_to_host_memory(const struct access_site *site)
+{
+    state_lock();
+    bool known = heap_find(site->address) || allocation_recall(site->address);
+    state_unlock();
+    return !known && incident_address_is_host(site->address);
+}
+
+static uint32_t flags_for(const struct access_site *site)
+{
+    bool near_stack = site->address + site->limit + LARGEST_FRAME >= bounds_table->stack_top;
+    switch (site->reason) {
+    case ACCESS_UNWRITTEN:
+        return INCIDENT_UNWRITTEN;
+    case ACCESS_RACE:
+        return INCIDENT_DATA_RACE;
+    case ACCESS_WRONG_MASK:
+        return INCIDENT_WRONG_MASK;
+    case ACCESS_SPLIT_BARRIER:
+        return INCIDENT_SPLIT_BARRIER;
+    case ACCESS_HEAP_OUT_OF_BOUNDS:
+    case ACCESS_HEAP_BAD_FREE:
+        return INCIDENT_DEVICE_HEAP;
+    case ACCESS_HEAP_FREED:
+    case ACCESS_HEAP_DOUBLE_FREE:
+        return INCIDENT_DEVICE_HEAP | INCIDENT_WAS_FREED;
+    case ACCESS_FIRST_IN_REGION:
+        return access_is_to_host_memory(site) ? INCIDENT_HOST_ADDRESS : 0;
+    case ACCESS_BELOW_STACK:
+        return near_stack ? INCIDENT_STACK_OVERFLOW : 0;
+    default:
+        return 0;
+    }
+}
+
+/* The host knows nothing of this buffer but what the patch says. */
+static void add_heap_buffer(struct incident *incident, const struct access_site *site)
+{
+    bool freed = incident->facts.flags & INCIDENT_WAS_FREED;
+    struct record_allocation facts = {.id = INT64_MAX,
+                                      .address = site->detail,
+                                      .size = site->limit,
+                                      .device = incident->facts.device,
+                                      .kind = ALLOCATION_DEVICE_HEAP,
+                                      .state = freed ? ALLOCATION_FREED : ALLOCATION_LIVE};
+    frame_add(&incident->frame, RECORD_ALLOCATION, &facts, sizeof facts);
+    incident->facts.allocation = facts.id;
+}
+
+static uint32_t trail_field(uint64_t trail, unsigned first, unsigned end)
+{
+    return (trail >> first) % (UINT64_C(1) << (end - first));
+}
+
+static void to_triple(uint32_t number, const uint32_t extent[2], uint32_t triple[3])
+{
+    for (int i = 0; i < 2; i++) {
+        triple[i] = number % extent[i];
+        number /= extent[i];
+    }
+    triple[2] = number;
+}
+
+static void add_other_site(struct incident *incident, const struct access_site *site)
+{
+    uint64_t trail = site->detail, instruction = trail_field(trail, 0, TRAIL_THREAD_AT) - 1;
+    struct record_site other = {.offset = instruction * ACCESS_INSTRUCTION_BYTES};
+    to_triple(trail_field(trail, TRAIL_THREAD_AT, TRAIL_BLOCK_AT), site->block_size, other.thread);
+    if (site->reason == ACCESS_RACE)
+        to_triple(trail_field(trail, TRAIL_BLOCK_AT, TRAIL_NONCE_AT), site->grid_size, other.block);
+    else
+        memcpy(other.block, site->block, sizeof other.block);
+    frame_add(&incident->frame, RECORD_OTHER_SITE, &other, sizeof other);
+}
+
+static void add_site(struct incident *incident, const struct access_site *site,
+                     const struct patched_function *function)
+{
+    bool inside = accesses_function_holds(function, site->pc);
+    struct record_site where = {.offset = inside ? site->pc - function->pc : RECORD_OUTSIDE_KERNEL};
+    memcpy(where.block, site->block, sizeof where.block);
+    memcpy(where.thread, site->thread, sizeof where.thread);
+    frame_add(&incident->frame, RECORD_SITE, &where, sizeof where);
+    frame_add_text(&incident->frame, function->kernel->name);
+    if (site->detail && (site->reason == ACCESS_RACE || site->reason == ACCESS_SPLIT_BARRIER))
+        add_other_site(incident, site);
+}
+
+/* Sites with the same place make one finding. The compiler makes several loads of one line, and
+ * they all see the same unwritten buffer. A race has two sides, and each can see the other. */
+static uint64_t place_of(const struct access_site *site, const struct kernel *kernel,
+                         const struct allocation *buffer)
+{
+    if (site->reason != ACCESS_UNWRITTEN && site->reason != ACCESS_RACE &&
+        site->reason != ACCESS_SPLIT_BARRIER)
+        return site->pc;
+    return hash_mix(hash_mix(kernel->hash, site->reason), buffer ? buffer->facts.stack : 0);
+}
+
+void access_report(const struct access_site *site, const struct patched_function *function,
+                   const struct record_incident *fault)
+{
+    struct record_incident facts = {.type = INCIDENT_ACCESS,
+                                    .flags = INCIDENT_HAS_ADDRESS | flags_for(site),
+                                    .access = site->is_write ? ACCESS_WRITE : ACCESS_READ,
+                                    .address = site->address,
+                                    .length = site->size,
+                                    .count = site->count,
+                                    .error = fault ? fault->error : 0,
+                                    .space = site->space,
+                                    .limit = site->limit};
+    char *cubin = accesses_function_holds(function, site->pc) ? save_cubin(function) : NULL;
+    struct incident incident;
+    incident_begin(&incident, facts, NULL, cubin ? basename(cubin) : NULL);
+    free(cubin);
+    add_site(&incident, site, function);
+    state_lock();
+    struct allocation *buffer =
+        site->space == ACCESS_IN_GLOBAL ? heap_find_innermost(site->address) : NULL;
+    if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
+        buffer = allocation_recall(site->address);
+    uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
+    add_owner(&incident, buffer);
+    uint64_t place = place_of(site, function->kernel, buffer);
+    state_unlock();
+    if (facts.flags & INCIDENT_DEVICE_HEAP && site->limit)
+        add_heap_buffer(&incident, site);
+    incident.key = hash_mix(hash_mix(incident.key, place), 2 * (uint64_t)stack + (fault != NULL));
+    incident_publish(&incident);
+}

@@ -1,0 +1,124 @@
+/* Tells from a kernel's machine code whether an access is plain, and so whether it can race.
+ * tests/decoder/test_plain_access.py holds this against the compiler for each architecture. */
+#include "evidence/plain_access.h"
+
+#include <string.h>
+
+enum { INSTRUCTION_BYTES = 16, TURING = 7, HOPPER = 9, NEWEST_KNOWN = 12 };
+
+/* The low nine bits of an instruction. */
+enum operation_code {
+    LOAD_GENERIC = 0x180,
+    LOAD_GLOBAL = 0x181,
+    LOAD_GLOBAL_256 = 0x17e,
+    LOAD_SHARED = 0x184,
+    STORE_GENERIC = 0x185,
+    STORE_GLOBAL = 0x186,
+    STORE_GLOBAL_256 = 0x17f,
+    STORE_SHARED = 0x188,
+    SWAP_GENERIC = 0x18b, /* compare and swap */
+    SWAP_GLOBAL = 0x1a9,
+    SWAP_SHARED = 0x18d,
+    ASYNC_COPY = 0x1ae,
+    BULK_COPY = 0x1ba,
+    BULK_REDUCTION = 0x1bb,
+    BARRIER = 0x11d,
+    YIELD = 0x146,
+    BRANCH = 0x147,
+};
+
+enum {
+    POLLED_WORDS = 2,  /* the most that a polling loop is taken to load */
+    PEELED_LENGTH = 8, /* instructions of its first turn, which the compiler may put before it */
+};
+
+static uint64_t bits_of(struct machine_code code, size_t index, unsigned first, unsigned count)
+{
+    unsigned __int128 bits;
+    memcpy(&bits, (const char *)code.bytes + index * INSTRUCTION_BYTES, sizeof bits);
+    return (uint64_t)(bits >> first) & ((UINT64_C(1) << count) - 1);
+}
+
+static enum operation_code operation_of(struct machine_code code, size_t index)
+{
+    return bits_of(code, index, 0, 9);
+}
+
+static size_t count_of(struct machine_code code, size_t first, size_t end, enum operation_code kind)
+{
+    size_t count = 0;
+    for (size_t i = first; i < end; i++)
+        count += operation_of(code, i) == kind;
+    return count;
+}
+
+/* Volatile, relaxed, acquire and release accesses are all "strong", and so is one that bypasses the
+ * first cache. */
+static bool is_strong(struct machine_code code, size_t index)
+{
+    enum { STRONG_SINCE_AMPERE = 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 10 | 1 << 12 };
+    uint64_t order = bits_of(code, index, 77, 4);
+    return code.major == TURING ? order >= 8 : STRONG_SINCE_AMPERE >> order & 1;
+}
+
+/* In instructions, from the one after the branch. */
+static int64_t branch_distance(struct machine_code code, size_t index)
+{
+    uint64_t words = bits_of(code, index, 34, 32);
+    if (code.major >= HOPPER)
+        words = words << 8 | bits_of(code, index, 16, 8);
+    return (int32_t)(uint32_t)words / 4;
+}
+
+/* A volatile access to shared memory looks like any other. But a loop that only waits for a flag
+ * has no barrier, and either yields or does little else with shared memory. */
+static bool is_polled(struct machine_code code, size_t index)
+{
+    for (size_t end = index + 1; end <= code.size / INSTRUCTION_BYTES; end++) {
+        int64_t distance =
+            operation_of(code, end - 1) == BRANCH ? branch_distance(code, end - 1) : 0;
+        size_t first = end + distance;
+        if (distance >= 0 || first >= end || first > index + PEELED_LENGTH ||
+            count_of(code, first < index ? first : index, end, BARRIER))
+            continue;
+        size_t loads = count_of(code, first, end, LOAD_SHARED);
+        if (loads && (count_of(code, first, end, YIELD) ||
+                      (loads <= POLLED_WORDS && !count_of(code, first, end, STORE_SHARED))))
+            return true;
+    }
+    return false;
+}
+
+/* A loop of compare-and-swap starts from a plain load, and so do some of the compiler's atomics. */
+static bool may_feed_swap(struct machine_code code, bool shared)
+{
+    size_t end = code.size / INSTRUCTION_BYTES;
+    return count_of(code, 0, end, SWAP_GENERIC) ||
+           count_of(code, 0, end, shared ? SWAP_SHARED : SWAP_GLOBAL);
+}
+
+bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
+{
+    size_t index = offset / INSTRUCTION_BYTES;
+    if (code.major < TURING || code.major > NEWEST_KNOWN || index >= code.size / INSTRUCTION_BYTES)
+        return false;
+    switch (operation_of(code, index)) {
+    case LOAD_GENERIC:
+    case LOAD_GLOBAL:
+    case LOAD_GLOBAL_256:
+        return !is_strong(code, index) && !may_feed_swap(code, shared);
+    case LOAD_SHARED:
+        return !is_polled(code, index) && !may_feed_swap(code, true);
+    case STORE_GENERIC:
+    case STORE_GLOBAL:
+    case STORE_GLOBAL_256:
+        return !is_strong(code, index);
+    case STORE_SHARED:
+    case ASYNC_COPY:
+    case BULK_COPY:
+    case BULK_REDUCTION:
+        return true;
+    default:
+        return false;
+    }
+}

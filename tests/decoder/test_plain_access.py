@@ -1,0 +1,82 @@
+"""Which accesses --checks=races may accuse, in the compiler's code for each architecture."""
+
+import subprocess
+
+import pytest
+from decoder_corpus import header
+from decoder_listing import disassemble, tool
+from test_decoder import ONE_OF_EACH_FAMILY
+
+KERNEL = """
+.visible .entry k(.param .u64 p) {{
+    .shared .align 16 .u32 tile[1024];
+    .reg .u64 %a, %b; .reg .u32 %r, %s, %t, %u; .reg .pred %p;
+    ld.param.u64 %a, [p]; mov.u32 %r, %tid.x; mov.u32 %t, tile; mad.lo.u32 %t, %r, 16, %t;
+    mad.wide.u32 %b, %r, 16, %a;
+    {}
+    ret;
+}}"""
+KEEP = "red.global.add.u32 [%a], %r;"
+POLL = "L: {} ld.volatile.shared.u32 %r, [{}]; setp.eq.u32 %p, %r, 0; @%p bra L;"
+LOOP = 'L: .pragma "nounroll"; {} setp.ne.u32 %p, %r, 0; @%p bra L;'
+PLAIN_LOADS = ["ld", "ld.global", "ld.global.nc", "ld.global.cs", "ld.global.lu"]
+STRONG_LOADS = ["ld.volatile", "ld.volatile.global", "ld.relaxed.cta", "ld.acquire.gpu.global"]
+STRONG_STORES = ["st.volatile", "st.volatile.global", "st.release.sys.global"]
+
+# The code, the instructions that it is about, and whether they are plain.
+CASES = [
+    *((f"{load}.u32 %r, [%b]; {KEEP}", "LD LDG", True) for load in PLAIN_LOADS),
+    *((f"{load}.u32 %r, [%b]; {KEEP}", "LD LDG", False) for load in STRONG_LOADS),
+    *((f"{store}.u32 [%b], %r;", "ST STG", True) for store in ["st", "st.global"]),
+    *((f"{store}.u32 [%b], %r;", "ST STG", False) for store in STRONG_STORES),
+    (f"ld.global.u32 %r, [%b]; atom.global.cas.b32 %r, [%b], %r, 1; {KEEP}", "LDG", False),
+    (f"ld.global.u32 %r, [%b]; atom.shared.cas.b32 %r, [%t], %r, 1; {KEEP}", "LDG", True),
+    (f"ld.shared.u32 %r, [%t]; {KEEP}", "LDS", True),
+    ("st.shared.u32 [%t], %r;", "STS", True),
+    ("red.shared.add.f32 [%t], 1.0;", "LDS", False),
+    (POLL.format("", "tile"), "LDS", False),
+    (POLL.format("", "%t"), "LDS", False),
+    (POLL.format("nanosleep.u32 100;", "%t"), "LDS", False),
+    (POLL.format("bar.sync 0;", "%t"), "LDS", True),
+    (LOOP.format("ld.shared.u32 %r, [%t]; st.shared.u32 [%r], %t;"), "LDS", True),
+]
+
+
+@pytest.fixture
+def verdicts(build, tmp_path):
+    def run(architecture, body, names):
+        source, cubin = tmp_path / "code.ptx", tmp_path / "code.cubin"
+        source.write_text(header(architecture) + KERNEL.format(body))
+        subprocess.run([tool("ptxas"), f"-arch=sm_{architecture}", source, "-o", cubin], check=True)
+        space = "shared" if names in ("LDS", "STS") else "global"
+        command = [build / "programs/plain_access_probe", "k", str(architecture // 10), space]
+        lines = subprocess.check_output(command, input=cubin.read_bytes()).split()
+        pairs = zip(disassemble(cubin), lines, strict=False)  # the listing omits the padding
+        return {line == b"1" for each, line in pairs if each.name in names.split()}
+
+    return run
+
+
+@pytest.mark.parametrize("architecture", ONE_OF_EACH_FAMILY)
+def test_loads_and_stores(verdicts, architecture):
+    wrong = [body for body, names, plain in CASES if verdicts(architecture, body, names) != {plain}]
+    assert wrong == []
+
+
+@pytest.mark.parametrize("architecture", [90, 100, 120])
+@pytest.mark.parametrize(
+    ("copy", "name"),
+    [
+        ("cp.async.ca.shared.global [%t], [%b], 4;", "LDGSTS"),
+        ("cp.async.cg.shared.global [%t], [%b], 16;", "LDGSTS"),
+        ("cp.async.bulk.global.shared::cta.bulk_group [%a], [tile], 64;", "UBLKCP"),
+        (
+            "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
+            " [tile], [%a], 64, [tile+64];",
+            "UBLKCP",
+        ),
+        ("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.u32 [%a], [tile], 64;", "UBLKRED"),
+    ],
+)
+def test_copies_are_plain(verdicts, architecture, copy, name):
+    assert verdicts(architecture, copy, name) == {True}
