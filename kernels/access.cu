@@ -2,7 +2,7 @@
  * every access go ahead, so the hardware gives the program the error that it would have had.
  *
  * A patch has 24 registers, and saves those of its slow path on every path. So that path is one
- * call, with nothing left to do after it. */
+ * call, with nothing left to do after it. Its calls have about 400 bytes of stack in all. */
 #include "access.h"
 
 enum { PROCEED = 0, WINDOW_MASK = 0xffffff, BULK_BLOCK = 16, TRACE_PROBES = 4 };
@@ -80,7 +80,8 @@ static __device__ __forceinline__ void write_site(const access_kernel *kernel, u
                                                   uint32_t limit, uint64_t detail)
 {
     uint32_t reason = description >> 3 & 31;
-    uint64_t key = key_of(pc, address, reason);
+    /* A thread that knows more gets a site of its own, even if it is not the first. */
+    uint64_t key = key_of(pc, address, reason) | (uint64_t)(detail != 0) << 63;
     bool is_trace = reason >= ACCESS_FIRST_IN_REGION;
     volatile uint64_t *traced = &table_of(kernel)->traced[place_of(key) % ACCESS_TRACED];
     if (is_trace && *traced)

@@ -10,7 +10,7 @@
  * of a try halves every few degrees, down to 1 in 1,024. */
 enum { TRIES_PER_DEGREE = 64, ALWAYS_TRIED = 16, DEGREES_PER_HALVING = 4 };
 enum { HOTTEST = ALWAYS_TRIED + 10 * DEGREES_PER_HALVING };
-enum { SHORTEST_PAUSE = 256 }; /* nanoseconds */
+enum { SHORTEST_PAUSE = 512, PAUSE_DOUBLINGS = 8 }; /* cycles */
 
 #ifdef __CUDACC__
 SPECIAL_REGISTER(laneid)
@@ -26,6 +26,13 @@ static __device__ __forceinline__ uint32_t launch_number()
 static __device__ __forceinline__ uint32_t random_bits()
 {
     return (uint32_t)clock() * 0x9e3779b1;
+}
+
+/* By the clock: one long sleep can end at any time up to twice its length. */
+static __device__ __forceinline__ void pause_cycles(uint32_t cycles)
+{
+    for (uint32_t start = (uint32_t)clock(); (uint32_t)clock() - start < cycles;)
+        __nanosleep(100);
 }
 #endif
 
@@ -54,7 +61,7 @@ static __device__ __forceinline__ void pause_for_try(const access_kernel *kernel
     if ((bits >> 16) % TRIES_PER_DEGREE == 0 && heat < HOTTEST)
         heat_of(kernel, pc) = heat + 1;
     if (bits >> 30)
-        __nanosleep(SHORTEST_PAUSE << (bits >> 27 & 7));
+        pause_cycles((SHORTEST_PAUSE + bits % SHORTEST_PAUSE) << (bits >> 27) % PAUSE_DOUBLINGS);
 }
 
 static __device__ __forceinline__ uint32_t thread_number()

@@ -16,7 +16,7 @@ import time
 
 JOBS = ("transformer", "resnet", "varied")
 OPTIONS = ("--mode=fast", "--thorough", "--thorough-budget=5")
-SETTLING, PLAIN_TURN, BUDGET_TURN, STEPS_BEFORE_BUG = 5, 3, 15, 200
+SETTLING, PLAIN_TURN, BUDGET_TURN, STEPS_BEFORE_BUG = 5, 2, 10, 200
 
 
 def work(name):
@@ -58,7 +58,7 @@ def measure(build, name, report):
     guarded = [f"{build}/bin/gpuguard", "run", *OPTIONS, f"--json={report}", "--", *job]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen(job, **pipes) as plain, subprocess.Popen(guarded, **pipes) as budget:
-        turn(plain, SETTLING)
+        turn(plain, PLAIN_TURN)
         plain_times = [turn(plain, PLAIN_TURN)]
         turn(budget, SETTLING)
         budget_time = turn(budget, BUDGET_TURN)

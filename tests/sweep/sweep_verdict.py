@@ -8,14 +8,16 @@ from sweep_plan import split_label
 
 # An operator may refuse a sample, but an error from the driver or a library could be our doing.
 DEVICE_ERROR = re.compile(r"CUDA (driver )?error|out of memory|_STATUS_|cu[A-Za-z]+ error")
-BUG_KEYS = {"name", "evidence", "kernels", "dtypes", "kind", "side", "bytes"}
+RACE_KEYS = {"name", "evidence", "kernels", "kind"}
+BUG_KEYS = RACE_KEYS | {"dtypes", "side", "bytes"}
 
 
 def read_known_bugs(path):
     bugs = json.loads(path.read_text(encoding="utf-8-sig"))
     for bug in bugs:
-        if set(bug) != BUG_KEYS or not all(bug.values()):
-            raise ValueError(f"{path}: each bug needs exactly {', '.join(sorted(BUG_KEYS))}")
+        keys = RACE_KEYS if bug.get("kind") == "data-race" else BUG_KEYS
+        if set(bug) != keys or not all(bug.values()):
+            raise ValueError(f"{path}: each bug needs exactly {', '.join(sorted(keys))}")
     return bugs
 
 
@@ -32,12 +34,15 @@ def describe(finding):
 
 def is_instance(bug, finding, label):
     """`bytes` is how far from the buffer the bug can reach."""
+    in_kernel = any(fnmatchcase(n, glob) for n in kernels_of(finding) for glob in bug["kernels"])
+    if bug["kind"] == "data-race":
+        return in_kernel and finding["kind"] == bug["kind"]
     if finding["distance"] is None or finding["size"] is None:
         return False
     reach = finding["distance"] + (finding["size"] if finding["side"] == "after" else 0)
     return (
         split_label(label)[1] in bug["dtypes"]
-        and any(fnmatchcase(name, glob) for name in kernels_of(finding) for glob in bug["kernels"])
+        and in_kernel
         and (finding["kind"], finding["side"]) == (bug["kind"], bug["side"])
         and reach <= bug["bytes"]
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from sweep_plan import FIRST_VISIT, Plan
-from sweep_verdict import read_known_bugs
+from sweep_verdict import is_instance, read_known_bugs
 
 FOLDER = Path(__file__).resolve().parent
 SWEEP = FOLDER.parents[1] / "scripts" / "sweep"
@@ -145,6 +145,14 @@ def test_samples_that_fail_alike_share_an_entry(sweep):
 def test_a_known_bug_covers_nothing_else(sweep, change):
     status, text = sweep("overruns", known=[OVERRUN | change])
     assert (status, failed_labels(text)) == (1, ["overruns:bfloat16:2"])
+
+
+def test_a_known_race_covers_only_races_in_its_kernel():
+    bug = {"kernels": ["racy<*"], "kind": "data-race"}
+    race = {"kernel": {"name": "racy<float>"}, "kind": "data-race"}
+    assert is_instance(bug, race, "op:int8:0")
+    assert not is_instance(bug, race | {"kind": "out-of-bounds"}, "op:int8:0")
+    assert not is_instance(bug, race | {"kernel": {"name": "other"}}, "op:int8:0")
 
 
 def test_the_time_limit_cuts_and_says_how_much(sweep):

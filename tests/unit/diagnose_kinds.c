@@ -114,6 +114,69 @@ TEST(a_bad_index_is_not_a_surplus_thread)
     }
 }
 
+static void in_kernel(uint32_t flags, uint64_t address, uint64_t length)
+{
+    scene_start(INCIDENT_ACCESS, address, length);
+    scene.incident.flags |= flags;
+    scene.incident.access = ACCESS_READ;
+    scene.incident.allocation = scene_buffer(START, 40)->id;
+    scene_launch(FILL, START, 0, 0);
+    struct record_site site = {.offset = 32};
+    scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS(FILL));
+}
+
+static void add_other_thread(void)
+{
+    struct record_site site = {.offset = 64, .thread = {7}};
+    scene_item(&scene.extra, RECORD_OTHER_SITE, &site, sizeof site, "", 0);
+}
+
+TEST(a_race_within_a_kernel)
+{
+    in_kernel(INCIDENT_DATA_RACE, START + 8, 4);
+    EXPECT_KIND("data-race");
+    EXPECT("summary", "4 bytes read at offset 8 of a 40-byte buffer, while something else was "
+                      "writing there, passed as argument 0");
+    EXPECT("other", "null");
+    add_other_thread();
+    scene_diagnose();
+    EXPECT("other.access", "write");
+    EXPECT("other.site.offset", "64");
+    EXPECT("other.site.thread", "[7,0,0]");
+}
+
+TEST(a_misused_barrier)
+{
+    in_kernel(INCIDENT_WRONG_MASK, 0, 0);
+    scene.incident.limit = 0xffff;
+    EXPECT_KIND("barrier-misuse");
+    EXPECT_PART("summary", "mask 0x0000ffff");
+    EXPECT("access", "null");
+    EXPECT("address", "null");
+    EXPECT("limit", "null");
+    in_kernel(INCIDENT_SPLIT_BARRIER, 0, 0);
+    add_other_thread();
+    EXPECT_KIND("barrier-misuse");
+    EXPECT("other.access", "null");
+    EXPECT("other.site.offset", "64");
+}
+
+TEST(errors_in_a_kernels_own_malloc)
+{
+    in_kernel(INCIDENT_DEVICE_HEAP, START + 40, 4);
+    scene.buffers[0].kind = ALLOCATION_DEVICE_HEAP;
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("summary", "4 bytes read directly after a 40-byte buffer from a kernel's malloc");
+    EXPECT("allocation.kind", "device-heap");
+    in_kernel(INCIDENT_DEVICE_HEAP, START + 16, 0);
+    EXPECT_KIND("invalid-free");
+    in_kernel(INCIDENT_DEVICE_HEAP | INCIDENT_WAS_FREED, START, 4);
+    EXPECT_KIND("use-after-free");
+    scene.incident.length = scene.incident.allocation = 0;
+    EXPECT_KIND("double-free");
+    EXPECT_PART("summary", "had already been freed");
+}
+
 TEST(an_offset_that_wraps_below_zero)
 {
     uint64_t start = 1024 * GIB;
@@ -394,6 +457,9 @@ int main(void)
         cmocka_unit_test(index_minus_one),
         cmocka_unit_test(more_threads_than_elements),
         cmocka_unit_test(a_bad_index_is_not_a_surplus_thread),
+        cmocka_unit_test(a_race_within_a_kernel),
+        cmocka_unit_test(a_misused_barrier),
+        cmocka_unit_test(errors_in_a_kernels_own_malloc),
         cmocka_unit_test(an_offset_that_wraps_below_zero),
         cmocka_unit_test(an_access_that_hangs_over_the_end),
         cmocka_unit_test(a_32_bit_wrap),

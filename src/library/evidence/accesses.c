@@ -74,6 +74,8 @@ static bool caused(const struct access_site *site, const struct record_incident 
         return fault->error == CUDA_ERROR_MISALIGNED_ADDRESS;
     if (site->reason == ACCESS_WRONG_MASK)
         return fault->error == CUDA_ERROR_ILLEGAL_INSTRUCTION;
+    if (site->reason == ACCESS_HEAP_DOUBLE_FREE || site->reason == ACCESS_HEAP_BAD_FREE)
+        return fault->error == CUDA_ERROR_LAUNCH_FAILED; /* free traps */
     if (fault->error != CUDA_ERROR_ILLEGAL_ADDRESS)
         return false;
     if (!(fault->flags & INCIDENT_HAS_ADDRESS))

@@ -11,10 +11,10 @@
 
 enum { THREADS = 256, BLOCKS = 8, TILES = 8 };
 
-__global__ void reverse(int *values, bool bug)
+__global__ void reverse(int *values, int base, bool bug)
 {
     __shared__ int tile[THREADS];
-    tile[threadIdx.x] = thread_index() + 1; // @other:missing_barrier
+    tile[threadIdx.x] = thread_index() + base; // @other:missing_barrier
     if (!bug)
         __syncthreads();
     values[thread_index()] = tile[THREADS - 1 - threadIdx.x]; // @site:missing_barrier
@@ -62,12 +62,13 @@ __global__ void reverse_copy(int *values, const int *source, bool bug)
 static void run(bool bug)
 {
     int *values, *source, right;
+    int base = 1 + getpid() % 100; /* shared memory may still hold an earlier run's values */
     CHECK(cudaMalloc(&values, BLOCKS * THREADS * sizeof(int)));
     CHECK(cudaMalloc(&source, BLOCKS * THREADS * sizeof(int)));
-    CHECK(cudaMemset(source, 1, BLOCKS * THREADS * sizeof(int)));
+    CHECK(cudaMemset(source, base, BLOCKS * THREADS * sizeof(int)));
     if (variant("missing_barrier")) {
-        LAUNCH(reverse, BLOCKS, THREADS, 0, values, bug); // @launch:missing_barrier
-        right = 256;
+        LAUNCH(reverse, BLOCKS, THREADS, 0, values, base, bug); // @launch:missing_barrier
+        right = 255 + base;
     } else if (variant("reused_tile")) {
         LAUNCH(sum_tiles, BLOCKS, THREADS, 0, values, bug); // @launch:reused_tile
         right = 8 * 255 + 28;
@@ -76,7 +77,7 @@ static void run(bool bug)
         right = 8;
     } else {
         LAUNCH(reverse_copy, BLOCKS, THREADS, 0, values, source, bug); // @launch:late_copy
-        right = 0x01010101;
+        right = 0x01010101 * base;
     }
     EXPECT(fetch(values) == right || bug);
 }

@@ -3,7 +3,7 @@
 // variant after: kind=out-of-bounds access=write offset=40
 // variant before: kind=out-of-bounds access=read offset=-4
 // variant freed: kind=use-after-free access=read offset=36
-// variant freed_twice: kind=double-free access=null kernel=release error=any
+// variant freed_twice: kind=double-free access=null kernel=release error=719
 #include "program.h"
 
 __global__ void make(int **buffer)

@@ -33,8 +33,7 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define blockDim (triple{thread->block_size[0], thread->block_size[1], thread->block_size[2]})
 #define gridDim (triple{thread->grid_size[0], thread->grid_size[1], thread->grid_size[2]})
 #define __threadfence __threadfence_system
-#define __nanosleep(nanoseconds)                                                                   \
-    (patches_block.during_pause ? patches_block.during_pause() : (void)0)
+#define pause_cycles(cycles) (patches_block.during_pause ? patches_block.during_pause() : (void)0)
 #define laneid() (thread_number() % 32)
 #define launch_number() 1
 #define random_bits() (random_state = random_state * 1664525 + 1013904223)
