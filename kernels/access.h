@@ -101,6 +101,7 @@ struct access_kernel {
     uint64_t pc;
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order decides what is copied */
 struct access_table {
     uint64_t arena_start, arena_size;
     uint64_t poison_start, poison_size; /* around all poison outside the arena */
