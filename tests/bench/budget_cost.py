@@ -16,7 +16,7 @@ import time
 
 JOBS = ("transformer", "resnet", "varied")
 OPTIONS = ("--mode=fast", "--thorough", "--thorough-budget=5")
-SETTLING, PLAIN_TURN, BUDGET_TURN, STEPS_BEFORE_BUG = 5, 2, 10, 200
+SETTLING, PLAIN_TURN, BUDGET_PART, BUDGET_PARTS, STEPS_BEFORE_BUG = 5, 2, 2, 5, 200
 
 
 def work(name):
@@ -61,14 +61,16 @@ def measure(build, name, report):
         turn(plain, PLAIN_TURN)
         plain_times = [turn(plain, PLAIN_TURN)]
         turn(budget, SETTLING)
-        budget_time = turn(budget, BUDGET_TURN)
+        parts = [turn(budget, BUDGET_PART) for _ in range(BUDGET_PARTS)]
         budget.communicate("over-read\n")
         plain_times.append(turn(plain, PLAIN_TURN))
+    budget_time = statistics.harmonic_mean(parts)  # the parts are equal in time, not in steps
     with open(report) as file:
         result = json.load(file)
     found = [finding["kernel"]["name"] for finding in result["findings"]] == ["copy_one_more"]
     print(
-        f"{name}: {1000 * budget_time:.1f} ms a step, "
+        f"{name}: {1000 * budget_time:.1f} ms a step "
+        f"({', '.join(f'{1000 * part:.1f}' for part in parts)} in each {BUDGET_PART} s), "
         f"{budget_time / statistics.mean(plain_times):.2f} times plain "
         f"({1000 * plain_times[0]:.1f} before, {1000 * plain_times[1]:.1f} after); "
         f"over-read {'found' if found else 'NOT found alone'}; {result['coverage']['budget']}",

@@ -68,6 +68,12 @@ FURTHER_ROWS = {
     "stream_race.legacy_stream": "Default stream beside a non-blocking one",
     "transfer_race.upload": "Upload over a buffer that is still being read",
     "reuse_race": "Freed buffer reused while another stream reads it",
+    "shared_race.missing_barrier": "Missing barrier",
+    "shared_race.reused_tile": "Tile reused before its last reader is done",
+    "global_race.histogram": "Histogram in global memory without atomics",
+    "global_race.stencil": "Stencil run in place",
+    "wrong_mask.whole_warp": "Warp mask that leaves its thread out",
+    "split_barrier": "Halves of a block at different barriers",
 }
 PAGE = """\
 # What each mode finds
@@ -81,10 +87,10 @@ Measured on {machine} with compute-sanitizer {version}, by
 
 {table}
 
-## Unwritten memory and races between streams
+## Unwritten memory, races and barriers
 
-gpuguard ran with [`--checks=init` or `--checks=streams`](checks.md). The other columns are
-compute-sanitizer's four tools, with no other option.
+gpuguard ran with the one of [`--checks=init`, `streams`](checks.md) and [`races`](races.md) that
+fits the bug. The other columns are compute-sanitizer's four tools, with no other option.
 
 {further_table}
 """
