@@ -220,11 +220,15 @@ static __device__ __forceinline__ uint32_t shared_bytes(const access_kernel *ker
     return dynamic ? (fixed + 15) / 16 * 16 + dynamic : fixed;
 }
 
+static __device__ __forceinline__ bool is_own_code(const access_kernel *kernel, uint64_t pc)
+{
+    return pc - load(kernel->pc) < __ldg(&kernel->code_bytes);
+}
+
 /* A kernel that the device launches gets its parent's data. Only the hardware knows its size. */
 static __device__ __forceinline__ uint32_t shared_bytes_at(const access_kernel *kernel, uint64_t pc)
 {
-    return pc - load(kernel->pc) < __ldg(&kernel->code_bytes) ? shared_bytes(kernel)
-                                                              : total_smem_size();
+    return is_own_code(kernel, pc) ? shared_bytes(kernel) : total_smem_size();
 }
 
 static __device__ __noinline__ void look_closer_at_shared(const access_kernel *kernel, uint64_t pc,

@@ -8,11 +8,17 @@ static __device__ __forceinline__ uint32_t checks_of(const access_kernel *kernel
     return __ldg(&table_of(kernel)->checks);
 }
 
+static __device__ __forceinline__ uint32_t thread_number()
+{
+    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+}
+
 /* Once for each instruction and launch, since a library may load such memory in every thread. */
 static __device__ __forceinline__ bool is_first_unwritten(const access_kernel *kernel, uint64_t pc)
 {
     volatile uint64_t *seen =
-        &table_of(kernel)->unwritten[place_of(pc * 16) % ACCESS_UNWRITTEN_SITES];
+        &table_of(kernel)
+             ->unwritten[place_of(key_of(pc, 0, ACCESS_UNWRITTEN)) % ACCESS_UNWRITTEN_SITES];
     if (*seen == pc)
         return false;
     *seen = pc;
@@ -147,8 +153,7 @@ PATCH gpuguard_checked_async_copy(uint64_t user, uint64_t pc, uint64_t source, u
 static __device__ __forceinline__ uint32_t reachable_shared_end(const access_kernel *kernel,
                                                                 uint64_t pc)
 {
-    bool reachable =
-        __ldg(&kernel->reaches_shared) && pc - load(kernel->pc) < __ldg(&kernel->code_bytes);
+    bool reachable = __ldg(&kernel->reaches_shared) && is_own_code(kernel, pc);
     return reachable ? (__ldg(&kernel->shared_base) + shared_bytes(kernel)) / 4 * 4 : 0;
 }
 
@@ -173,8 +178,7 @@ PATCH gpuguard_fill_shared(uint64_t user, uint64_t pc)
     uint32_t begin = __ldg(&kernel->shared_base), end = filled_end(kernel, pc);
     if (end <= begin)
         return PROCEED;
-    uint32_t thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-    for (uint32_t word = begin + 4 * thread; word < end;
+    for (uint32_t word = begin + 4 * thread_number(); word < end;
          word += 4 * blockDim.x * blockDim.y * blockDim.z)
         asm volatile("st.volatile.shared.u32 [%0], %1;" : : "r"(word), "r"(ACCESS_UNWRITTEN_WORD));
     __syncthreads();

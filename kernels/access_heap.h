@@ -9,8 +9,7 @@ constexpr uint32_t GRANULE_BYTES = 16;
 
 /* An entry is a tag from the granule's address, and a state with these parts. */
 constexpr uint32_t GRANULE_USED = 31; /* how many of its bytes the buffer has; none in a red zone */
-constexpr uint32_t GRANULE_FIRST =
-    32; /* of its buffer. A red zone with this lies before its buffer */
+constexpr uint32_t GRANULE_FIRST = 32; /* of its buffer; a red zone with it lies before one */
 constexpr uint32_t GRANULE_LAST = 64, GRANULE_FREED = 128, GRANULE_STATE = 255;
 constexpr uint32_t GRANULE_UNKNOWN = GRANULE_FREED; /* no entry has that bit alone */
 

@@ -64,11 +64,6 @@ static __device__ __forceinline__ void pause_for_try(const access_kernel *kernel
         pause_cycles((SHORTEST_PAUSE + bits % SHORTEST_PAUSE) << (bits >> 27) % PAUSE_DOUBLINGS);
 }
 
-static __device__ __forceinline__ uint32_t thread_number()
-{
-    return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
-}
-
 static __device__ __forceinline__ uint32_t block_number()
 {
     return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -77,8 +72,8 @@ static __device__ __forceinline__ uint32_t block_number()
 /* The low part of a trail, or 0 if the instruction cannot be put in one. */
 static __device__ __forceinline__ uint32_t trail_from(const access_kernel *kernel, uint64_t pc)
 {
-    uint64_t offset = pc - load(kernel->pc), instruction = offset / ACCESS_INSTRUCTION_BYTES + 1;
-    bool fits = offset < __ldg(&kernel->code_bytes) && instruction < 1 << TRAIL_THREAD_AT;
+    uint64_t instruction = (pc - load(kernel->pc)) / ACCESS_INSTRUCTION_BYTES + 1;
+    bool fits = is_own_code(kernel, pc) && instruction < 1 << TRAIL_THREAD_AT;
     return fits ? (uint32_t)instruction | thread_number() << TRAIL_THREAD_AT : 0;
 }
 

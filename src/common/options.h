@@ -12,9 +12,8 @@ enum { POOLS_SPLIT, POOLS_KEEP };
 enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
 enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_RACES = 8, CHECK_ALL = 15 };
-enum {
-    CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS
-}; /* they share patches, and have to see every launch */
+/* These share their patches, and have to see every launch. */
+enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS };
 
 /* The exit status when gpuguard itself failed or was misused. */
 enum { EXIT_GPUGUARD_FAILED = 125 };

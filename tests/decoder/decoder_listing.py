@@ -82,6 +82,13 @@ def nvdisasm(*arguments):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
+def assemble(architecture, text, folder):
+    source, cubin = folder / "code.ptx", folder / "code.cubin"
+    source.write_text(text)
+    subprocess.run([tool("ptxas"), f"-arch=sm_{architecture}", source, "-o", cubin], check=True)
+    return cubin
+
+
 def disassemble(cubin):
     result = nvdisasm("--print-code", "-hex", "--life-range-mode=narrow", cubin)
     assert result.returncode == 0, result.stderr

@@ -2,7 +2,6 @@
 
 import functools
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
@@ -18,23 +17,12 @@ from decoder_compare import (
     probe,
 )
 from decoder_corpus import corpus, header
-from decoder_listing import SPACES, disassemble, disassemble_bits, nvdisasm, parse, tool
+from decoder_listing import SPACES, assemble, disassemble, disassemble_bits, nvdisasm, parse
 
 ARCHITECTURES = [75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121]
 ONE_OF_EACH_FAMILY = [75, 80, 90, 100, 120]
 # These have an address in brackets too: constants, and a question about an address's space.
 NO_ACCESS = {"LDC", "ULDC", "LDCU", "QSPC"}
-
-
-@pytest.fixture
-def assemble(tmp_path):
-    def run(architecture, text):
-        source, cubin = tmp_path / "code.ptx", tmp_path / "code.cubin"
-        source.write_text(text)
-        subprocess.run([tool("ptxas"), f"-arch=sm_{architecture}", source, "-o", cubin], check=True)
-        return cubin
-
-    return run
 
 
 def assert_agreement(build, architecture, instructions, optional=()):
@@ -57,8 +45,8 @@ def neighbours(build, architecture, instructions):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_corpus(build, assemble, tmp_path, architecture):
-    instructions = disassemble(assemble(architecture, corpus(architecture)))
+def test_corpus(build, tmp_path, architecture):
+    instructions = disassemble(assemble(architecture, corpus(architecture), tmp_path))
     instructions = list({each.text: each for each in instructions}.values())
     counts = assert_agreement(build, architecture, instructions)
 
@@ -88,9 +76,9 @@ def test_corpus(build, assemble, tmp_path, architecture):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_an_address_is_rebuilt_from_parameters_and_indices(build, assemble, architecture):
+def test_an_address_is_rebuilt_from_parameters_and_indices(build, tmp_path, architecture):
     source = (Path(__file__).parent / "addresses.ptx").read_text()
-    cubin = assemble(architecture, header(architecture) + source)
+    cubin = assemble(architecture, header(architecture) + source, tmp_path)
     array, skip = made_up("bank", 0), made_up("bank", 3)
     steps = reversed(list(zip(BLOCK_SIZE + GRID_SIZE, THREAD + BLOCK, strict=True)))
     index = functools.reduce(lambda total, step: total * step[0] + step[1], steps, skip)

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from decoder_corpus import header
-from decoder_listing import disassemble, tool
+from decoder_listing import assemble, disassemble
 from test_decoder import ONE_OF_EACH_FAMILY
 
 KERNEL = """
@@ -45,9 +45,7 @@ CASES = [
 @pytest.fixture
 def verdicts(build, tmp_path):
     def run(architecture, body, names):
-        source, cubin = tmp_path / "code.ptx", tmp_path / "code.cubin"
-        source.write_text(header(architecture) + KERNEL.format(body))
-        subprocess.run([tool("ptxas"), f"-arch=sm_{architecture}", source, "-o", cubin], check=True)
+        cubin = assemble(architecture, header(architecture) + KERNEL.format(body), tmp_path)
         space = "shared" if names in ("LDS", "STS") else "global"
         command = [build / "programs/plain_access_probe", "k", str(architecture // 10), space]
         lines = subprocess.check_output(command, input=cubin.read_bytes()).split()

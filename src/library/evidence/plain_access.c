@@ -2,9 +2,11 @@
  * tests/decoder/test_plain_access.py holds this against the compiler for each architecture. */
 #include "evidence/plain_access.h"
 
+#include "access.h"
+
 #include <string.h>
 
-enum { INSTRUCTION_BYTES = 16, TURING = 7, HOPPER = 9, NEWEST_KNOWN = 12 };
+enum { TURING = 7, HOPPER = 9, NEWEST_KNOWN = 12 };
 
 /* The low nine bits of an instruction. */
 enum operation_code {
@@ -35,7 +37,7 @@ enum {
 static uint64_t bits_of(struct machine_code code, size_t index, unsigned first, unsigned count)
 {
     unsigned __int128 bits;
-    memcpy(&bits, (const char *)code.bytes + index * INSTRUCTION_BYTES, sizeof bits);
+    memcpy(&bits, (const char *)code.bytes + index * ACCESS_INSTRUCTION_BYTES, sizeof bits);
     return (uint64_t)(bits >> first) & ((UINT64_C(1) << count) - 1);
 }
 
@@ -74,7 +76,7 @@ static int64_t branch_distance(struct machine_code code, size_t index)
  * has no barrier, and either yields or does little else with shared memory. */
 static bool is_polled(struct machine_code code, size_t index)
 {
-    for (size_t end = index + 1; end <= code.size / INSTRUCTION_BYTES; end++) {
+    for (size_t end = index + 1; end <= code.size / ACCESS_INSTRUCTION_BYTES; end++) {
         int64_t distance =
             operation_of(code, end - 1) == BRANCH ? branch_distance(code, end - 1) : 0;
         size_t first = end + distance;
@@ -92,15 +94,16 @@ static bool is_polled(struct machine_code code, size_t index)
 /* A loop of compare-and-swap starts from a plain load, and so do some of the compiler's atomics. */
 static bool may_feed_swap(struct machine_code code, bool shared)
 {
-    size_t end = code.size / INSTRUCTION_BYTES;
+    size_t end = code.size / ACCESS_INSTRUCTION_BYTES;
     return count_of(code, 0, end, SWAP_GENERIC) ||
            count_of(code, 0, end, shared ? SWAP_SHARED : SWAP_GLOBAL);
 }
 
 bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
 {
-    size_t index = offset / INSTRUCTION_BYTES;
-    if (code.major < TURING || code.major > NEWEST_KNOWN || index >= code.size / INSTRUCTION_BYTES)
+    size_t index = offset / ACCESS_INSTRUCTION_BYTES;
+    if (code.major < TURING || code.major > NEWEST_KNOWN ||
+        index >= code.size / ACCESS_INSTRUCTION_BYTES)
         return false;
     switch (operation_of(code, index)) {
     case LOAD_GENERIC:
