@@ -46,6 +46,27 @@ TEST(a_short_program_is_checked_in_full)
     assert_false(launch(request(false, 1, 1), CHECK_TIME));
 }
 
+TEST(a_slow_start_keeps_a_second_of_the_head_start_for_new_launches)
+{
+    assert_true(launch(request(false, 0, 0), CHECK_TIME));
+    now += 3 * SECONDS;
+    spent = 0;
+    while (launch(request(false, 0, 0), CHECK_TIME))
+        continue;
+    assert_in_range(spent, SECONDS / 4, SECONDS / 3);
+    for (uint64_t site = 1; launch(request(false, site, 0), CHECK_TIME);)
+        site++;
+    assert_in_range(spent, SECONDS, SECONDS + SECONDS / 10);
+}
+
+TEST(a_light_program_is_checked_in_full_for_good)
+{
+    for (int i = 0; i < 1000; i++) {
+        assert_true(launch(request(false, 1, 1), CHECK_TIME));
+        now += 25 * CHECK_TIME;
+    }
+}
+
 /* Any mix may use the reserve of a second once. */
 TEST(any_job_spends_its_share_and_no_more)
 {
@@ -107,6 +128,8 @@ int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_short_program_is_checked_in_full),
+        cmocka_unit_test(a_slow_start_keeps_a_second_of_the_head_start_for_new_launches),
+        cmocka_unit_test(a_light_program_is_checked_in_full_for_good),
         cmocka_unit_test(any_job_spends_its_share_and_no_more),
         cmocka_unit_test(a_debt_for_a_library_does_not_keep_the_programs_new_kernel_waiting),
         cmocka_unit_test(likelier_launches_come_first),

@@ -26,7 +26,7 @@ static const int own_quarters[] = {[NEW_SITE] = 0, [NEW_REMAINDER] = 2, [REPEAT]
 /* Every check is paid for from `common`. Those that `reserve` grants are paid from both, so a debt
  * for a library's kernel does not keep a new one of the program's waiting. */
 static int64_t head_start = HEAD_START, common, reserve = MOST_SAVED;
-static uint64_t saved_until;
+static uint64_t began, saved_until;
 
 /* Tags of the sites and remainders that have been checked. One that is pushed out is new again. */
 static uint16_t checked_sites[MEMORY_SLOTS], checked_remainders[MEMORY_SLOTS];
@@ -74,9 +74,21 @@ static void save_up(uint64_t now)
     saved_until = now;
 }
 
+/* By the clock too, or a job that is slow to build its model would begin to train at the speed of
+ * --thorough. What is left becomes savings, which keep a light program checked. */
+static void end_head_start_in_time(uint64_t now)
+{
+    began = began ?: now;
+    if (now - began < HEAD_START)
+        return;
+    common = with_more(common, head_start);
+    head_start = 0;
+}
+
 enum budget_grant budget_ask(const struct budget_request *request, uint64_t now)
 {
     save_up(now);
+    end_head_start_in_time(now);
     if (head_start > 0)
         return BUDGET_COMMON;
     enum novelty novelty = !is_among(checked_sites, request->site)             ? NEW_SITE
