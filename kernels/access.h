@@ -56,6 +56,7 @@ enum access_reason {
     ACCESS_WORD_ATOMIC,
     ACCESS_UNWRITTEN,     /* a load that saw the pattern */
     ACCESS_RACE,          /* the word changed during a pause before the access */
+    ACCESS_RACE_SPREAD,   /* a warp wrote memory after such a load of global memory */
     ACCESS_WRONG_MASK,    /* a warp barrier's mask, in `limit`, lacks the thread */
     ACCESS_SPLIT_BARRIER, /* another thread was at another block barrier */
     /* In memory from a kernel's malloc. `limit` is the buffer's size, or 0 if that is not known. */
@@ -122,6 +123,7 @@ struct access_table {
     struct access_footprint footprints[FOOTPRINT_BUFFERS];
     /* From here on a copy starts as zeros, and the host never looks. */
     uint64_t trails[ACCESS_TRAILS];
+    uint32_t raced_warp; /* the last whose global load raced, until it writes memory; or 0 */
     uint8_t heat[ACCESS_HEATED]; /* how often --checks=races has tried each instruction */
     uint32_t heap[ACCESS_HEAP_GRANULES];
 };

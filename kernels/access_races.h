@@ -107,6 +107,30 @@ static __device__ __noinline__ void leave_trails(const access_kernel *kernel, ui
     __threadfence();
 }
 
+/* Never 0. */
+static __device__ __forceinline__ uint32_t warp_hash(const access_kernel *kernel)
+{
+    uint32_t launch = scramble(launch_number() + (uint32_t)load(kernel->pc));
+    return scramble(launch + block_number() * 32 + thread_number() / 32) | 1;
+}
+
+/* Triton's spare threads load an element that its owner may be storing, and then do nothing. So a
+ * racing load of global memory counts only once its warp writes something. */
+static __device__ __forceinline__ bool spreads_race(const access_kernel *kernel, uint32_t flags)
+{
+    uint32_t raced = flags & IS_WRITE ? table_of(kernel)->raced_warp : 0;
+    return raced && raced == warp_hash(kernel);
+}
+
+static __device__ __forceinline__ void note_spread(const access_kernel *kernel, uint64_t pc,
+                                                   uint32_t flags)
+{
+    if (!spreads_race(kernel, flags))
+        return;
+    table_of(kernel)->raced_warp = 0;
+    report(kernel, pc, 0, describe(0, 0, ACCESS_IN_GLOBAL, ACCESS_RACE_SPREAD), 0);
+}
+
 static __device__ __forceinline__ uint32_t peek_word(uint64_t word, bool shared)
 {
     return shared ? shared_word((uint32_t)word) : *(const volatile uint32_t *)word;
@@ -151,6 +175,8 @@ static __device__ __noinline__ void watch(const access_kernel *kernel, uint64_t 
         uint64_t trail = trail_at(kernel, hash);
         bool is_new = trail != old_trail && trail >> TRAIL_TAG_AT == hash >> (TRAIL_TAG_AT - 32);
         heat_of(kernel, pc) = HOTTEST; /* a spin loop would be reported at every turn */
+        if (!(flags & (IS_WRITE | IN_SHARED)))
+            table_of(kernel)->raced_warp = warp_hash(kernel);
         report_with(
             kernel, pc, address - (shared ? __ldg(&kernel->shared_base) : 0),
             describe(size, flags, shared ? ACCESS_IN_SHARED : ACCESS_IN_GLOBAL, ACCESS_RACE),
@@ -208,6 +234,7 @@ static __device__ __noinline__ int try_global(const access_kernel *kernel, uint6
                                               uint64_t address, uint32_t size, uint32_t flags,
                                               const void *data)
 {
+    note_spread(kernel, pc, flags);
     watch_global(kernel, pc, address, size, flags, data);
     return as_usual_global(kernel, pc, address, size, flags, data);
 }
@@ -218,14 +245,16 @@ PATCH gpuguard_race_global(uint64_t user, uint64_t pc, uint64_t address, uint32_
     const access_kernel *kernel;
     if (!unwrap(user, kernel))
         return PROCEED;
-    return is_tried(kernel, pc) ? try_global(kernel, pc, address, size, flags, data)
-                                : as_usual_global(kernel, pc, address, size, flags, data);
+    return is_tried(kernel, pc) || spreads_race(kernel, flags)
+               ? try_global(kernel, pc, address, size, flags, data)
+               : as_usual_global(kernel, pc, address, size, flags, data);
 }
 
 static __device__ __noinline__ int try_shared(const access_kernel *kernel, uint64_t pc,
                                               uint32_t address, uint32_t size, uint32_t flags,
                                               const void *data)
 {
+    note_spread(kernel, pc, flags);
     watch_shared(kernel, pc, address, size, flags, data);
     return check_shared_and_init(kernel, pc, address, size, flags, data);
 }
@@ -236,18 +265,25 @@ PATCH gpuguard_race_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_
     const access_kernel *kernel;
     if (!unwrap(user, kernel))
         return PROCEED;
-    return is_tried(kernel, pc)
+    return is_tried(kernel, pc) || spreads_race(kernel, flags)
                ? try_shared(kernel, pc, (uint32_t)address, size, flags, data)
                : check_shared_and_init(kernel, pc, (uint32_t)address, size, flags, data);
 }
 
 /* A copy is watched as a read of its source. Its pause also makes it land late, where the watch of
  * a thread that did not wait for it can see that. */
+static __device__ __forceinline__ void try_source(const access_kernel *kernel, uint64_t pc,
+                                                  uint64_t source, uint32_t size)
+{
+    watch_global(kernel, pc, source, size, IS_READ, nullptr);
+    note_spread(kernel, pc, IS_WRITE);
+}
+
 static __device__ __forceinline__ void watch_source(uint64_t user, uint64_t pc, uint64_t source)
 {
     const access_kernel *kernel;
     if (unwrap(user, kernel) && is_tried(kernel, pc))
-        watch_global(kernel, pc, source, 1, IS_READ, nullptr);
+        try_source(kernel, pc, source, 1);
 }
 
 PATCH gpuguard_race_async_source(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
@@ -274,8 +310,7 @@ PATCH gpuguard_race_bulk_read(uint64_t user, uint64_t pc, uint64_t source, uint3
 {
     const access_kernel *kernel;
     if (data & 0xffff && unwrap(user, kernel) && is_tried(kernel, pc))
-        watch_global(kernel, pc, source + some_offset_in(data & 0xffff), BULK_BLOCK, IS_READ,
-                     nullptr);
+        try_source(kernel, pc, source + some_offset_in(data & 0xffff), BULK_BLOCK);
     return gpuguard_bulk_read(user, pc, source, target, barrier, data, is_multicast);
 }
 

@@ -62,7 +62,7 @@ CORRECT = [
     cases(
         "check",
         "unwritten_sum unwritten_operand no_wait_stream no_record_stream prefetching_loader "
-        "programs_store_to_one_place",
+        "programs_store_to_one_place spare_threads_in_place length_changes_under_its_readers",
     ),
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
@@ -83,6 +83,11 @@ BUGS = {
         {"kind": "data-race", "access": "write"},
         "note_maximum",
         4,
+    ),
+    ("check", "length_changes_under_its_readers"): (
+        {"kind": "data-race", "access": "read"},
+        "append_row",
+        256,
     ),
     ("check", "no_wait_stream"): (
         {"kind": "stream-race", "access": "read"},

@@ -1,7 +1,7 @@
 /* The patches of --checks=races. What other threads do during a pause is played by a function. */
 #include "patches_testing.h"
 
-enum { OTHER_PC = PC + 0x40 };
+enum { OTHER_PC = PC + 0x40, ALL_BUT_NEVER_TRIED = 56 };
 
 static const struct sim_thread other = {
     .index = {3, 0, 1}, .block = {4, 5, 6}, .block_size = {4, 4, 4}, .grid_size = {8, 8, 8}};
@@ -52,6 +52,19 @@ static void store_sevens(void)
     memset(bytes, 7, 8);
 }
 
+/* Removes the site that says so. */
+static bool race_spread(void)
+{
+    for (struct access_site *site = bounds_table->sites; site < bounds_table->sites + ACCESS_SITES;
+         site++) {
+        if (site->ready && site->reason == ACCESS_RACE_SPREAD) {
+            *site = (struct access_site){0};
+            return true;
+        }
+    }
+    return false;
+}
+
 TEST(a_change_under_a_load_or_a_store_is_a_race)
 {
     DURING(global(4, 4, READ, NULL), do_nothing);
@@ -61,9 +74,43 @@ TEST(a_change_under_a_load_or_a_store_is_a_race)
     assert_true(site.reason == ACCESS_RACE && !site.is_write && !site.detail);
     assert_int_equal(site.address, (uintptr_t)bytes + 4);
     DURING(global(4, 4, WRITE, &(uint32_t){0}), change_byte_5);
+    assert_true(race_spread());
     assert_true(take().is_write);
     DURING(gpuguard_race_async_copy(kernel, PC, (uintptr_t)bytes + 4, RESERVED, 4), store_sevens);
+    assert_true(race_spread());
     assert_int_equal(take().reason, ACCESS_RACE);
+}
+
+static void write_memory(int way)
+{
+    memset(device_table()->heat, ALL_BUT_NEVER_TRIED, ACCESS_HEATED);
+    if (way == 0)
+        global(16, 4, WRITE, &(uint32_t){0});
+    else if (way == 1)
+        global(16, 4, READ | WRITE, NULL);
+    else
+        gpuguard_race_shared(kernel, PC, RESERVED, 4, WRITE, &(uint32_t){0});
+}
+
+TEST(a_racing_load_spreads_once_its_own_warp_writes)
+{
+    struct sim_thread same_warp = thread, other_block = thread;
+    same_warp.index[0]++;
+    other_block.block[0]++;
+    for (int way = 0; way < 3; way++) {
+        DURING(global(4, 4, READ, NULL), change_byte_5);
+        global(16, 4, READ, NULL);
+        patches_set_thread(&other, 0);
+        write_memory(way);
+        patches_set_thread(&other_block, 0);
+        write_memory(way);
+        assert_false(race_spread());
+        patches_set_thread(&same_warp, 0);
+        write_memory(way);
+        assert_true(race_spread());
+        patches_set_thread(&thread, 0);
+        assert_int_equal(take().reason, ACCESS_RACE);
+    }
 }
 
 TEST(atomics_and_bytes_that_the_access_does_not_use_are_no_race)
@@ -77,6 +124,7 @@ TEST(atomics_and_bytes_that_the_access_does_not_use_are_no_race)
     assert_int_equal(take().size, 1);
     DURING(global(4, 4, READ, &(uint32_t){0x2}), change_byte_5);
     assert_true(take().ready);
+    device_table()->raced_warp = 0;
 }
 
 TEST(a_store_of_the_same_value_is_no_race_even_if_it_is_made_in_parts)
@@ -205,6 +253,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_change_under_a_load_or_a_store_is_a_race),
+        cmocka_unit_test(a_racing_load_spreads_once_its_own_warp_writes),
         cmocka_unit_test(atomics_and_bytes_that_the_access_does_not_use_are_no_race),
         cmocka_unit_test(a_store_of_the_same_value_is_no_race_even_if_it_is_made_in_parts),
         cmocka_unit_test(the_other_side_is_named_only_if_it_stored_during_the_pause),

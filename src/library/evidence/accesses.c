@@ -107,18 +107,26 @@ static bool unwritten_counts(const struct access_site *site)
            !stacks_called_from_gpu_library(made) && !stacks_in_torch_graphs(made, NULL);
 }
 
-/* For an access that did not kill the context. */
-static bool is_error(const struct access_site *site)
+/* After a fault, a warp may not have got as far as using what it loaded. */
+static bool race_counts(const struct access_site *site, bool after_fault)
 {
     const struct patched_function *function = function_of(site);
+    bool shared = site->space == ACCESS_IN_SHARED;
+    return (shared || site->is_write || function->spreads_races || after_fault) &&
+           plain_access_at(function->code, site->pc - function->pc, shared);
+}
+
+/* For an access that did not kill the context. */
+static bool is_error(const struct access_site *site, bool after_fault)
+{
     switch (site->reason) {
     case ACCESS_UNWRITTEN:
         return unwritten_counts(site);
     case ACCESS_WORD_READ:
-        return !function->swaps_words;
+        return !function_of(site)->swaps_words;
     case ACCESS_RACE:
-        return plain_access_at(function->code, site->pc - function->pc,
-                               site->space == ACCESS_IN_SHARED);
+        return race_counts(site, after_fault);
+    case ACCESS_RACE_SPREAD:
     case ACCESS_MISALIGNED:
     case ACCESS_WORD_ATOMIC:
         return false;
@@ -127,12 +135,15 @@ static bool is_error(const struct access_site *site)
     }
 }
 
-/* In a kernel that swaps such a word, a read of one is taken to serve that. */
-static void note_word_atomics(const struct access_site *sites, size_t count)
+/* Some sites only decide whether others of their kernel are errors. In one that swaps the word at a
+ * buffer's end, a read of such a word is taken to serve that. */
+static void note_habits(const struct access_site *sites, size_t count)
 {
     for (const struct access_site *site = sites; site < sites + count; site++) {
-        if (__atomic_load_n(&site->ready, __ATOMIC_ACQUIRE) && site->reason == ACCESS_WORD_ATOMIC)
-            function_of(site)->swaps_words = true;
+        if (!__atomic_load_n(&site->ready, __ATOMIC_ACQUIRE))
+            continue;
+        function_of(site)->swaps_words |= site->reason == ACCESS_WORD_ATOMIC;
+        function_of(site)->spreads_races |= site->reason == ACCESS_RACE_SPREAD;
     }
 }
 
@@ -186,15 +197,15 @@ bool accesses_explain(const struct record_incident *fault)
     if (__atomic_exchange_n(&bounds_table->has_sites, 0, __ATOMIC_ACQUIRE) || fault) {
         count = take(bounds_table->sites, sites, fault);
         count += take(bounds_table->traces, sites + count, fault);
-        note_word_atomics(sites, count);
-        note_word_atomics(bounds_table->sites, ACCESS_SITES);
+        note_habits(sites, count);
+        note_habits(bounds_table->sites, ACCESS_SITES);
     }
     qsort(sites, count, sizeof *sites, by_reason_and_pc);
     bool explained = false;
     for (size_t i = 0; i < count; i++) {
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
-        if (is_cause || is_error(site))
+        if (is_cause || is_error(site, fault))
             access_report(site, function_of(site), is_cause ? fault : NULL);
         explained |= is_cause;
     }

@@ -12,6 +12,7 @@ struct patched_function {
     size_t cubin_size;
     struct machine_code code; /* empty without --checks=races */
     bool swaps_words;         /* it makes 8- or 16-bit atomics on the word that ends a buffer */
+    bool spreads_races; /* one of its warps wrote memory after a racing load of global memory */
     struct patched_function *next; /* among those that share a place */
 };
 

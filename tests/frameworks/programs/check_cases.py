@@ -28,6 +28,41 @@ def programs_store_to_one_place(bug):
     return maximum.item()
 
 
+@triton.jit
+def add_one(values, n, BLOCK: tl.constexpr):
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(values + i, tl.load(values + i, mask=i < n) + 1, mask=i < n)
+
+
+def spare_threads_in_place():
+    """Several threads load each element, and only the first of them stores it."""
+    totals = []
+    for dtype in (torch.float32, torch.bfloat16):
+        for block in (1, 16, 128):
+            values = torch.zeros(1001, device="cuda", dtype=dtype)
+            for _ in range(10):
+                add_one[(triton.cdiv(1001, block),)](values, 1001, block, num_warps=8)
+            totals.append(values.float().sum().item())
+    return totals
+
+
+@triton.jit
+def append_row(cache, lengths, BARRIER: tl.constexpr):
+    length = tl.load(lengths + tl.program_id(0))
+    if BARRIER:
+        tl.debug_barrier()
+    tl.store(lengths + tl.program_id(0), length + 1)
+    tl.store(cache + (tl.program_id(0) * 2 + length) * 256 + tl.arange(0, 256), 1.0)
+
+
+def length_changes_under_its_readers(bug):
+    """The same shape of load, but here every thread needs the value."""
+    cache = torch.zeros(64, 2, 256, device="cuda")
+    lengths = torch.zeros(64, device="cuda", dtype=torch.int32)  # made
+    append_row[(64,)](cache, lengths, not bug, num_warps=8)  # launched
+    return cache[:, 0].sum().item()
+
+
 def unwritten_sum(bug):
     rows = torch.ones(64, 4096, device="cuda")
     totals = (torch.empty if bug else torch.zeros)(64, device="cuda")  # made
