@@ -115,6 +115,16 @@ TEST(likelier_launches_come_first)
     }
 }
 
+TEST(thousands_of_checked_launches_do_not_push_each_other_out)
+{
+    enum { SITES = 5000 };
+    for (uint64_t site = 0; site < SITES; site++)
+        assert_true(launch(request(true, site, site), 0));
+    spend_head_start();
+    for (uint64_t site = 0; site < SITES; site++)
+        assert_false(launch(request(true, site, site), 0));
+}
+
 TEST(an_idle_job_saves_up_one_second_at_most)
 {
     spend_head_start();
@@ -133,6 +143,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(any_job_spends_its_share_and_no_more),
         cmocka_unit_test(a_debt_for_a_library_does_not_keep_the_programs_new_kernel_waiting),
         cmocka_unit_test(likelier_launches_come_first),
+        cmocka_unit_test(thousands_of_checked_launches_do_not_push_each_other_out),
         cmocka_unit_test(an_idle_job_saves_up_one_second_at_most),
     };
     cmocka_set_test_filter(arguments[1]);

@@ -5,13 +5,11 @@
 #include "checks/budget.h"
 
 #include "base/platform.h"
+#include "base/tally.h"
 #include "model/selection.h"
 #include "record/journal.h"
 
-enum {
-    MEMORY_SLOTS = 1 << 16,
-    THREAD_BYTES = 64, /* about the most of a buffer that a thread takes in one pass */
-};
+enum { THREAD_BYTES = 64 }; /* about the most of a buffer that a thread takes in one pass */
 
 #define HEAD_START ((int64_t)(3 * SECONDS))
 #define MOST_SAVED ((int64_t)SECONDS)
@@ -28,18 +26,7 @@ static const int own_quarters[] = {[NEW_SITE] = 0, [NEW_REMAINDER] = 2, [REPEAT]
 static int64_t head_start = HEAD_START, common, reserve = MOST_SAVED;
 static uint64_t began, saved_until;
 
-/* Tags of the sites and remainders that have been checked. One that is pushed out is new again. */
-static uint16_t checked_sites[MEMORY_SLOTS], checked_remainders[MEMORY_SLOTS];
-
-static uint16_t tag_of(uint64_t hash)
-{
-    return (uint16_t)(hash >> 48) | 1;
-}
-
-static bool is_among(const uint16_t *tags, uint64_t hash)
-{
-    return tags[hash % MEMORY_SLOTS] == tag_of(hash);
-}
+static struct tally checked_sites, checked_remainders;
 
 struct budget_request budget_describe(const struct launch_call *call, struct kernel *kernel,
                                       uint32_t stack)
@@ -91,9 +78,9 @@ enum budget_grant budget_ask(const struct budget_request *request, uint64_t now)
     end_head_start_in_time(now);
     if (head_start > 0)
         return BUDGET_COMMON;
-    enum novelty novelty = !is_among(checked_sites, request->site)             ? NEW_SITE
-                           : !is_among(checked_remainders, request->remainder) ? NEW_REMAINDER
-                                                                               : REPEAT;
+    enum novelty novelty = !tally_count(&checked_sites, request->site)             ? NEW_SITE
+                           : !tally_count(&checked_remainders, request->remainder) ? NEW_REMAINDER
+                                                                                   : REPEAT;
     int64_t needed = (request->is_own ? own_quarters : library_quarters)[novelty] * MOST_SAVED / 4;
     if (request->is_own && novelty != REPEAT)
         return reserve > needed ? BUDGET_RESERVE : BUDGET_REFUSED;
@@ -102,8 +89,8 @@ enum budget_grant budget_ask(const struct budget_request *request, uint64_t now)
 
 void budget_note_checked(const struct budget_request *request)
 {
-    checked_sites[request->site % MEMORY_SLOTS] = tag_of(request->site);
-    checked_remainders[request->remainder % MEMORY_SLOTS] = tag_of(request->remainder);
+    tally_add(&checked_sites, request->site);
+    tally_add(&checked_remainders, request->remainder);
 }
 
 void budget_charge(enum budget_grant grant, uint64_t time)

@@ -2,6 +2,7 @@
 #include "checks/schedule.h"
 
 #include "base/platform.h"
+#include "base/tally.h"
 #include "checks/arguments.h"
 #include "checks/timing.h"
 #include "heap/canaries.h"
@@ -10,9 +11,8 @@
 #include <string.h>
 
 enum {
-    BATCH_LAUNCHES = 24, /* fast mode checks at least this often */
-    NOVEL_LAUNCHES = 2,  /* a launch is new until it has been seen this often */
-    HABIT_SLOTS = 1 << 16,
+    BATCH_LAUNCHES = 24,      /* fast mode checks at least this often */
+    NOVEL_LAUNCHES = 2,       /* a launch is new until it has been seen this often */
     SWEEP_LIMIT = 512,        /* live buffers up to which a check may cover them all */
     GRAPH_SWEEP_LIMIT = 4096, /* the same after a graph in sync mode */
     ROTATION_STEP = 4,
@@ -25,20 +25,9 @@ static struct allowance new_shape_checks = {.burst = 4096, .interval = 500 * MIC
 static struct allowance sync_node_checks = {.burst = 16384, .interval = 50 * MICROSECONDS};
 static struct allowance spare_waits = {.burst = 4096, .interval = 2 * MILLISECONDS};
 
-struct habit {
-    uint16_t tag;
-    uint8_t seen;
-};
-
-static bool is_new(struct habit *habits, uint64_t hash)
+static bool is_new(struct tally *seen, uint64_t hash)
 {
-    struct habit *habit = &habits[hash % HABIT_SLOTS];
-    if (habit->tag != (uint16_t)(hash >> 48))
-        *habit = (struct habit){(uint16_t)(hash >> 48), 0};
-    if (habit->seen == NOVEL_LAUNCHES)
-        return false;
-    habit->seen++;
-    return true;
+    return tally_add(seen, hash) < NOVEL_LAUNCHES;
 }
 
 /* A bug that depends only on the kernel, its shape, its scalars and the sizes of its buffers shows
@@ -65,17 +54,17 @@ static uint64_t shape_of(const struct operation *launch, uint64_t hash)
  * The rest still have all their buffers in the next batch. */
 struct launch_plan schedule_launch(struct operation *launch, struct stream *stream, bool patched)
 {
-    static struct habit sites[HABIT_SLOTS], shapes[HABIT_SLOTS];
+    static struct tally sites, shapes;
     const struct kernel *kernel = launch->kernel;
     if (!kernel->selected)
         return (struct launch_plan){(uint32_t)least(launch->buffer_count, LAUNCH_FIRST_BUFFERS),
                                     false};
     bool sync = settings.mode == MODE_SYNC;
     uint64_t site = hash_mix(kernel->hash, launch->stack);
-    bool new_shape = is_new(shapes, shape_of(launch, site));
+    bool new_shape = is_new(&shapes, shape_of(launch, site));
     if (timing_spares_launch(stream) && !new_shape && !kernel->suspect)
         return (struct launch_plan){launch->buffer_count, false};
-    bool urgent = (new_shape && (is_new(sites, site) || allowance_take(&new_shape_checks, 1))) ||
+    bool urgent = (new_shape && (is_new(&sites, site) || allowance_take(&new_shape_checks, 1))) ||
                   kernel->suspect || patched ||
                   allowance_take(sync ? &spare_waits : &spare_checks, 1);
     launch->checked_at_once = sync || urgent;
