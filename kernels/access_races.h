@@ -64,6 +64,15 @@ static __device__ __forceinline__ void pause_for_try(const access_kernel *kernel
         pause_cycles((SHORTEST_PAUSE + bits % SHORTEST_PAUSE) << (bits >> 27) % PAUSE_DOUBLINGS);
 }
 
+/* After a race, or a spin loop would be reported at every turn. The first to see one are often
+ * threads that came too late for its trail, so a few more may try to name the other side. */
+static __device__ __forceinline__ void try_less_often(const access_kernel *kernel, uint64_t pc,
+                                                      bool knows_other_side)
+{
+    uint32_t heat = heat_of(kernel, pc) + DEGREES_PER_HALVING;
+    heat_of(kernel, pc) = knows_other_side || heat > HOTTEST ? (uint32_t)HOTTEST : heat;
+}
+
 static __device__ __forceinline__ uint32_t block_number()
 {
     return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
@@ -174,7 +183,7 @@ static __device__ __noinline__ void watch(const access_kernel *kernel, uint64_t 
         nonzero_bytes(now ^ before) & bytes_at_stake(within, size, flags, data, now)) {
         uint64_t trail = trail_at(kernel, hash);
         bool is_new = trail != old_trail && trail >> TRAIL_TAG_AT == hash >> (TRAIL_TAG_AT - 32);
-        heat_of(kernel, pc) = HOTTEST; /* a spin loop would be reported at every turn */
+        try_less_often(kernel, pc, is_new);
         if (!(flags & (IS_WRITE | IN_SHARED)))
             table_of(kernel)->raced_warp = warp_hash(kernel);
         report_with(

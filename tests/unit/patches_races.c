@@ -186,6 +186,29 @@ TEST(a_hot_instruction_is_seldom_tried_and_a_rare_one_always)
     assert_in_range(pauses_in(400, OTHER_PC), 260, 340);
 }
 
+static void race_in_tile(void (*writer)(void))
+{
+    meanwhile = writer;
+    patches_block.during_pause = pause_once;
+    while (patches_block.during_pause)
+        gpuguard_race_shared(kernel, PC, RESERVED + 8, 4, READ, NULL);
+    assert_int_equal(take().reason, ACCESS_RACE);
+}
+
+TEST(a_racing_instruction_is_tried_until_the_other_side_is_known_but_not_for_ever)
+{
+    memset(device_table()->heat, 0, ACCESS_HEATED);
+    race_in_tile(change_tile_unseen);
+    assert_in_range(pauses_in(400, PC), 260, 340);
+    race_in_tile(store_to_tile);
+    assert_in_range(pauses_in(400, PC), 0, 5);
+
+    memset(device_table()->heat, 0, ACCESS_HEATED);
+    for (int i = 0; i < 20; i++)
+        race_in_tile(change_tile_unseen);
+    assert_in_range(pauses_in(1024000, PC), 600, 900);
+}
+
 TEST(the_bounds_are_checked_too)
 {
     REPORTS(global(BUFFER_BYTES, 4, READ, NULL), GLOBAL, (uintptr_t)bytes + BUFFER_BYTES, false);
@@ -258,6 +281,8 @@ int main(void)
         cmocka_unit_test(a_store_of_the_same_value_is_no_race_even_if_it_is_made_in_parts),
         cmocka_unit_test(the_other_side_is_named_only_if_it_stored_during_the_pause),
         cmocka_unit_test(a_hot_instruction_is_seldom_tried_and_a_rare_one_always),
+        cmocka_unit_test(
+            a_racing_instruction_is_tried_until_the_other_side_is_known_but_not_for_ever),
         cmocka_unit_test(the_bounds_are_checked_too),
         cmocka_unit_test(a_warp_mask_has_to_hold_its_thread),
         cmocka_unit_test(a_block_has_to_meet_at_one_barrier),
