@@ -5,7 +5,8 @@
 
 #include <chrono>
 
-/* The first 3 s of checks are free. No one launch may be so long that its wait is given up. */
+/* Checks in the 3 s after the first launch are free. No one launch may be so long that its wait is
+ * given up. */
 inline void spend_head_start()
 {
     CHECK(cudaDeviceSynchronize()); /* starting CUDA is not charged */
