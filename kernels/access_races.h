@@ -116,11 +116,15 @@ static __device__ __noinline__ void leave_trails(const access_kernel *kernel, ui
     __threadfence();
 }
 
+static __device__ __forceinline__ uint32_t launch_hash(const access_kernel *kernel)
+{
+    return scramble(launch_number() + (uint32_t)load(kernel->pc));
+}
+
 /* Never 0. */
 static __device__ __forceinline__ uint32_t warp_hash(const access_kernel *kernel)
 {
-    uint32_t launch = scramble(launch_number() + (uint32_t)load(kernel->pc));
-    return scramble(launch + block_number() * 32 + thread_number() / 32) | 1;
+    return scramble(launch_hash(kernel) + block_number() * 32 + thread_number() / 32) | 1;
 }
 
 /* Triton's spare threads load an element that its owner may be storing, and then do nothing. So a
@@ -350,7 +354,7 @@ PATCH gpuguard_block_barrier(uint64_t user, uint64_t pc, uint32_t number, uint32
     uint64_t own = number || threads || flags || !unwrap(user, kernel) ? 0 : trail_from(kernel, pc);
     if (!own)
         return PROCEED;
-    uint32_t block = block_number(), launch = scramble(launch_number() + (uint32_t)kernel->pc);
+    uint32_t block = block_number(), launch = launch_hash(kernel);
     own |= (uint64_t)(launch + block) << 32;
     volatile uint64_t &trail = trail_at(kernel, scramble(launch) + block);
     trail = own;
