@@ -42,7 +42,7 @@ enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2 };
 
 /* A trail says who was last at a word or a barrier. From bit 0 it has the instruction's number in
  * its kernel, counted from 1, and then these. A barrier's has only a tag after the thread. */
-enum { TRAIL_THREAD_AT = 20, TRAIL_BLOCK_AT = 30, TRAIL_NONCE_AT = 48, TRAIL_TAG_AT = 52 };
+enum { TRAIL_THREAD_AT = 18, TRAIL_BLOCK_AT = 28, TRAIL_CHANGE_AT = 44, TRAIL_TAG_AT = 52 };
 
 enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
 

@@ -64,8 +64,8 @@ static __device__ __forceinline__ void pause_for_try(const access_kernel *kernel
         pause_cycles((SHORTEST_PAUSE + bits % SHORTEST_PAUSE) << (bits >> 27) % PAUSE_DOUBLINGS);
 }
 
-/* After a race, or a spin loop would be reported at every turn. The first to see one are often
- * threads that came too late for its trail, so a few more may try to name the other side. */
+/* After a race, or a spin loop would be reported at every turn. If the other side left no trail, a
+ * few more threads may try to name it. */
 static __device__ __forceinline__ void try_less_often(const access_kernel *kernel, uint64_t pc,
                                                       bool knows_other_side)
 {
@@ -98,22 +98,45 @@ static __device__ __forceinline__ uint32_t word_hash(uint64_t word, bool shared)
     return scramble(scramble(scope) + (uint32_t)word);
 }
 
+static __device__ __forceinline__ uint32_t peek_word(uint64_t word, bool shared)
+{
+    return shared ? shared_word((uint32_t)word) : *(const volatile uint32_t *)word;
+}
+
+/* The high part of a trail: a hash of the word's change, and above it a tag for the word. */
+static __device__ __forceinline__ uint32_t trail_mark(uint32_t hash, uint32_t from, uint32_t to)
+{
+    enum { CHANGE_BITS = TRAIL_TAG_AT - TRAIL_CHANGE_AT };
+    return hash >> (TRAIL_TAG_AT - 32) << CHANGE_BITS |
+           scramble(scramble(from) + to) >> (32 - CHANGE_BITS);
+}
+
 /* A store that is tried leaves a trail for each of its words, so that a thread which sees one of
- * them change can name the other side. The random bits tell a new trail from an old one. */
+ * them change can name the other side. */
 static __device__ __noinline__ void leave_trails(const access_kernel *kernel, uint64_t pc,
-                                                 uint64_t address, uint32_t size, bool shared)
+                                                 uint64_t address, uint32_t size, bool shared,
+                                                 const uint32_t *stored)
 {
     uint64_t trail = trail_from(kernel, pc);
-    if (!trail || block_number() >> (TRAIL_NONCE_AT - TRAIL_BLOCK_AT))
+    if (!trail || block_number() >> (TRAIL_CHANGE_AT - TRAIL_BLOCK_AT))
         return;
-    trail |= (uint64_t)block_number() << TRAIL_BLOCK_AT |
-             (uint64_t)(random_bits() >> (32 - TRAIL_TAG_AT + TRAIL_NONCE_AT)) << TRAIL_NONCE_AT;
+    trail |= (uint64_t)block_number() << TRAIL_BLOCK_AT;
 #pragma unroll 1
     for (uint64_t word = address; word + 4 <= address + size; word += 4) {
         uint32_t hash = word_hash(word, shared);
-        trail_at(kernel, hash) = trail | (uint64_t)(hash >> (TRAIL_TAG_AT - 32)) << TRAIL_TAG_AT;
+        uint64_t mark = trail_mark(hash, peek_word(word, shared), *stored++);
+        trail_at(kernel, hash) = trail | mark << TRAIL_CHANGE_AT;
     }
     __threadfence();
+}
+
+/* A trail is left a little before its store lands. So one that is older than the pause counts too,
+ * if it is for the very change that was seen. */
+static __device__ __forceinline__ bool is_other_side(uint64_t trail, uint64_t old_trail,
+                                                     uint32_t mark)
+{
+    uint64_t difference = trail ^ (uint64_t)mark << TRAIL_CHANGE_AT;
+    return trail && !(difference >> (trail == old_trail ? TRAIL_CHANGE_AT : TRAIL_TAG_AT));
 }
 
 static __device__ __forceinline__ uint32_t launch_hash(const access_kernel *kernel)
@@ -142,11 +165,6 @@ static __device__ __forceinline__ void note_spread(const access_kernel *kernel, 
         return;
     table_of(kernel)->raced_warp = 0;
     report(kernel, pc, 0, describe(0, 0, ACCESS_IN_GLOBAL, ACCESS_RACE_SPREAD), 0);
-}
-
-static __device__ __forceinline__ uint32_t peek_word(uint64_t word, bool shared)
-{
-    return shared ? shared_word((uint32_t)word) : *(const volatile uint32_t *)word;
 }
 
 /* A bit for each byte that is not zero. */
@@ -180,23 +198,23 @@ static __device__ __noinline__ void watch(const access_kernel *kernel, uint64_t 
     uint64_t word = address + within - skipped;
     uint32_t hash = word_hash(word, shared);
     uint64_t old_trail = trail_at(kernel, hash);
-    uint32_t before = peek_word(word, shared) >> 8 * skipped;
+    uint32_t before = peek_word(word, shared);
     pause_for_try(kernel, pc);
-    uint32_t now = peek_word(word, shared) >> 8 * skipped;
-    if (now != before &&
-        nonzero_bytes(now ^ before) & bytes_at_stake(within, size, flags, data, now)) {
+    uint32_t now = peek_word(word, shared);
+    if (now != before && nonzero_bytes((now ^ before) >> 8 * skipped) &
+                             bytes_at_stake(within, size, flags, data, now >> 8 * skipped)) {
         uint64_t trail = trail_at(kernel, hash);
-        bool is_new = trail != old_trail && trail >> TRAIL_TAG_AT == hash >> (TRAIL_TAG_AT - 32);
-        try_less_often(kernel, pc, is_new);
+        bool is_known = is_other_side(trail, old_trail, trail_mark(hash, before, now));
+        try_less_often(kernel, pc, is_known);
         if (!(flags & (IS_WRITE | IN_SHARED)))
             table_of(kernel)->raced_warp = warp_hash(kernel);
         report_with(
             kernel, pc, address - (shared ? __ldg(&kernel->shared_base) : 0),
             describe(size, flags, shared ? ACCESS_IN_SHARED : ACCESS_IN_GLOBAL, ACCESS_RACE),
-            shared ? shared_bytes(kernel) : 0, is_new ? trail : 0);
+            shared ? shared_bytes(kernel) : 0, is_known ? trail : 0);
     }
     if (flags & IS_WRITE)
-        leave_trails(kernel, pc, address, size, shared);
+        leave_trails(kernel, pc, address, size, shared, (const uint32_t *)data);
 }
 
 static __device__ __forceinline__ bool may_be_plain(uint64_t address, uint32_t size, uint32_t flags,

@@ -155,10 +155,33 @@ TEST(the_other_side_is_named_only_if_it_stored_during_the_pause)
     DURING(gpuguard_race_shared(kernel, PC, RESERVED + 8, 4, READ, NULL), store_to_tile);
     struct access_site site = take();
     assert_true(site.space == ACCESS_IN_SHARED && site.address == 8 && site.limit == TILE_BYTES);
-    assert_int_equal(site.detail % (UINT64_C(1) << TRAIL_NONCE_AT),
+    assert_int_equal(site.detail % (UINT64_C(1) << TRAIL_CHANGE_AT),
                      5 | 19 << TRAIL_THREAD_AT | (uint64_t)(6 * 64 + 5 * 8 + 4) << TRAIL_BLOCK_AT);
     DURING(gpuguard_race_shared(kernel, PC, RESERVED + 8, 4, READ, NULL), change_tile_unseen);
     site = take();
+    assert_true(site.ready && !site.detail);
+}
+
+/* The patch of a store whose instruction has yet to run. */
+static void begin_store_of(uint32_t value)
+{
+    patches_set_thread(&other, 0);
+    gpuguard_race_shared(kernel, OTHER_PC, RESERVED + 8, 4, WRITE, &value);
+    patches_set_thread(&thread, 0);
+}
+
+TEST(a_store_that_began_before_the_pause_is_named_only_for_its_own_change)
+{
+    uint32_t *word = &window[RESERVED / 4 + 2];
+    *word = 10;
+    begin_store_of(11);
+    DURING(gpuguard_race_shared(kernel, PC, RESERVED + 8, 4, READ, NULL), change_tile_unseen);
+    assert_int_equal(take().detail % (1 << TRAIL_BLOCK_AT), 5 | 19 << TRAIL_THREAD_AT);
+
+    begin_store_of(21);
+    *word = 20; /* it has landed, and an atomic has changed the word since */
+    DURING(gpuguard_race_shared(kernel, PC, RESERVED + 8, 4, READ, NULL), change_tile_unseen);
+    struct access_site site = take();
     assert_true(site.ready && !site.detail);
 }
 
@@ -280,6 +303,7 @@ int main(void)
         cmocka_unit_test(atomics_and_bytes_that_the_access_does_not_use_are_no_race),
         cmocka_unit_test(a_store_of_the_same_value_is_no_race_even_if_it_is_made_in_parts),
         cmocka_unit_test(the_other_side_is_named_only_if_it_stored_during_the_pause),
+        cmocka_unit_test(a_store_that_began_before_the_pause_is_named_only_for_its_own_change),
         cmocka_unit_test(a_hot_instruction_is_seldom_tried_and_a_rare_one_always),
         cmocka_unit_test(
             a_racing_instruction_is_tried_until_the_other_side_is_known_but_not_for_ever),

@@ -145,7 +145,8 @@ static void add_other_site(struct incident *incident, const struct access_site *
     struct record_site other = {.offset = instruction * ACCESS_INSTRUCTION_BYTES};
     to_triple(trail_field(trail, TRAIL_THREAD_AT, TRAIL_BLOCK_AT), site->block_size, other.thread);
     if (site->reason == ACCESS_RACE)
-        to_triple(trail_field(trail, TRAIL_BLOCK_AT, TRAIL_NONCE_AT), site->grid_size, other.block);
+        to_triple(trail_field(trail, TRAIL_BLOCK_AT, TRAIL_CHANGE_AT), site->grid_size,
+                  other.block);
     else
         memcpy(other.block, site->block, sizeof other.block);
     frame_add(&incident->frame, RECORD_OTHER_SITE, &other, sizeof other);
