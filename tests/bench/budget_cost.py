@@ -24,6 +24,7 @@ def work(name):
     import torch
     import torch_jobs
 
+    torch_jobs.import_for(name)  # which can take the whole of SETTLING, and needs no GPU
     step, taken = None, 0
     for request in sys.stdin:
         if request.strip() == "over-read":

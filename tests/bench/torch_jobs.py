@@ -266,14 +266,18 @@ class Worker:
         return {"bytes": len(self.tensors) * FILL_BYTES}
 
 
-def main():
-    name, address = sys.argv[1:]
+def import_for(name):
     for module in IMPORTS.get(name, ["torch._dynamo"]):
         try:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
             sys.exit(f"The job {name} needs the Python package {error.name.partition('.')[0]}.")
     gc.freeze()  # so that a collection within a step is quick
+
+
+def main():
+    name, address = sys.argv[1:]
+    import_for(name)
     worker = Worker(name)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
