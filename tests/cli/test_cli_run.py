@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import shutil
 import signal
 import subprocess
@@ -177,30 +178,41 @@ def test_signal_to_the_group_reaches_the_command_once(shell, prelude):
             assert process.stdout.readline() == "1\n"
 
 
+def read_terminal(descriptor, *texts):
+    """Reads until each of `texts` has appeared, in any order."""
+    screen = b""
+    while not all(text in screen for text in texts):
+        assert select.select([descriptor], [], [], 60)[0], f"{texts} not all in {screen}"
+        screen += os.read(descriptor, 4096)
+    return screen
+
+
 def test_terminal_gives_colour_and_one_interrupt(shell):
+    """The worker writes each line in one call, so that the report cannot land inside it."""
     command = worker("""
         Record().add(overrun())
         seen = []
         signal.signal(signal.SIGINT, lambda *_: seen.append(1))
-        print("terminal", os.tcgetpgrp(0) == os.getpgrp(), flush=True)
+        os.write(1, f"terminal {os.tcgetpgrp(0) == os.getpgrp()}.".encode())
         while not seen:
             time.sleep(0.01)
         time.sleep(0.3)
-        print("interrupts", len(seen), flush=True)
+        os.write(1, f"interrupts {len(seen)}.".encode())
     """)
     ours, theirs = pty.openpty()
     command = ["setsid", "--ctty", "--wait", shell.program, "run", "--", *command]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
     with subprocess.Popen(command, **shell.settings({"TERM": "xterm"}, **streams)) as process:
-        screen = b""
-        while b"terminal True" not in screen:
-            screen += os.read(ours, 4096)
-        os.write(ours, b"\x03")
-        while b"1 error" not in screen:
-            screen += os.read(ours, 4096)
-    assert process.returncode == 86
-    assert b"interrupts 1" in screen
-    assert b"\033[1;31mgpuguard: out-of-bounds" in screen
+        try:
+            # Ctrl-C makes a terminal drop the output that is on its way, so read the report first.
+            read_terminal(ours, b"terminal True.", b"\033[1;31mgpuguard: out-of-bounds")
+            os.write(ours, b"\x03")
+            assert b"interrupts 1." in read_terminal(ours, b"1 error")
+            assert process.wait(60) == 86
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
 
 
 def test_killed_worker_keeps_its_finding_though_its_parent_succeeds(shell):
