@@ -1,5 +1,6 @@
 """The helper that explains a finding never costs the finding itself, and leaves nothing behind."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -35,20 +36,28 @@ def finish(process):
     return process.returncode, stderr
 
 
-def children(pid):
-    lists = Path(f"/proc/{pid}/task").glob("*/children")
-    return [int(child) for each in lists for child in each.read_text().split()]
+def find_rerun(pid):
+    """The processes from `pid` down to a rerun, or an empty list. Any of them may end meanwhile."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        if b"\0internal\0rerun\0" in Path(f"/proc/{pid}/cmdline").read_bytes():
+            return [pid]
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                if chain := find_rerun(int(child)):
+                    return [pid, *chain]
+    return []
 
 
-def await_rerun(process):
-    """Returns the program, its helper and the helper's rerun, once that is under way."""
-    line = process.stderr.readline()
-    assert LOOKING in line
-    program = int(line.split()[2])
+def pause_rerun(process):
+    """Stops the rerun as it starts. Returns the program, its helper and the rerun."""
     for _ in range(10000):
-        for helper in children(program):
-            if reruns := Path(f"/proc/{helper}").exists() and children(helper):
-                return program, helper, reruns[0]
+        if chain := find_rerun(process.pid):
+            program, helper, rerun = chain[-3:]
+            os.kill(rerun, signal.SIGSTOP)
+            line = process.stderr.readline()
+            assert LOOKING in line
+            assert int(line.split()[2]) == program
+            return program, helper, rerun
         time.sleep(0.002)
     raise AssertionError("no rerun started")
 
@@ -99,7 +108,7 @@ def test_turned_off(shell):
 @pytest.mark.parametrize("how", ["run", "preload"])
 def test_program_killed_meanwhile(shell, slow, how):
     process = start(shell, how, slow)
-    program, helper, rerun = await_rerun(process)
+    program, helper, rerun = pause_rerun(process)
     os.kill(program, signal.SIGKILL)
     await_end(helper)
     await_end(rerun)
@@ -118,8 +127,10 @@ def test_program_killed_meanwhile(shell, slow, how):
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_helper_dies_or_hangs(shell, slow, number):
     process = start(shell, "run", slow)
-    _, helper, _ = await_rerun(process)
-    time.sleep(0.3)
+    _, helper, rerun = pause_rerun(process)
+    os.kill(helper, signal.SIGSTOP)
+    os.kill(rerun, signal.SIGCONT)
+    await_end(rerun)
     os.kill(helper, number)
     status, printed = finish(process)
     assert (status, printed.count(HEADLINE)) == (86, 1)
@@ -130,9 +141,10 @@ def test_helper_dies_or_hangs(shell, slow, number):
 def test_rerun_is_on_the_gpu_that_the_program_started_with(shell, slow):
     shell.environment["CUDA_VISIBLE_DEVICES"] = "1,0"
     process = start(shell, "run", slow)
-    variables = Path(f"/proc/{await_rerun(process)[2]}/environ")
-    time.sleep(0.2)  # for its exec
+    _, _, rerun = pause_rerun(process)
+    variables = Path(f"/proc/{rerun}/environ")
     found = [each for each in variables.read_text().split("\0") if each.startswith("CUDA_")]
+    os.kill(rerun, signal.SIGCONT)
     finish(process)
     assert sorted(found) == [
         "CUDA_DEVICE_MAX_CONNECTIONS=1",
@@ -143,7 +155,7 @@ def test_rerun_is_on_the_gpu_that_the_program_started_with(shell, slow):
 
 def test_rerun_dies(shell, slow):
     process = start(shell, "run", slow)
-    os.kill(await_rerun(process)[2], signal.SIGKILL)
+    os.kill(pause_rerun(process)[2], signal.SIGKILL)
     status, printed = finish(process)
     assert status == 86
     assert "could not be run again for its line: the process that ran it crashed" in printed
