@@ -31,5 +31,6 @@ def bad_block_id(bug):
     table = torch.arange(32, device="cuda", dtype=torch.int32)
     table[19] = 600 if bug else 511
     out = torch.empty(32, 64, device="cuda", dtype=torch.bfloat16)
-    read_block[(32,)](k, table, out, k.stride(0), 64)
+    # With several warps at fault, a replay could name another one.
+    read_block[(32,)](k, table, out, k.stride(0), 64, num_warps=1)
     return out.float().sum().item()
