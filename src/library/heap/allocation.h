@@ -48,6 +48,7 @@ struct allocation {
     struct order_point last_kernel; /* that was given it; see checks/unseen.c */
     uint32_t given_up_at;           /* a stack */
     bool given_up; /* the program has freed it, but a graph or a wait comes first */
+    bool exported; /* another process may have it open */
     bool sync_memops;
     bool from_pool; /* imported, from another process's pool */
     bool muted;     /* damage to its canaries proves nothing */

@@ -148,7 +148,7 @@ CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address)
     state_lock();
     struct allocation *allocation = heap_find(address);
     if (allocation && allocation_live(allocation) && allocation->block) {
-        allocation->block->exported = true;
+        allocation->exported = allocation->block->exported = true;
         ticket.address = allocation->facts.address;
         ticket.id = allocation->facts.id;
     }
