@@ -305,12 +305,20 @@ def after_pytest(_: Any) -> None:
     plugin: Any = sys.modules.setdefault("gpuguard_pytest", types.ModuleType("gpuguard_pytest"))
     exec(compile(source(), "<gpuguard>", "exec"), vars(plugin))
 
+
+def after_pytest_config(module: Any) -> None:
+    """Every run begins here. The `pytest` command need not import the package of that name."""
+
+    def attach(config: Any) -> None:
+        __import__("pytest")
+        sys.modules["gpuguard_pytest"].attach(config)
+
     def get_config(original: Any, *args: Any, **kwargs: Any) -> Any:
         config = original(*args, **kwargs)
-        plugin.attach(config)
+        adapt("pytest", attach, config)
         return config
 
-    override(sys.modules["_pytest.config"], "get_config", get_config)
+    override(module, "get_config", get_config)
 
 
 # The import hook
@@ -322,6 +330,7 @@ AFTER: "dict[str, Any]" = {
     "jax._src.xla_bridge": after_xla_bridge,
     "tensorflow": after_tensorflow,
     "pytest": after_pytest,
+    "_pytest.config": after_pytest_config,
 }
 if SPLIT:
     BEFORE["tensorflow"] = lambda: set_switches(("TF_GPU_ALLOCATOR",))
@@ -339,7 +348,7 @@ def adapt(name: str, step: Any, *args: Any) -> None:
 
         with contextlib.suppress(Exception):  # there may be no ctypes
             loss = (
-                "tests may not outlive a fault" if name == "pytest" else "arrays may not be guarded"
+                "tests may not outlive a fault" if "pytest" in name else "arrays may not be guarded"
             )
             note(f"gpuguard could not adapt {name}, whose {loss}: {error!r}")
 

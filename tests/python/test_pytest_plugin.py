@@ -13,6 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 HEAD = "import os, pytest\nfrom device import *\n"
+# So that the suites get the pytest that runs this file, wherever that lies.
+PACKAGES = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
 TWENTY = """
     BUGS = {3: IN_GUARD, 7: IN_CANARY, 12: IN_GUARD + 4096}
 
@@ -38,7 +40,7 @@ def suite(build, target, tmp_path):
         (tmp_path / "test_suite.py").write_text(HEAD + textwrap.dedent(source))
         environment = {
             "PATH": os.environ["PATH"],
-            "PYTHONPATH": str(Path(__file__).with_name("suite")),
+            "PYTHONPATH": os.pathsep.join([str(Path(__file__).with_name("suite")), *PACKAGES]),
             "PYTHONDONTWRITEBYTECODE": "1",
             "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
             "SIDE": side,
@@ -219,16 +221,128 @@ def test_xdist_worker_keeps_its_name_and_groups(suite):
 
 
 @on_the_simulator
-def test_name_that_varies_between_runs_is_explained(suite):
+def test_the_command_gets_the_plugin(suite):
+    """This is all that the script of pytest 9.1 imports."""
+    python = ("-c", "import sys; from _pytest.config import main; sys.exit(main())")
+    outcome = suite(FAULT_FIRST + "\n    def test_innocent(): store()", python=python)
+    assert outcome.summaries == ["1 failed, 1 passed"]
+
+
+@on_the_simulator
+def test_names_that_vary_between_runs(suite):
     source = """
-    @pytest.mark.parametrize("pid", [os.getpid()])
-    def test_varies(pid): pass
+    @pytest.mark.parametrize(("pid", "right"), [(os.getpid(), True), (os.getpid(), False)])
+    def test_varies(pid, right): assert pid == os.getpid() and right
+
+    globals()[f"test_of_{os.getpid()}"] = lambda: None
 
     def test_last(): store()
     """
     outcome = suite(FAULT_FIRST + source)
-    assert outcome.summaries == ["2 failed, 1 passed"]
-    assert any("must vary between runs" in text for text in outcome.failures.values())
+    assert outcome.summaries == ["3 failed, 2 passed"]
+    wrong, unknown = list(outcome.failures.items())[1:]
+    assert wrong[0].endswith("-False]")
+    assert "Collected again after the GPU fault" in outcome.stdout
+    assert "must vary between runs" in unknown[1]
+
+
+@on_the_simulator
+@pytest.mark.parametrize(
+    ("action", "status", "summary"),
+    [
+        ("pytest.exit('no database', returncode=3)", 3, "1 failed"),
+        ("raise KeyboardInterrupt", 2, "1 failed"),
+        ("request.session.shouldstop = 'no database'", 2, "1 failed, 1 passed"),
+    ],
+)
+@pytest.mark.parametrize("fault", ["store(IN_GUARD)", "or_else('exit', IN_GUARD)"])
+def test_later_test_can_end_the_session(suite, tmp_path, fault, action, status, summary):
+    (tmp_path / "known.supp").write_text("[known]\nkernel = gpuguard_self_test\n")
+    source = f"""
+        def test_guilty(): {fault}
+        def test_stop(request): {action}
+        def test_never(): pass
+    """
+    outcome = suite(source, options=["--suppressions=known.supp"])
+    assert (outcome.status, outcome.summaries) == (status, [summary])
+
+
+GIVING_UP = """
+    import threading
+
+    @pytest.fixture
+    def bad_start(): or_else("exit", IN_GUARD)
+
+    @pytest.fixture
+    def bad_ending():
+        yield
+        or_else("exit", 0)
+
+    def test_exits(bad_ending):
+        print("said by the test")
+        or_else("exit", IN_GUARD)
+    def test_between(): store()
+    def test_aborts(): or_else("abort", IN_GUARD)
+    def test_in_fixture(bad_start): pass
+    def test_in_thread():
+        thread = threading.Thread(target=or_else, args=("exit", IN_GUARD))
+        thread.start(), thread.join()
+    def test_last(): store()
+"""
+
+
+@pytest.mark.parametrize("preload", [False, True])
+def test_library_that_exits_on_an_error_fails_only_its_test(suite, preload):
+    outcome = suite(GIVING_UP, preload=preload)
+    assert (outcome.status, outcome.summaries) == (86, ["3 failed, 2 passed, 1 error"])
+    assert all("in kernel gpuguard_self_test" in text for text in outcome.failures.values())
+    assert "called abort()" in outcome.failures["test_aborts"]
+    assert re.search(r"Captured stdout call -+\nsaid by the test", outcome.stdout)
+
+
+@on_the_simulator
+@pytest.mark.parametrize(
+    ("arguments", "summary"),
+    [(["-k", "thread or last"], "1 failed, 1 passed, 4 deselected"), (["-x"], "1 failed")],
+)
+def test_first_process_outlives_an_exit(suite, arguments, summary):
+    assert suite(GIVING_UP, *arguments).summaries == [summary]
+
+
+@on_the_simulator
+def test_exit_without_a_finding_is_left_alone(suite, tmp_path):
+    (tmp_path / "junit.xml").write_text("<none/>")
+    outcome = suite("def test_leaves(): store(), libc.exit(7)\ndef test_never(): pass")
+    assert (outcome.status, outcome.summaries) == (7, [])
+
+
+@on_the_simulator
+@pytest.mark.parametrize("fault", ["store(IN_GUARD)", "or_else('exit', IN_GUARD)"])
+@pytest.mark.parametrize(
+    "python",
+    [
+        ("-m", "pytest", "--cov=measured", "--cov-branch"),
+        ("-m", "pytest", "--cov=measured", "-n1"),
+        ("-m", "coverage", "run", "--source=measured", "-m", "pytest"),
+    ],
+    ids=["plugin", "xdist", "command"],
+)
+def test_coverage_has_the_tests_after_a_fault(suite, tmp_path, python, fault):
+    pytest.importorskip("pytest_cov")
+    if "-n1" in python and "exit" in fault:
+        pytest.skip("xdist replaces the worker, whose coverage is lost")
+    names = ("before", "between", "after", "never")
+    (tmp_path / "measured.py").write_text("".join(f"def {name}():\n    pass\n" for name in names))
+    source = f"""
+        import measured
+        def test_one(): measured.before(), {fault}
+        def test_two(): measured.between(), {fault}
+        def test_three(): measured.after()
+    """
+    assert suite(source, python=python).summaries == ["2 failed, 1 passed"]
+    data = pytest.importorskip("coverage").CoverageData(tmp_path / ".coverage")
+    data.read()
+    assert sorted(data.lines(str(tmp_path / "measured.py"))) == [1, 2, 3, 4, 5, 6, 7]
 
 
 @on_the_simulator

@@ -16,6 +16,7 @@
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
 #include "hooks/python_startup.h"
+#include "hooks/test_runner.h"
 #include "hooks/torch_allocator.h"
 #include "model/selection.h"
 #include "record/journal.h"
@@ -34,7 +35,8 @@ static pid_t owner; /* the process in which CUDA started */
 static bool fast_overruled, budget_overruled;
 static _Atomic int quick_exit_status;
 /* Looked up at the start, since the loader's lock is not to be had in a signal handler. */
-static void (*real_exit)(int status), (*real_quick_exit)(int status);
+static void (*real_exit)(int status), (*real_exit_now)(int status), (*real_quick_exit)(int status);
+static void (*real_abort)(void);
 
 /* After a vfork no fork handler has run. */
 static bool is_owner(void)
@@ -103,8 +105,8 @@ static int conclude_abruptly(int status)
 EXPORT void _exit(int status)
 {
     status = conclude_abruptly(status);
-    if (real_exit)
-        real_exit(status);
+    if (real_exit_now)
+        real_exit_now(status);
     exit_at_once(status);
 }
 
@@ -123,6 +125,8 @@ static void conclude_at_quick_exit(void)
 
 static void prepare(void)
 {
+    real_exit = driver_dlsym(RTLD_NEXT, "exit");
+    real_abort = driver_dlsym(RTLD_NEXT, "abort");
     bad_setting = journal_read_settings();
     settings.thorough |= settings.checks & ~CHECK_MEMORY;
     budget_overruled =
@@ -135,7 +139,7 @@ static void prepare(void)
         settings.mode = MODE_SYNC;
     reporter_locate();
     exec_prepare();
-    real_exit = driver_libc_function("_exit");
+    real_exit_now = driver_libc_function("_exit");
     real_quick_exit = driver_next_function("quick_exit", "GLIBC_2.24");
     on_exit(conclude_at_exit, NULL);
     at_quick_exit(conclude_at_quick_exit);
@@ -155,6 +159,24 @@ EXPORT void quick_exit(int status)
     quick_exit_status = status;
     real_quick_exit(status);
     exit_at_once(status);
+}
+
+EXPORT void exit(int status)
+{
+    if (is_owner())
+        test_runner_rescue("exit");
+    __typeof__(exit) *next = real_exit ?: driver_dlsym(RTLD_NEXT, "exit");
+    next(status);
+    __builtin_unreachable();
+}
+
+EXPORT void abort(void)
+{
+    if (is_owner())
+        test_runner_rescue("abort");
+    __typeof__(abort) *next = real_abort ?: driver_dlsym(RTLD_NEXT, "abort");
+    next();
+    __builtin_unreachable();
 }
 
 static void skip_inherited_handlers(int status, __attribute__((unused)) void *unused)

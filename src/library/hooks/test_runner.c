@@ -1,12 +1,19 @@
 /* What src/adapters/pytest_plugin.py calls, to learn which test an error belongs to. The start-up
  * hook uses the checkpoint too. */
+#include "hooks/test_runner.h"
+
 #include "checks/checkpoint.h"
+#include "evidence/fault.h"
 #include "evidence/publish.h"
 #include "hooks/hook.h"
 #include "model/context.h"
 #include "record/journal.h"
 
+typedef void rescuer_function(const char *called);
+
 extern const char embedded_pytest_plugin_py[];
+
+static rescuer_function *_Atomic rescuer;
 
 EXPORT const char *gpuguard_v1_pytest_plugin(void)
 {
@@ -36,4 +43,19 @@ EXPORT int gpuguard_v1_context_died(void)
     while (context && (context->ended || !context->error))
         context = context->next;
     return context != NULL;
+}
+
+EXPORT void gpuguard_v1_set_rescuer(rescuer_function *function)
+{
+    rescuer = function;
+}
+
+void test_runner_rescue(const char *called)
+{
+    rescuer_function *function = rescuer;
+    if (!function)
+        return;
+    fault_filter(CUDA_SUCCESS); /* another thread may still be reporting the fault */
+    if (incidents_are_recent() || gpuguard_v1_context_died())
+        function(called);
 }

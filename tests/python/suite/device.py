@@ -18,7 +18,7 @@ PTX = b"""
 """
 SIZE, IN_CANARY, IN_GUARD = 1000, 1000, 4096
 
-cuda = ctypes.CDLL("libcuda.so.1")
+libc, cuda = ctypes.CDLL(None), ctypes.CDLL("libcuda.so.1")
 context, module, kernel = (ctypes.c_void_p() for _ in range(3))
 
 
@@ -38,6 +38,15 @@ def store(offset=0, then_wait=True):
     call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
     if then_wait:
         wait()
+
+
+def or_else(ending, offset):
+    """As a native library that calls `exit` or `abort` on any CUDA error."""
+    try:
+        call("cuCtxSetCurrent", context)
+        store(offset)
+    except RuntimeError:
+        getattr(libc, ending)(1)
 
 
 call("cuInit", 0)
