@@ -34,7 +34,7 @@ def find_python(version):
     return None
 
 
-@pytest.fixture(params=["3.10", "3.11", "3.12", "3.13", "3.14"])
+@pytest.fixture(params=["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"])
 def version(request):
     return request.param
 

@@ -213,3 +213,13 @@ def test_tensorflow_gets_its_switch(run, tmp_path, pools, allocator):
     result = run("os.environ.clear(); import tensorflow", f"--pools={pools}")
     assert result.stdout == f"{allocator}\n"
     assert ("TensorFlow" in result.notes) == (pools == "keep")
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"flags": ["-Xdev"]}, {"PYTHONMALLOC": "debug"}, {"flags": ["-Xdev", "-Xtracemalloc"]}],
+    ids=["dev", "debug", "tracemalloc"],
+)
+def test_interpreter_that_checks_its_own_memory_ends_well(run, how):
+    result = run("import cupy; print(cupy.cuda.allocator(4).origin)", **how)
+    assert result.stdout == "stream\n"

@@ -15,7 +15,7 @@
 #include <dlfcn.h>
 #include <string.h>
 
-enum { FIRST_WITH_AUDIT_HOOKS = 8 };
+enum { FIRST_WITH_AUDIT_HOOKS = 8, RAW_DOMAIN = 0 };
 
 extern const char embedded_startup_py[];
 
@@ -29,14 +29,56 @@ static void run_startup(void)
     PYTHON(void, Py_DecRef, void *)(globals);
 }
 
-/* The interpreter counts as initialized from just before it imports `site`. */
-static int on_audit_event(const char *event, __attribute__((unused)) void *arguments,
-                          __attribute__((unused)) void *data)
+/* CPython's PyMemAllocatorEx, and its entry for an audit hook. */
+struct python_allocator {
+    void *context, *allocate, *allocate_zeroed, *resize;
+    void (*release)(void *context, void *block);
+};
+struct hook_entry {
+    void *next, *function, *data;
+};
+
+static struct python_allocator raw_allocator;
+
+static void set_raw_allocator(struct python_allocator allocator)
+{
+    PYTHON(void, PyMem_SetAllocator, int, void *)(RAW_DOMAIN, &allocator);
+}
+
+static void release_unless_ours(void *context, void *block)
+{
+    if (block && ((struct hook_entry *)block)->data == &raw_allocator)
+        set_raw_allocator(raw_allocator);
+    else
+        raw_allocator.release(context, block);
+}
+
+/* Our entry was made before the interpreter chose its allocator, and is about to be freed with that
+ * one. The allocator of -X dev would take it for a damaged block, and abort. */
+static void keep_entry_from_allocator(void)
+{
+    PYTHON(void, PyMem_GetAllocator, int, void *)(RAW_DOMAIN, &raw_allocator);
+    struct python_allocator sparing = raw_allocator;
+    sparing.release = release_unless_ours;
+    set_raw_allocator(sparing);
+}
+
+static bool names_site(void *arguments)
+{
+    void *module = PYTHON(void *, PyTuple_GetItem, void *, ssize_t)(arguments, 0);
+    return PYTHON(int, PyUnicode_CompareWithASCIIString, void *, const char *)(module, "site") == 0;
+}
+
+/* The interpreter is ready from just before it imports `site`, if it does. */
+static int on_audit_event(const char *event, void *arguments, __attribute__((unused)) void *data)
 {
     static bool done;
-    if (done || (strcmp(event, "import") != 0 && strncmp(event, "cpython.run_", 12) != 0))
+    if (strcmp(event, "cpython._PySys_ClearAuditHooks") == 0)
+        keep_entry_from_allocator();
+    bool imports = !done && strcmp(event, "import") == 0;
+    if (done || (!imports && strncmp(event, "cpython.run_", 12) != 0))
         return 0;
-    done = PYTHON(int, Py_IsInitialized, void)();
+    done = PYTHON(int, Py_IsInitialized, void)() || (imports && names_site(arguments));
     if (done)
         run_startup();
     return 0;
@@ -48,7 +90,7 @@ void python_startup_install(int minor_version)
         driver_dlsym(RTLD_DEFAULT, "PySys_AddAuditHook");
     if (minor_version >= FIRST_WITH_AUDIT_HOOKS && add_hook &&
         !PYTHON(int, Py_IsInitialized, void)())
-        add_hook(on_audit_event, NULL);
+        add_hook(on_audit_event, &raw_allocator);
 }
 
 EXPORT void gpuguard_v1_set_switches(void)
