@@ -64,6 +64,7 @@ struct record_header {
     /* Under --thorough-budget only: kernels so far, and the kernels and launches that it checked.
      */
     uint64_t kernels, checked_kernels, checked_launches;
+    uint64_t stalled; /* nonzero while a context has unfinished launches and makes no progress */
 };
 
 struct record_frame {
@@ -98,6 +99,7 @@ enum record_type {
     RECORD_EXPLANATION,
     RECORD_OTHER,      /* tail: API name, the kernel's mangled name; each NUL-ended */
     RECORD_OTHER_SITE, /* a record_site in the same kernel as the SITE: a race's other side */
+    RECORD_PROBLEM,    /* after a NOTE, which is then a reason why the check is incomplete; empty */
 };
 
 enum incident_type {
@@ -153,6 +155,7 @@ enum incident_flag {
     /* ACCESS: in memory from a kernel's malloc. A `length` of 0 makes it a free of `address`. */
     INCIDENT_DEVICE_HEAP = 1 << 17,
     INCIDENT_WAS_FREED = 1 << 18, /* with DEVICE_HEAP, whose buffer may be unknown */
+    INCIDENT_EXPORTED = 1 << 19,  /* CANARY: another process can have done it, through IPC */
 };
 
 struct record_incident {
@@ -176,6 +179,8 @@ struct record_incident {
     uint8_t page_bits;    /* a fault page has 2 to this power of bytes; 0 stands for 12 */
     uint8_t address_bits; /* the width of the process's addresses; 0 stands for 47 */
     uint16_t reserved;
+    /* ACCESS: [span_start, span_end) holds all `count` accesses. Both 0 if that is not known. */
+    uint64_t span_start, span_end;
 };
 
 /* Incident `number` happened `count` more times. */
@@ -281,7 +286,10 @@ struct record_use {
     uint32_t stack;
     uint8_t kind;
     uint8_t order;
-    uint8_t reserved[6];
+    /* PASSED: the address was only seen amid other data in a struct. Bytes there that the program
+     * never set can hold a pointer from an earlier call. */
+    uint8_t may_be_stale;
+    uint8_t reserved[5];
 };
 
 /* The earlier operation of a race. */

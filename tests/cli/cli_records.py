@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 NOTE, INCIDENT, REPEAT, LAUNCH, _, ALLOCATION, STACK, _, PYTHON_FRAME = range(1, 10)
-WITHDRAWAL = 12
+WITHDRAWAL, PROBLEM = 12, 18
 FAULT, CANARY = 1, 2
 HAS_ADDRESS, DUMP_IS_USERS, PRELIMINARY = 1, 32, 1024
 BUFFER = 0x7F00_0000_0000
@@ -58,6 +58,10 @@ def repeat(number, count):
 
 def note(text):
     return frame(item(NOTE, b"", text))
+
+
+def problem(text):
+    return frame(item(NOTE, b"", text) + item(PROBLEM))
 
 
 def withdrawal(number):

@@ -227,6 +227,12 @@ def test_killed_worker_keeps_its_finding_though_its_parent_succeeds(shell):
     assert "1 process did not reach the checks at exit" in done.stderr
 
 
+def test_problem_in_a_process_fails_the_run(shell):
+    done = shell.run(worker("Record().add(problem('A kernel went unchecked.'))"), "--run-dir=runs")
+    assert (done.returncode, shell.report("runs").returncode) == (125, 125)
+    assert shell.json()["problems"] == ["A kernel went unchecked."]
+
+
 def test_orphan_is_waited_for(shell):
     command = worker("""
         if os.fork() == 0:

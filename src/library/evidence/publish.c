@@ -289,7 +289,7 @@ int incidents_conclude(int status)
         return settings.error_exitcode;
     bool asked_for_more =
         settings.json || settings.sarif || settings.junit || settings.min_guarded > 0;
-    return header->lost_frames || asked_for_more ? EXIT_GPUGUARD_FAILED : status;
+    return journal_is_incomplete() || asked_for_more ? EXIT_GPUGUARD_FAILED : status;
 }
 
 void incidents_halt(void)

@@ -34,6 +34,7 @@ static bool opened;
 static _Atomic bool cut_off; /* there is a runner, but it will never hear of this process */
 static char *notes[NOTE_LIMIT];
 static size_t note_count;
+static const char *_Atomic last_problem;
 
 /* Opened for reading too, so that a runner that has gone away causes no SIGPIPE. */
 static bool tell_runner(char news)
@@ -166,11 +167,13 @@ static uint64_t append_locked(const void *items, size_t size)
     return offset;
 }
 
-static void append_note(const char *note)
+static void append_note(const char *note, bool is_problem)
 {
     struct frame frame = {0};
     frame_add(&frame, RECORD_NOTE, NULL, 0);
     frame_add_text(&frame, note);
+    if (is_problem)
+        frame_add(&frame, RECORD_PROBLEM, NULL, 0);
     append_locked(frame.bytes, frame.size);
     frame_release(&frame);
 }
@@ -193,7 +196,7 @@ void journal_open(int driver_version)
     open_directory_and_file();
     opened = true;
     for (size_t i = 0; i < note_count; i++)
-        append_note(notes[i]);
+        append_note(notes[i], false);
     lock_release(&lock);
 }
 
@@ -236,8 +239,22 @@ bool journal_note(const char *format, ...)
         notes[note_count] = calloc_or_die(1, strlen(note) + 1);
         memcpy(notes[note_count++], note, strlen(note) + 1);
         if (opened)
-            append_note(note);
+            append_note(note, false);
     }
     lock_release(&lock);
     return fresh;
+}
+
+void journal_problem(const char *sentence)
+{
+    lock_take(&lock);
+    if (last_problem != sentence)
+        append_note(sentence, true);
+    last_problem = sentence;
+    lock_release(&lock);
+}
+
+bool journal_is_incomplete(void)
+{
+    return last_problem || journal_header->lost_frames;
 }

@@ -35,3 +35,10 @@ void journal_wake(void);
 /* Adds a sentence to the coverage summary, once. Returns whether it is new. Notes made before
  * journal_open wait for it. */
 bool journal_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* gpuguard cannot vouch for this run, which ends with 125 unless it has a finding. The sentence is
+ * a constant, and says why. Call it after journal_open. */
+void journal_problem(const char *sentence);
+
+/* Whether there has been such a problem, or a frame was lost. */
+bool journal_is_incomplete(void);

@@ -109,6 +109,8 @@ static void apply(struct source *source, json_t *event, bool print)
         result_repeat(field(source->tallies, number.text), field_number(event, "repeats"));
     if (field_text(event, "note"))
         result_note(&session->result, "%s", field_text(event, "note"));
+    if (field_text(event, "unchecked"))
+        result_problem(&session->result, "%s", field_text(event, "unchecked"));
     if (field_text(event, "problem"))
         add_problem(source, field_text(event, "problem"));
     source->offset = (uint64_t)field_number(event, "next");
@@ -130,7 +132,7 @@ static json_t *event_as_json(const struct diagnose_event *event, uint64_t from, 
     else if (event->type == DIAGNOSE_PRELIMINARY)
         json_object_set_new(object, "preliminary", event->value);
     else if (event->type == DIAGNOSE_NOTE)
-        json_object_set_new(object, "note", event->value);
+        json_object_set_new(object, event->is_problem ? "unchecked" : "note", event->value);
     else if (event->type == DIAGNOSE_REPEAT)
         json_object_set_new(object, "repeats", json_integer((json_int_t)event->count));
     else if (event->type == DIAGNOSE_CORRUPT)

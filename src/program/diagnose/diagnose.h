@@ -75,6 +75,7 @@ struct diagnose_event {
     uint32_t number;
     uint64_t count;
     bool explaining; /* PRELIMINARY: it waited for the explanation, and not for a dump */
+    bool is_problem; /* NOTE: it says why the check is incomplete */
     json_t
         *value; /* the caller's to release; NULL unless said above. All strings are valid UTF-8 */
     char problem[DIAGNOSE_PROBLEM_SIZE]; /* TORN and CORRUPT: what and where, without the path */

@@ -178,6 +178,9 @@ static void take_later(struct incident *incident, struct item *item, struct reco
     case RECORD_EXPLANATION:
         incident->explanation = take_string(item);
         break;
+    case RECORD_PROBLEM:
+        incident->is_problem = true;
+        break;
     case RECORD_WITHDRAWAL:
         take_fixed(item, &incident->withdrawal, sizeof incident->withdrawal);
         break;

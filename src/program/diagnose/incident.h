@@ -40,6 +40,7 @@ struct incident {
     enum record_type first; /* RECORD_INCIDENT, RECORD_REPEAT or RECORD_NOTE */
     struct record_repeat repeat;
     const char *note;
+    bool is_problem;
     struct record_withdrawal withdrawal;     /* zero without one */
     struct record_failed_allocation failure; /* zero without one */
 

@@ -193,6 +193,7 @@ static void interpret(struct diagnose_reader *reader, const unsigned char *items
     } else if (incident.first == RECORD_NOTE) {
         event->type = DIAGNOSE_NOTE;
         event->number = incident.withdrawal.number;
+        event->is_problem = incident.is_problem;
         event->value = incident.failure.size
                            ? summary_failed_allocation(reader->diagnoser, &incident)
                            : diagnose_text(incident.note);
