@@ -158,7 +158,7 @@ CUdeviceptr heap_allocate(const struct heap_request *request)
     if (request->placeholder)
         allocation->tensor = (struct tensor_facts){request->placeholder, request->stream, NULL};
     if (request->owner)
-        graph_owner_add(request->owner, allocation);
+        graph_owner_add(request->owner, allocation, request->stream);
     log_add(&(struct operation){.kind = OPERATION_ALLOCATE,
                                 .stack = request->stack,
                                 .buffers = &allocation,

@@ -119,6 +119,11 @@ uint64_t allocation_newest_id(void)
     return newest_id;
 }
 
+uint64_t allocation_skip_id(void)
+{
+    return ++newest_id;
+}
+
 struct allocation *allocation_list(const struct device *device)
 {
     return lists[device->ordinal].first;

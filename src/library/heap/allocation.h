@@ -41,6 +41,8 @@ struct allocation {
     struct pooled_facts pooled;
     uint64_t lent_to; /* a bit for each device that has access only so that its copies work */
     struct allocation *earlier, *later; /* at the same address in the same capture */
+    const struct scratch *scratch;      /* that it lies in, having no block; see scratch.h */
+    uint64_t scratch_until;             /* the id that was passed over at its free */
     char *name;
     struct history *history;        /* under --checks=streams; see model/history.h */
     uint64_t first_library_launch;  /* that was given it, under --checks=init */
@@ -76,6 +78,9 @@ uint64_t allocation_graph_frees(void);
 
 /* The id that the newest allocation has. */
 uint64_t allocation_newest_id(void);
+
+/* Passes over an id and returns it, to tell what comes before from what comes after. */
+uint64_t allocation_skip_id(void);
 
 /* The device's live allocations: the first of the list, and how many there are. */
 struct allocation *allocation_list(const struct device *device);

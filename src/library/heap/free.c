@@ -50,7 +50,7 @@ static void free_in(struct stream *stream, struct allocation *allocation, struct
     }
     declared_release_within(allocation, stack);
     allocation_mark_freed(allocation, how, stack);
-    if (allocation->facts.kind == ALLOCATION_IMPORTED)
+    if (allocation->facts.kind == ALLOCATION_IMPORTED || allocation->scratch)
         mapper_unmap_later(allocation->slot);
     else if (allocation->facts.kind == ALLOCATION_PINNED)
         pinned_release(allocation);

@@ -4,14 +4,18 @@
 #include "base/fatal.h"
 #include "heap/canaries.h"
 #include "heap/private/block.h"
+#include "heap/scratch.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
 #include <utlist.h>
 
+/* Temporaries keep blocks of their own, which are checked in every replay, up to this much. */
+#define KEPT_APART (128 * MIB)
+
 struct kept {
     struct allocation *allocation;
-    const struct stream *stream;
+    struct moment moment; /* of its allocation, or on the reusable list of its free */
     struct kept *next;
 };
 
@@ -20,11 +24,14 @@ struct graph_owner {
     _Atomic bool gone;
     uint64_t first_id; /* older allocations were not made in this graph */
     struct kept *buffers;
-    struct kept *reusable;
+    struct kept *reusable; /* the temporaries that have a block, newest first */
+    uint64_t apart;        /* its share of `all_apart` */
+    struct borrower borrower;
     struct graph_owner *next;
 };
 
 static struct graph_owner *graph_owners;
+static uint64_t all_apart;
 
 /* Runs on a thread of the driver's, which may make no driver call. */
 static void CUDA_CB mark_gone(void *owner)
@@ -73,18 +80,19 @@ void graph_owner_graph_destroyed(CUgraph graph)
     state_unlock();
 }
 
-static void push(struct kept **list, struct allocation *allocation, const struct stream *stream)
+static void push(struct kept **list, struct allocation *allocation, struct moment moment)
 {
     struct kept *kept = calloc_or_die(1, sizeof *kept);
     kept->allocation = allocation;
-    kept->stream = stream;
+    kept->moment = moment;
     LL_PREPEND(*list, kept);
 }
 
-void graph_owner_add(struct graph_owner *owner, struct allocation *allocation)
+void graph_owner_add(struct graph_owner *owner, struct allocation *allocation,
+                     const struct stream *stream)
 {
     allocation->graph_owners++;
-    push(&owner->buffers, allocation, NULL);
+    push(&owner->buffers, allocation, (struct moment){stream, allocation->facts.id});
 }
 
 void graph_owner_give_up(struct allocation *allocation, struct fence after, uint32_t stack)
@@ -101,9 +109,61 @@ void graph_owner_free(struct graph_owner *owner, struct allocation *allocation,
     bool made_here = allocation->facts.id >= owner->first_id && allocation->graph_owners == 1 &&
                      allocation->facts.kind == ALLOCATION_GRAPH;
     if (made_here && stream && !allocation->given_up)
-        push(&owner->reusable, allocation, stream);
-    graph_owner_add(owner, allocation);
+        push(&owner->reusable, allocation, (struct moment){stream, allocation_skip_id()});
+    graph_owner_add(owner, allocation, NULL);
     graph_owner_give_up(allocation, (struct fence){0}, stack);
+    state_unlock();
+}
+
+static uint64_t reusable_bytes(const struct graph_owner *owner)
+{
+    uint64_t bytes = 0;
+    for (const struct kept *kept = owner->reusable; kept; kept = kept->next)
+        bytes += kept->allocation->slot->bytes;
+    return bytes;
+}
+
+/* When the first of the buffers at this address was made. */
+static struct moment birth_of(const struct graph_owner *owner, const struct allocation *allocation)
+{
+    while (allocation->earlier)
+        allocation = allocation->earlier;
+    const struct kept *kept = owner->buffers;
+    while (kept && (kept->allocation != allocation || !kept->moment.stream))
+        kept = kept->next;
+    return kept ? kept->moment : (struct moment){0};
+}
+
+/* Empties the reusable list, oldest first, and lets go of the state lock for each that it moves. */
+static void end_reuse(struct graph_owner *owner, bool move)
+{
+    struct kept *oldest = NULL, *kept, *next;
+    LL_FOREACH_SAFE (owner->reusable, kept, next) {
+        LL_PREPEND(oldest, kept);
+    }
+    owner->reusable = NULL;
+    LL_FOREACH_SAFE (oldest, kept, next) {
+        if (move) {
+            struct moment born = birth_of(owner, kept->allocation);
+            state_unlock();
+            scratch_move(&owner->borrower, kept->allocation, born, kept->moment);
+            state_lock();
+        }
+        free(kept);
+    }
+}
+
+void graph_owner_captured(CUgraph graph)
+{
+    state_lock();
+    struct graph_owner *owner = find(graph);
+    if (owner) {
+        uint64_t bytes = reusable_bytes(owner);
+        bool move = all_apart + bytes > KEPT_APART;
+        owner->apart += move ? 0 : bytes;
+        all_apart += move ? 0 : bytes;
+        end_reuse(owner, move);
+    }
     state_unlock();
 }
 
@@ -114,7 +174,7 @@ struct allocation *graph_owner_reuse(const struct heap_request *request)
     for (struct kept **link = &request->owner->reusable; *link; link = &(*link)->next) {
         struct kept *kept = *link;
         struct allocation *earlier = kept->allocation;
-        if (kept->stream != request->stream || earlier->facts.size != request->size ||
+        if (kept->moment.stream != request->stream || earlier->facts.size != request->size ||
             earlier->pool != request->pool)
             continue;
         *link = kept->next;
@@ -130,6 +190,8 @@ struct allocation *graph_owner_reuse(const struct heap_request *request)
         earlier->later = allocation;
         return allocation;
     }
+    if (reusable_bytes(request->owner) > KEPT_APART)
+        end_reuse(request->owner, true);
     return NULL;
 }
 
@@ -166,9 +228,9 @@ void graph_owner_collect(void)
             let_go(kept->allocation);
             free(kept);
         }
-        LL_FOREACH_SAFE (owner->reusable, kept, next) {
-            free(kept);
-        }
+        end_reuse(owner, false);
+        scratch_give_back(&owner->borrower);
+        all_apart -= owner->apart;
         free(owner);
     }
 }

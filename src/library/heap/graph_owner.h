@@ -11,6 +11,9 @@
 /* NULL if the driver refuses. */
 struct graph_owner *graph_owner_of(CUgraph graph);
 
+/* A capture into the graph has ended, and it has yet to run. */
+void graph_owner_captured(CUgraph graph);
+
 /* The handle may now come to mean another graph. */
 void graph_owner_graph_destroyed(CUgraph graph);
 
@@ -21,9 +24,12 @@ void graph_owner_free(struct graph_owner *owner, struct allocation *allocation,
 
 /* These need the state lock. */
 
-void graph_owner_add(struct graph_owner *owner, struct allocation *allocation);
+/* `stream` is where the capture made it, or NULL. */
+void graph_owner_add(struct graph_owner *owner, struct allocation *allocation,
+                     const struct stream *stream);
 
-/* A buffer in the place of one of the same size that this capture has freed in the same stream. */
+/* A buffer in the place of one of the same size that this capture has freed in the same stream. If
+ * there is none, it may let go of the lock to move the freed ones to a scratch. */
 struct allocation *graph_owner_reuse(const struct heap_request *request);
 
 /* The program frees a kept buffer outside any graph. Each replay may allocate it anew, so this may

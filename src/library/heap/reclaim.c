@@ -9,6 +9,7 @@
 #include "heap/private/mapper.h"
 #include "heap/private/packed.h"
 #include "heap/private/supply.h"
+#include "heap/scratch.h"
 
 #include <utlist.h>
 
@@ -38,6 +39,7 @@ void reclaim_idle(uint64_t age)
         cache_trim(context->device, age);
     state_unlock();
     supply_collect();
+    scratch_trim();
 }
 
 void reclaim_with_wait(void)

@@ -1,6 +1,7 @@
 /* The heap's calls to the driver: creating, mapping, unmapping and releasing device memory. */
 #include "heap/private/mapper.h"
 
+#include "base/fatal.h"
 #include "heap/private/arena.h"
 #include "model/busy.h"
 
@@ -110,6 +111,26 @@ void mapper_set_peers(struct slot *slot, uint64_t peers)
     state_lock();
     slot->peers = peers;
     state_unlock();
+}
+
+bool mapper_replace(const struct slot *slot, const struct device *device,
+                    CUmemGenericAllocationHandle memory, const struct mapper_part *parts,
+                    size_t count)
+{
+    lock_assert_held(LOCK_MAPPER, __func__);
+    driver.cuMemUnmap(slot->base, slot->bytes);
+    uint64_t done = 0;
+    for (size_t i = 0; i < count; done += parts[i++].bytes) {
+        if (!map_at(slot->base + done, parts[i].bytes, parts[i].memory, device, slot->peers))
+            break;
+    }
+    if (done == slot->bytes)
+        return true;
+    if (done)
+        driver.cuMemUnmap(slot->base, done);
+    if (!map_at(slot->base, slot->bytes, memory, device, slot->peers))
+        fatal("cannot map a graph's buffer again");
+    return false;
 }
 
 void mapper_unmap_later(struct slot *slot)

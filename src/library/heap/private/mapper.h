@@ -31,6 +31,16 @@ void mapper_unlock(void);
 /* Changes which other devices may use a mapped slot. */
 void mapper_set_peers(struct slot *slot, uint64_t peers);
 
+struct mapper_part {
+    CUmemGenericAllocationHandle memory;
+    uint64_t bytes;
+};
+
+/* Maps the parts side by side in the place of `memory`, which stays there if that fails. */
+bool mapper_replace(const struct slot *slot, const struct device *device,
+                    CUmemGenericAllocationHandle memory, const struct mapper_part *parts,
+                    size_t count);
+
 /* Unmaps the listed slots that the device has finished with. */
 void mapper_unmap_due(void);
 
