@@ -33,10 +33,14 @@ static bool row_fits(const struct diagnosis *diagnosis, uint64_t base, uint64_t 
 static json_t *canary_from(const struct diagnosis *diagnosis, const struct input *input,
                            uint64_t base)
 {
-    for (unsigned half = 0; half < 2; half++) {
-        uint32_t index = (uint32_t)(input->canary >> 32 * half);
-        if (row_fits(diagnosis, base, index, (last_byte(diagnosis) - base) / index))
-            return describe("canary", input, -1, sizeof index, index, false);
+    /* Either half of the word, with or without its sign. A negative one rounds the row down. */
+    for (unsigned i = 0; i < 4; i++) {
+        uint32_t half = (uint32_t)(input->canary >> 32 * (i % 2));
+        int64_t index = i < 2 ? (int64_t)half : (int32_t)half;
+        uint64_t row = (uint64_t)((int64_t)(last_byte(diagnosis) - base) / index);
+        if (row_fits(diagnosis, base, (uint64_t)index, row) ||
+            row_fits(diagnosis, base, (uint64_t)index, row + 1))
+            return describe("canary", input, -1, sizeof half, index, false);
     }
     for (uint64_t row = 1; row <= LARGEST_ROW; row *= 2) {
         if (row_fits(diagnosis, base, input->canary, row))
