@@ -4,7 +4,7 @@
  *   decoder_probe kernel MAJOR MINOR   each access's address in one thread, with no registers
  *   decoder_probe family MAJOR MINOR   the family's layout, or null
  */
-#include "diagnose/instruction.h"
+#include "diagnose/sass.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,10 @@
 /* A cubin: device code, its symbols and its line tables. */
 #pragma once
 
+#include "common/instruction.h"
 #include "diagnose/diagnose.h"
 
-enum { CUBIN_SIZE_LIMIT = 1 << 30, INSTRUCTION_BYTES = 16 };
+enum { CUBIN_SIZE_LIMIT = 1 << 30 };
 
 struct cubin;
 

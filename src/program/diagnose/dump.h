@@ -2,7 +2,6 @@
 #pragma once
 
 #include "diagnose/cubin.h"
-#include "diagnose/family.h"
 
 enum { DUMP_LANES = 32, DUMP_WARP_LIMIT = 512, DUMP_CALL_LIMIT = 64 };
 

@@ -5,7 +5,9 @@
  * that survive, the thread's index and the kernel's parameters. That walk ignores branches, so its
  * result needs confirming.
  */
-#include "diagnose/instruction.h"
+#include "diagnose/sass.h"
+
+#include <string.h>
 
 /* In instructions: how far a lane may have run on, and how far back a register may have been set.
  */
@@ -26,6 +28,18 @@ struct walk {
     uint32_t *sources; /* if set, the constants met are listed here */
     size_t source_count;
 };
+
+bool instruction_at(const struct sass_thread *thread, uint64_t address,
+                           struct instruction *instruction)
+{
+    struct cubin_code code = thread->code;
+    uint64_t offset = address - code.start;
+    if (!thread->family || offset >= code.size || code.size - offset < INSTRUCTION_BYTES)
+        return false;
+    memcpy(instruction->words, code.bytes + offset, INSTRUCTION_BYTES);
+    instruction->family = thread->family;
+    return true;
+}
 
 static struct value known(uint32_t bits)
 {

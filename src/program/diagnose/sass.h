@@ -1,22 +1,10 @@
 /* Works out from machine code what a faulting instruction accessed. */
 #pragma once
 
+#include "common/instruction.h"
 #include "diagnose/dump.h"
 
 enum { SASS_STACK_POINTER = 1, SASS_SOURCE_LIMIT = 16 };
-
-/* A memory instruction. Its address is base * scale + uniform + offset. */
-struct sass_access {
-    enum sass_space space;
-    enum incident_access direction;
-    uint32_t size;
-    unsigned base; /* a register */
-    unsigned scale;
-    unsigned uniform; /* a uniform register, or the one that reads as zero */
-    int32_t offset;
-    bool wide;      /* the register after `base` holds the high half, and nothing else adds to it */
-    unsigned lanes; /* only this many of a warp's first lanes give an address */
-};
 
 /* Where to look. `warp` and `lane` may be NULL for the calls that read no registers. */
 struct sass_thread {
@@ -37,6 +25,10 @@ struct sass_address {
 
 /* Whether there is a table for GPUs of this compute capability. */
 bool sass_can_decode(unsigned major, unsigned minor);
+
+/* Returns false if `address` is outside the thread's code, or its GPU's family is not known. */
+bool instruction_at(const struct sass_thread *thread, uint64_t address,
+                    struct instruction *instruction);
 
 /* Returns false if the instruction is not a memory access that is known here. */
 bool sass_decode(const struct sass_thread *thread, struct sass_access *access);

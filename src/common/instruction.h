@@ -1,9 +1,10 @@
 /* The fields of a 128-bit machine instruction. */
 #pragma once
 
-#include "diagnose/sass.h"
+#include "common/family.h"
+#include "common/record.h"
 
-enum { ZERO_REGISTER = 255, TRUE_PREDICATE = 7 };
+enum { INSTRUCTION_BYTES = 16, ZERO_REGISTER = 255, TRUE_PREDICATE = 7 };
 
 /* When it is set, one of the operands is a uniform register. */
 enum { UNIFORM_OPERAND_BIT = 91 };
@@ -19,9 +20,18 @@ struct place {
     bool uniform;
 };
 
-/* Returns false if `address` is outside the thread's code, or its GPU's family is not known. */
-bool instruction_at(const struct sass_thread *thread, uint64_t address,
-                    struct instruction *instruction);
+/* A memory instruction. Its address is base * scale + uniform + offset. */
+struct sass_access {
+    enum sass_space space;
+    enum incident_access direction;
+    uint32_t size;
+    unsigned base; /* a register */
+    unsigned scale;
+    unsigned uniform; /* a uniform register, or the one that reads as zero */
+    int32_t offset;
+    bool wide;      /* the register after `base` holds the high half, and nothing else adds to it */
+    unsigned lanes; /* only this many of a warp's first lanes give an address */
+};
 
 /* At most 32 bits, which must not span both words. */
 uint32_t instruction_bits(struct instruction instruction, unsigned first, unsigned count);
@@ -31,6 +41,9 @@ struct place instruction_register(struct instruction instruction, unsigned first
 
 /* Bits 9 to 11, which say what kinds of operands it has. */
 unsigned instruction_form(struct instruction instruction);
+
+/* Bits 0 to 8. */
+unsigned instruction_operation(struct instruction instruction);
 
 /* The predicate that it runs under, plus 8 if that is negated. */
 unsigned instruction_guard(struct instruction instruction);

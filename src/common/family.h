@@ -9,6 +9,14 @@
 
 enum sass_space { SASS_GLOBAL, SASS_GENERIC, SASS_SHARED, SASS_LOCAL };
 
+enum {
+    TURING = 1,
+    AMPERE = 2, /* and Ada */
+    HOPPER = 4,
+    BLACKWELL_10 = 8, /* compute capabilities 10 and 11 */
+    BLACKWELL_12 = 16,
+};
+
 struct family {
     unsigned id;           /* one bit, by which the tables name it */
     unsigned uniform_bits; /* in a uniform register's number. The highest number reads as zero */

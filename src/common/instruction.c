@@ -1,23 +1,7 @@
 /* Decodes machine instructions: what memory they access and which registers they write. */
-#include "diagnose/instruction.h"
+#include "common/instruction.h"
 
-#include "diagnose/text.h"
-
-#include <string.h>
-
-enum { WIDEST_ACCESS = 32, MATRIX_ROWS = 8 };
-
-bool instruction_at(const struct sass_thread *thread, uint64_t address,
-                    struct instruction *instruction)
-{
-    struct cubin_code code = thread->code;
-    uint64_t offset = address - code.start;
-    if (!thread->family || offset >= code.size || code.size - offset < INSTRUCTION_BYTES)
-        return false;
-    memcpy(instruction->words, code.bytes + offset, INSTRUCTION_BYTES);
-    instruction->family = thread->family;
-    return true;
-}
+enum { WIDEST_ACCESS = 32, MATRIX_ROWS = 8, WARP_LANES = 32 };
 
 uint32_t instruction_bits(struct instruction instruction, unsigned first, unsigned count)
 {
@@ -37,7 +21,7 @@ struct place instruction_register(struct instruction instruction, unsigned first
     return (struct place){number + 1 == 1U << count ? ZERO_REGISTER : number, uniform};
 }
 
-static unsigned operation_of(struct instruction instruction)
+unsigned instruction_operation(struct instruction instruction)
 {
     return instruction_bits(instruction, 0, 9);
 }
@@ -55,7 +39,7 @@ unsigned instruction_guard(struct instruction instruction)
 static uint32_t access_size(struct instruction instruction, const struct size_code *code)
 {
     unsigned index = instruction_bits(instruction, code->field.first, code->field.count);
-    return index < COUNT_OF(code->bytes) ? code->bytes[index] : 0;
+    return index < sizeof code->bytes ? code->bytes[index] : 0;
 }
 
 static int32_t access_offset(struct instruction instruction, const struct memory_form *form)
@@ -88,7 +72,7 @@ static bool adds_uniform(struct instruction instruction, const struct memory_for
 bool instruction_access(struct instruction instruction, struct sass_access *access)
 {
     const struct memory_form *form =
-        family_memory_form(instruction.family, operation_of(instruction));
+        family_memory_form(instruction.family, instruction_operation(instruction));
     if (!form)
         return false;
     bool copies = form->kind == MEMORY_ASYNC_COPY;
@@ -101,7 +85,7 @@ bool instruction_access(struct instruction instruction, struct sass_access *acce
         .scale = 1,
         .uniform = ZERO_REGISTER,
         .offset = access_offset(instruction, form),
-        .lanes = DUMP_LANES,
+        .lanes = WARP_LANES,
     };
     if (adds_uniform(instruction, form))
         access->uniform = instruction_register(instruction, form->uniform, true).number;
@@ -131,7 +115,7 @@ static struct result_form memory_result(struct instruction instruction,
 
 struct result_form instruction_result(struct instruction instruction)
 {
-    unsigned operation = operation_of(instruction);
+    unsigned operation = instruction_operation(instruction);
     const struct memory_form *memory = family_memory_form(instruction.family, operation);
     if (memory)
         return memory_result(instruction, memory);

@@ -1,15 +1,9 @@
 /* The tables for each GPU family, from Turing to Blackwell. */
-#include "diagnose/family.h"
+#include "common/family.h"
 
-#include "diagnose/text.h"
+#include <stddef.h>
 
 enum {
-    TURING = 1,
-    AMPERE = 2, /* and Ada */
-    HOPPER = 4,
-    BLACKWELL_10 = 8, /* compute capabilities 10 and 11 */
-    BLACKWELL_12 = 16,
-
     BLACKWELL = BLACKWELL_10 | BLACKWELL_12,
     SINCE_HOPPER = HOPPER | BLACKWELL,
     SINCE_AMPERE = AMPERE | SINCE_HOPPER,
@@ -188,7 +182,7 @@ static const struct {
 
 const struct family *family_find(unsigned major, unsigned minor)
 {
-    for (size_t i = 0; i < COUNT_OF(capabilities); i++)
+    for (size_t i = 0; i < sizeof capabilities / sizeof *capabilities; i++)
         if (capabilities[i].major == major && capabilities[i].minor == minor)
             return capabilities[i].family;
     return NULL;
@@ -196,7 +190,7 @@ const struct family *family_find(unsigned major, unsigned minor)
 
 const struct memory_form *family_memory_form(const struct family *family, unsigned operation)
 {
-    for (size_t i = 0; i < COUNT_OF(memory_forms); i++)
+    for (size_t i = 0; i < sizeof memory_forms / sizeof *memory_forms; i++)
         if (memory_forms[i].operation == operation && (memory_forms[i].families & family->id))
             return &memory_forms[i];
     return NULL;
@@ -204,7 +198,7 @@ const struct memory_form *family_memory_form(const struct family *family, unsign
 
 struct result_form family_result_form(const struct family *family, unsigned operation)
 {
-    for (size_t i = 0; i < COUNT_OF(result_forms); i++)
+    for (size_t i = 0; i < sizeof result_forms / sizeof *result_forms; i++)
         if (operation >= result_forms[i].first && operation <= result_forms[i].last &&
             (result_forms[i].families & family->id))
             return result_forms[i].form;
