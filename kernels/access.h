@@ -35,7 +35,7 @@ enum {
     ACCESS_HEAP_GRANULES = 1 << 19,
 };
 
-/* What --checks=init fills new memory with. Like a canary, it reads as a NaN of any width. */
+/* What --checks=init fills new memory with. It reads as a NaN of any width. */
 #define ACCESS_UNWRITTEN_WORD UINT32_C(0xffb5ffd3)
 
 enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2 };

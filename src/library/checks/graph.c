@@ -5,6 +5,7 @@
 #include "checks/copies.h"
 #include "checks/footprints.h"
 #include "checks/graph_contents.h"
+#include "checks/graph_turns.h"
 #include "checks/instrumented.h"
 #include "checks/launch.h"
 #include "checks/schedule.h"
@@ -368,7 +369,9 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     for (uint32_t i = 0; settings.mode == MODE_SYNC && i < replay->node_count; i++)
         unseen_note_kernel(&replay->nodes[i].launch, stream);
     state_unlock();
-    CUresult result = launch(instrumented ? graph->instrumented.executable : executable, cu_stream);
+    CUresult result =
+        graph_turns_launch(replay, stream, launch,
+                           instrumented ? graph->instrumented.executable : executable, cu_stream);
     struct fence fence = {0};
     if (result == CUDA_SUCCESS) {
         graph->last = record.fence;

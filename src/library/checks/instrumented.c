@@ -5,6 +5,7 @@
 #include "checks/capture.h"
 #include "heap/canaries.h"
 #include "heap/pooled.h"
+#include "heap/scratch.h"
 
 #include <stdlib.h>
 
@@ -41,8 +42,10 @@ static void add_pooled_tasks(struct canary_launch *launch, const struct replay_n
 {
     const struct operation *work = &node->launch;
     for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++) {
+        struct canary_task *task = &launch->tasks[launch->count];
         if (launch->count < CANARY_TASKS &&
-            pooled_task_in_graph(work->buffers[k], node->round, &launch->tasks[launch->count]))
+            (pooled_task_in_graph(work->buffers[k], node->round, task) ||
+             scratch_task(work->buffers[k], node->newest_id, task)))
             launch->count++;
     }
 }

@@ -30,7 +30,7 @@ struct walk {
 };
 
 bool instruction_at(const struct sass_thread *thread, uint64_t address,
-                           struct instruction *instruction)
+                    struct instruction *instruction)
 {
     struct cubin_code code = thread->code;
     uint64_t offset = address - code.start;
