@@ -26,6 +26,7 @@ struct explain_answer {
     uint64_t device_bytes; /* of exported device memory; 0 if the file is an ordinary one */
     uint64_t offset;       /* of the buffer in it */
     uint64_t canary;       /* the eight bytes that its canaries repeat; 0 if it has none */
+    uint64_t fill;         /* those that --checks=init gives new memory, or 0 */
 };
 
 /* In seconds. The helper stops its reruns by the first. The library kills it after the second, to

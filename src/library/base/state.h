@@ -22,3 +22,11 @@ void state_unlock(void);
 bool state_lock_within(uint64_t nanoseconds);
 
 #define state_assert_locked() lock_assert_held(LOCK_STATE, __func__)
+
+/* A wait of ours for a whole context would invalidate any thread's capture. This returns false if
+ * one is under way. Otherwise none begins until state_allow_captures. */
+bool state_hold_off_captures(void);
+void state_allow_captures(void);
+
+/* Call it after raising `captures`, and before the driver begins that capture. */
+void state_await_capture_turn(void);

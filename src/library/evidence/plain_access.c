@@ -18,6 +18,9 @@ enum operation_code {
     STORE_GLOBAL = 0x186,
     STORE_GLOBAL_256 = 0x17f,
     STORE_SHARED = 0x188,
+    ATOMIC_GENERIC = 0x18a,
+    ATOMIC_GLOBAL = 0x1a8,
+    ATOMIC_SHARED = 0x18c,
     SWAP_GENERIC = 0x18b, /* compare and swap */
     SWAP_GLOBAL = 0x1a9,
     SWAP_SHARED = 0x18d,
@@ -99,11 +102,27 @@ static bool may_feed_swap(struct machine_code code, bool shared)
            count_of(code, 0, end, shared ? SWAP_SHARED : SWAP_GLOBAL);
 }
 
+static bool is_known(struct machine_code code, size_t index)
+{
+    return code.major >= TURING && code.major <= NEWEST_KNOWN &&
+           index < code.size / ACCESS_INSTRUCTION_BYTES;
+}
+
+bool plain_access_only_stores(struct machine_code code, uint64_t offset)
+{
+    enum { EXCHANGE = 8, NO_RESULT = 255 };
+    size_t index = offset / ACCESS_INSTRUCTION_BYTES;
+    if (!is_known(code, index))
+        return false;
+    enum operation_code kind = operation_of(code, index);
+    return (kind == ATOMIC_GENERIC || kind == ATOMIC_GLOBAL || kind == ATOMIC_SHARED) &&
+           bits_of(code, index, 87, 4) == EXCHANGE && bits_of(code, index, 16, 8) == NO_RESULT;
+}
+
 bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
 {
     size_t index = offset / ACCESS_INSTRUCTION_BYTES;
-    if (code.major < TURING || code.major > NEWEST_KNOWN ||
-        index >= code.size / ACCESS_INSTRUCTION_BYTES)
+    if (!is_known(code, index))
         return false;
     switch (operation_of(code, index)) {
     case LOAD_GENERIC:

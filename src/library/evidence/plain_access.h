@@ -14,3 +14,6 @@ struct machine_code {
 /* False for an access that is meant to meet other threads' writes, and when in doubt. `offset` is
  * the instruction's, and `shared` says where it went. */
 bool plain_access_at(struct machine_code code, uint64_t offset, bool shared);
+
+/* True for an atomic exchange whose result is dropped. */
+bool plain_access_only_stores(struct machine_code code, uint64_t offset);

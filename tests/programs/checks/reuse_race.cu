@@ -1,7 +1,12 @@
-// A buffer is freed while another stream may be reading it, and the next one would get its memory.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=write kernel=fill
-// expect: size=1000 other=peek text="hands out again"
+// A framework frees an array that another stream may be reading, and the next would get its memory.
+// expect: on=sim modes=thorough options=--checks=streams kind=stream-race access=write
+// expect: kernel=fill size=1000 other=peek text="hands out again"
 #include "kernels.h"
+
+/* gpuguard splits the pools of a process that has this symbol of Julia's. */
+extern "C" {
+__attribute__((visibility("default"))) int jl_options;
+}
 
 static void run(bool bug)
 {

@@ -1,7 +1,8 @@
 // A buffer is freed on one stream while another has yet to use it. Waiting after each launch
-// hides the race, so only fast mode can see it.
+// hides the race. Fast mode sees its effect, and --checks=streams the missing order.
 // expect: kind=use-after-free access=write kernel=poke size=4096 offset=40 argument=0 error=700
-// expect: modes=fast hint=race
+// expect: modes=fast hint=race thorough.kind=stream-race thorough.other=poke thorough.kernel=
+// expect: thorough.argument= thorough.hint=wait
 #include "kernels.h"
 
 static void run(bool bug)

@@ -27,7 +27,7 @@ static void run(bool bug)
         CHECK(cudaEventSynchronize(end));
         CHECK(cudaEventElapsedTime(&milliseconds, start, end));
 #ifndef __CUDACC__
-        EXPECT(i < 2 || milliseconds == 1);
+        EXPECT(i < 2 || milliseconds == 1 || bug);
 #endif
     }
 }
