@@ -75,6 +75,15 @@ static __device__ __forceinline__ uint32_t place_of(uint64_t key)
     return (uint32_t)(key >> 4) * 0x9e3779b1 >> 16;
 }
 
+/* Holds the key of a site that is written only once, from when that has been done. */
+static __device__ __forceinline__ volatile uint64_t *mark_of(const access_kernel *kernel,
+                                                             uint64_t key, uint32_t reason)
+{
+    access_table *table = table_of(kernel);
+    return reason == ACCESS_UNWRITTEN ? &table->unwritten[place_of(key) % ACCESS_UNWRITTEN_SITES]
+                                      : &table->traced[place_of(key) % ACCESS_TRACED];
+}
+
 static __device__ __forceinline__ void write_site(const access_kernel *kernel, uint64_t pc,
                                                   uint64_t address, uint32_t description,
                                                   uint32_t limit, uint64_t detail)
@@ -83,8 +92,8 @@ static __device__ __forceinline__ void write_site(const access_kernel *kernel, u
     /* A thread that knows more gets a site of its own, even if it is not the first. */
     uint64_t key = key_of(pc, address, reason) | (uint64_t)(detail != 0) << 63;
     bool is_trace = reason >= ACCESS_FIRST_IN_REGION;
-    volatile uint64_t *traced = &table_of(kernel)->traced[place_of(key) % ACCESS_TRACED];
-    if (is_trace && *traced)
+    volatile uint64_t *mark = mark_of(kernel, key, reason);
+    if (is_trace && *mark)
         return;
     kernel = in_original(kernel);
     access_table *table = table_of(kernel);
@@ -125,8 +134,8 @@ static __device__ __forceinline__ void write_site(const access_kernel *kernel, u
             continue;
         break;
     }
-    if (is_trace)
-        *traced = key;
+    if (is_trace || reason == ACCESS_UNWRITTEN)
+        *mark = key;
 }
 
 static __device__ __noinline__ void report(const access_kernel *kernel, uint64_t pc,

@@ -13,16 +13,20 @@ static __device__ __forceinline__ uint32_t thread_number()
     return (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
 }
 
-/* Once for each instruction and launch, since a library may load such memory in every thread. */
+/* Once for each instruction and launch, since a library may load such memory in every thread. The
+ * others wait until that report is out, as what they load may make them kill the context. */
 static __device__ __forceinline__ bool is_first_unwritten(const access_kernel *kernel, uint64_t pc)
 {
-    volatile uint64_t *seen =
-        &table_of(kernel)
-             ->unwritten[place_of(key_of(pc, 0, ACCESS_UNWRITTEN)) % ACCESS_UNWRITTEN_SITES];
-    if (*seen == pc)
-        return false;
-    *seen = pc;
-    return true;
+    uint64_t written = key_of(pc, 0, ACCESS_UNWRITTEN), begun = ~written;
+    volatile uint64_t *mark = mark_of(kernel, written, ACCESS_UNWRITTEN);
+    uint64_t seen = *mark;
+    if (seen != written && seen != begun) {
+        *mark = begun;
+        return true;
+    }
+    for (int spin = 0; *mark == begun && spin < 10000; spin++)
+        continue;
+    return false;
 }
 
 /* From the cache, which may be stale. */

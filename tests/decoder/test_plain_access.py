@@ -22,6 +22,8 @@ LOOP = 'L: .pragma "nounroll"; {} setp.ne.u32 %p, %r, 0; @%p bra L;'
 PLAIN_LOADS = ["ld", "ld.global", "ld.global.nc", "ld.global.cs", "ld.global.lu"]
 STRONG_LOADS = ["ld.volatile", "ld.volatile.global", "ld.relaxed.cta", "ld.acquire.gpu.global"]
 STRONG_STORES = ["st.volatile", "st.volatile.global", "st.release.sys.global"]
+EXCHANGES = ["exch.b32", "global.exch.b32"]
+STORES = 2  # not plain, and no read for --checks=init
 
 # The code, the instructions that it is about, and whether they are plain.
 CASES = [
@@ -39,6 +41,11 @@ CASES = [
     (POLL.format("nanosleep.u32 100;", "%t"), "LDS", False),
     (POLL.format("bar.sync 0;", "%t"), "LDS", True),
     (LOOP.format("ld.shared.u32 %r, [%t]; st.shared.u32 [%r], %t;"), "LDS", True),
+    *((f"atom.{exchange} %s, [%b], %r;", "ATOM ATOMG", STORES) for exchange in EXCHANGES),
+    *((f"atom.{exchange} %r, [%b], %r; {KEEP}", "ATOM ATOMG", False) for exchange in EXCHANGES),
+    ("atom.shared.exch.b32 %s, [%t], %r;", "ATOMS", STORES),
+    ("atom.shared.xor.b32 %s, [%t], %r;", "ATOMS", False),
+    ("atom.global.cas.b32 %s, [%b], %r, 1;", "ATOMG", False),
 ]
 
 
@@ -50,7 +57,7 @@ def verdicts(build, tmp_path):
         command = [build / "programs/plain_access_probe", "k", str(architecture // 10), space]
         lines = subprocess.check_output(command, input=cubin.read_bytes()).split()
         pairs = zip(disassemble(cubin), lines, strict=False)  # the listing omits the padding
-        return {line == b"1" for each, line in pairs if each.name in names.split()}
+        return {int(line) for each, line in pairs if each.name in names.split()}
 
     return run
 

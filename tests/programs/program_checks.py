@@ -37,8 +37,10 @@ STACKS = {
     "free": "allocation.free_stack",
     "capture": "kernel.graph.capture_stack",
 }
-# Where --thorough and the hardware both see a bug, either may describe it.
+# On a GPU, --thorough and the hardware can each see another thread's access first.
 THOROUGH_KEYS = ("kind", "kernel", "size")
+# These say how a finding was made, and not what it tells.
+MEANS_KEYS = ("precision", "rerun", "count")
 
 
 def field(document, path):
@@ -162,11 +164,26 @@ def check_finding(case, finding, keys, scopes, suffix):
         yield from check_line(case, "site" + suffix, [finding["site"]])
 
 
-def check_found_again(case, outcome, wanted):
-    """Under --thorough, a bug of the other modes must be among the findings."""
-    for keys, suffix in wanted:
-        core = {key: keys[key] for key in THOROUGH_KEYS if key in keys}
-        results = [list(check_finding(case, f, core, [], suffix)) for f in outcome.findings]
+def wanted_findings(case, keys):
+    return [(keys, "")] + ([(case.also, "2")] if case.also else [])
+
+
+def check_tells_as_much(case, finding, keys, target, suffix):
+    if target == "gpu":
+        keys = {key: keys[key] for key in THOROUGH_KEYS if key in keys}
+    keys = {k: v for k, v in keys.items() if k not in MEANS_KEYS and v != "null"}
+    yield from check_finding(case, finding, keys, [], suffix)
+    if keys.keys() & {"origin", "values"}:
+        yield from check_cause(finding, keys)
+
+
+def check_found_again(case, setup, outcome, keys):
+    """In a stronger mode, each bug of the weaker ones must be among the findings."""
+    for wanted, suffix in wanted_findings(case, keys):
+        results = [
+            list(check_tells_as_much(case, finding, wanted, setup.target, suffix))
+            for finding in outcome.findings
+        ]
         yield from min(results, key=len, default=["no finding"])
 
 
@@ -225,9 +242,9 @@ def check_twin(setup, outcome, keys):
 def check_bug(case, setup, outcome, keys):
     yield from check_status(outcome, 86)
     yield from check_coverage(outcome, keys)
-    wanted = [(keys, "")] + ([(case.also, "2")] if case.also else [])
+    wanted = wanted_findings(case, keys)
     if setup.mode == "thorough" and keys.get("modes") != "thorough":
-        yield from check_found_again(case, outcome, wanted)
+        yield from check_found_again(case, setup, outcome, keys)
         return
     if len(outcome.findings) != len(wanted):
         yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"

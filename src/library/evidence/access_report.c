@@ -1,6 +1,7 @@
 /* Writes the incident for one site that the patches of --thorough have filled in. */
 #include "evidence/access_report.h"
 
+#include "evidence/failures.h"
 #include "evidence/publish.h"
 #include "heap/bounds.h"
 #include "record/journal.h"
@@ -200,6 +201,7 @@ void access_report(const struct access_site *site, const struct patched_function
         buffer = allocation_recall(site->address);
     uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
     add_owner(&incident, buffer);
+    failures_add_latest(&incident.facts);
     uint64_t place = place_of(site, function->kernel, buffer);
     state_unlock();
     if (facts.flags & INCIDENT_DEVICE_HEAP && site->limit)

@@ -121,7 +121,8 @@ static bool is_error(const struct access_site *site, bool after_fault)
 {
     switch (site->reason) {
     case ACCESS_UNWRITTEN:
-        return unwritten_counts(site);
+        return unwritten_counts(site) &&
+               !plain_access_only_stores(function_of(site)->code, site->pc - function_of(site)->pc);
     case ACCESS_WORD_READ:
         return !function_of(site)->swaps_words;
     case ACCESS_RACE:

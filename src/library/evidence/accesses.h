@@ -10,7 +10,7 @@ struct patched_function {
     uint64_t pc, size;
     const void *cubin; /* may be NULL */
     size_t cubin_size;
-    struct machine_code code; /* empty without --checks=races */
+    struct machine_code code; /* empty without --checks=init or races */
     bool swaps_words;         /* it makes 8- or 16-bit atomics on the word that ends a buffer */
     bool spreads_races; /* one of its warps wrote memory after a racing load of global memory */
     struct patched_function *next; /* among those that share a place */

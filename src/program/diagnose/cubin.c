@@ -212,6 +212,13 @@ struct cubin_code cubin_code_at(const struct cubin *cubin, uint64_t address)
     return (struct cubin_code){cubin->image + header.sh_offset, header.sh_addr, header.sh_size};
 }
 
+unsigned cubin_capability(const struct cubin *cubin)
+{
+    enum { LAST_OLD_ABI = 7 };
+    const Elf64_Ehdr *header = elf64_getehdr(cubin->elf);
+    return header->e_flags >> (header->e_ident[EI_ABIVERSION] <= LAST_OLD_ABI ? 0 : 8) & 0xff;
+}
+
 /* A row of a line table, which libdw sorts by address, and the first row of its sequence. */
 struct row {
     Dwarf_Lines *table;

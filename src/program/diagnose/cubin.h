@@ -37,5 +37,8 @@ uint64_t cubin_place(struct cubin *cubin, const char *function);
 struct cubin_function cubin_function_at(const struct cubin *cubin, uint64_t address);
 struct cubin_code cubin_code_at(const struct cubin *cubin, uint64_t address);
 
+/* Its compute capability, as in sm_90. */
+unsigned cubin_capability(const struct cubin *cubin);
+
 /* Appends the frames at `address`, inlined calls first. */
 void cubin_add_frames(struct cubin *cubin, uint64_t address, json_t *frames);

@@ -92,11 +92,13 @@ bool patching_make_idle(struct context *context)
 /* Undoing patches would invalidate a capture that is under way. */
 static void unpatch(struct module *module, struct context *context)
 {
-    if (!module->patched || module->in_graph || state.captures || !patching_make_idle(context) ||
-        sync_context(context, sync_call_driver))
+    if (!module->patched || module->in_graph || !state_hold_off_captures())
         return;
-    sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
-    module->patched = false;
+    if (patching_make_idle(context) && !sync_context(context, sync_call_driver)) {
+        sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
+        module->patched = false;
+    }
+    state_allow_captures();
 }
 
 void patching_undo_all(struct context *context)
@@ -135,7 +137,7 @@ static void enrol(struct known_function *known, const struct device *device)
     patched->cubin = known->module->cubin;
     patched->cubin_size = known->module->cubin_size;
     patched->code = (struct machine_code){.major = major};
-    if (settings.checks & CHECK_RACES) {
+    if (settings.checks & (CHECK_INIT | CHECK_RACES)) {
         patched->code.size = patched->cubin_size;
         patched->code.bytes =
             image_kernel_code(patched->cubin, patched->kernel->name, &patched->code.size);
