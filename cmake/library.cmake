@@ -88,7 +88,7 @@ set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
   OBJECT_DEPENDS "${embedded}/canary.fatbin;${embedded}/canary.ptx;${adapters}")
 
 # Everything below the hooks, which the heap's own tests link as well.
-set(core_folders base driver record stacks model heap/private heap evidence checks)
+set(core_folders base rewrite driver record stacks model heap/private heap evidence checks)
 list(TRANSFORM core_folders REPLACE ".+" "src/library/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/library/hooks/embedded.S)

@@ -13,7 +13,7 @@ import pytest
 SOURCE = Path(__file__).resolve().parents[1] / "src"
 BUILD = Path(os.environ.get("GPUGUARD_TEST_BUILD", SOURCE.parent / "build"))
 LAYERS = {
-    "library": "hooks checks evidence heap model stacks record driver base",
+    "library": "hooks checks evidence heap model stacks record driver rewrite base",
     "program": "cli explain replay process report diagnose",
 }
 

@@ -1,0 +1,226 @@
+/* The code that decides about an access which is not plainly fine, and records a bad one.
+ *
+ * It is entered from divergent code, and the compiler's barriers and uniform registers are not its
+ * to use. So it is written here and not in CUDA, and every branch in it takes all threads along. */
+#include "rewrite/judge.h"
+
+/* Registers. A to F are scratch; pairs start at even ones, and C to F are stored as one. */
+enum { LOW = JUDGE_ADDRESS, HIGH, A = 8, A2, B, B2, C, D, E, F, LAST_BYTE, G, LEVEL, PREDICATES };
+enum { GOES, FIRST, SECOND, THIRD, FOURTH }; /* predicates */
+
+#define AWAITED (STALL_ALU | WAITS(1))
+#define SLOW (STALL_BOARD | SETS(0))
+
+static void alu(struct assembly *out, bits instruction)
+{
+    emit(out, instruction, AWAITED);
+}
+
+static void condition(struct assembly *out, bits instruction)
+{
+    emit(out, instruction, STALL_FAR | WAITS(1));
+}
+
+static void load_address(struct assembly *out, unsigned pair, uint64_t address)
+{
+    alu(out, move(pair, NUMBER(address)));
+    alu(out, move(pair + 1, NUMBER(address >> 32)));
+}
+
+static int32_t saved_at(unsigned pair)
+{
+    return -CALLER_STACK_BYTES - 8 - 4 * (int32_t)(pair - A);
+}
+
+/* Leaves the offset of the last byte in LAST_BYTE, and the misaligned bits in G. A copy that fills
+ * up with zeros has their number in those bits. */
+static void read_site(struct assembly *out)
+{
+    condition(out, compare(GOES, JUDGE_SITE, UNEQUAL, REGISTER(RZ), AND, PT));
+    alu(out, mask(LAST_BYTE, JUDGE_SITE, NUMBER(15), RZ));
+    alu(out, shift_right(G, JUDGE_SITE, COPY_SITE_ALIGNMENT_AT));
+    alu(out, mask(G, G, NUMBER(15), LOW));
+    condition(out, test(FIRST, JUDGE_SITE, COPY_SITE_FILLS, NOT | PT));
+    alu(out, guarded(FIRST, subtract(LOW, LOW, G, PT)));
+    alu(out, guarded(FIRST, subtract(LAST_BYTE, LAST_BYTE, G, PT)));
+    alu(out, guarded(FIRST, move(G, REGISTER(RZ))));
+}
+
+/* SECOND says that the map is in global memory. */
+static void load_from_map(struct assembly *out, unsigned to, unsigned pair, uint32_t offset)
+{
+    emit(out, guarded(SECOND, load_global(out->family, to, 8, pair, (int32_t)offset, false)), SLOW);
+    emit(out, guarded(NOT | SECOND, load_constant(to, 8, pair, offset)), SLOW);
+}
+
+/* Leaves the address's interval in B and C, and in THIRD whether that is allowed. */
+static void search(struct assembly *out, const struct judge *judge)
+{
+    enum { EDGE = sizeof(uint64_t), EDGES = offsetof(struct copy_map, edges) };
+    emit(out, load_constant(A, 8, RZ, judge->header + offsetof(struct copy_header, map)), SLOW);
+    condition(out, compare(SECOND, A2, UNEQUAL, REGISTER(RZ), AND, PT));
+    condition(out, compare(SECOND, A, UNEQUAL, REGISTER(RZ), OR, SECOND));
+    alu(out, guarded(NOT | SECOND, move(A, NUMBER(judge->map))));
+    load_from_map(out, B, A, offsetof(struct copy_map, count));
+
+    uint32_t halve = out->count;
+    alu(out, shift_right(B2, B, 1));
+    alu(out, multiply_add_wide(C, B2, EDGE, A));
+    load_from_map(out, E, C, EDGES);
+    emit(out, subtract(B, B, B2, PT), STALL_ALU);
+    emit(out, compare(THIRD, B, GREATER, NUMBER(1), AND, PT), STALL_BOARD);
+    alu(out, compare(FIRST, LOW, GREATER_EQUAL, REGISTER(E), AND, PT));
+    alu(out, compare_high(FIRST, HIGH, GREATER_EQUAL, REGISTER(F), PT, FIRST));
+    emit(out, choose(A, C, REGISTER(A), FIRST), STALL_BOARD);
+    emit(out, choose(A2, D, REGISTER(A2), FIRST), STALL_BOARD);
+    aim(out, emit(out, guarded(THIRD, branch()), STALL_BRANCH), halve);
+
+    load_from_map(out, B, A, EDGES);
+    load_from_map(out, C, A, EDGES + EDGE);
+    condition(out, test(THIRD, A, EDGE, NOT | PT));
+}
+
+/* Leaves in LEVEL how bad the access is, or 0. */
+static void grade(struct assembly *out)
+{
+    alu(out, subtract(A, C, LOW, FIRST));
+    alu(out, subtract_high(A2, D, HIGH, FIRST));
+    alu(out, compare(FIRST, A, GREATER, REGISTER(LAST_BYTE), AND, PT));
+    alu(out, compare_high(FIRST, A2, GREATER, REGISTER(RZ), THIRD, FIRST));
+    alu(out, add(A, A, NUMBER(-1)));
+    alu(out, subtract(A2, LOW, B, PT));
+    alu(out, compare(SECOND, A, LESS, REGISTER(A2), AND, PT));
+    alu(out, choose(A, A, REGISTER(A2), SECOND));
+    emit(out, highest_bit(LEVEL, A), SLOW);
+    alu(out, add(LEVEL, LEVEL, NUMBER(COPY_OUTSIDE + 1)));
+    alu(out, compare(SECOND, G, EQUAL, REGISTER(RZ), AND, PT));
+    alu(out, choose(LEVEL, LEVEL, NUMBER(COPY_PARTLY_OUTSIDE), NOT | THIRD));
+    alu(out, choose(LEVEL, LEVEL, REGISTER(RZ), NOT | FIRST));
+    alu(out, choose(LEVEL, LEVEL, NUMBER(COPY_MISALIGNED), SECOND));
+    alu(out, choose(LEVEL, LEVEL, REGISTER(RZ), GOES));
+}
+
+static void fill_cache(struct assembly *out, unsigned cache)
+{
+    static const uint8_t sources[CACHE_REGISTERS] = {B2, B, C};
+    alu(out, compare(FIRST, B2, EQUAL, REGISTER(HIGH), AND, PT));
+    alu(out, choose(B, B, REGISTER(RZ), FIRST));
+    alu(out, compare(FIRST, D, EQUAL, REGISTER(HIGH), AND, PT));
+    alu(out, choose(C, C, NUMBER(UINT32_MAX), FIRST));
+    condition(out, compare(FIRST, LEVEL, EQUAL, REGISTER(RZ), AND, GOES));
+    condition(out, vote(A, SECOND, FIRST));
+    emit(out, highest_bit(A, A), SLOW);
+    emit(out, shuffle(B2, HIGH, A), SLOW | WAITS(1));
+    emit(out, shuffle(B, B, A), SLOW);
+    emit(out, shuffle(C, C, A), SLOW);
+    condition(out, choose(B2, B2, NUMBER(CACHE_EMPTY), SECOND));
+    for (unsigned i = 0; i < CACHE_REGISTERS; i++)
+        emit(out, to_uniform(out->family, cache + i, sources[i]),
+             out->family->id >= HOPPER ? STALL_BOARD : SLOW);
+}
+
+/* Of the threads with FIRST, leaves SECOND in those that are the worst yet, and a number in F. */
+static void claim_record(struct assembly *out, const struct judge *judge)
+{
+    enum { SPREAD = 40503 }; /* odd, and far from the few thousand sites of a kernel */
+    emit(out, load_constant(D, 4, RZ, judge->header + offsetof(struct copy_header, ticket)), SLOW);
+    alu(out, move(C, REGISTER(LEVEL)));
+    alu(out, shift_right(A, JUDGE_SITE, COPY_SITE_INDEX_AT));
+    alu(out, multiply_add(A, D, SPREAD, A));
+    alu(out, mask(A, A, NUMBER(COPY_SEEN - 1), RZ));
+    load_address(out, B, judge->request->scratch);
+    alu(out, multiply_add_wide(A, A, sizeof(uint64_t), B));
+    emit(out, guarded(FIRST, atomic(out->family, ATOMIC_MAX_64, A, A, 0, C)), SLOW);
+    alu(out, compare(SECOND, A, LESS, REGISTER(C), AND, PT));
+    condition(out, compare_high(SECOND, A2, LESS, REGISTER(D), FIRST, SECOND));
+    alu(out, move(A, NUMBER(1)));
+    emit(out,
+         guarded(SECOND, atomic(out->family, ATOMIC_ADD_32, F, B,
+                                offsetof(struct copy_scratch, records), A)),
+         SLOW);
+}
+
+/* The ticket is in D. */
+static void decide(struct assembly *out, const struct judge *judge)
+{
+    load_address(out, B, judge->request->mailbox);
+    emit(out, load_constant(A2, 4, RZ, judge->header + offsetof(struct copy_header, never_skip)),
+         SLOW);
+    emit(out,
+         guarded(FIRST,
+                 load_global(out->family, A, 4, B, offsetof(struct copy_mailbox, unskipped), true)),
+         SLOW);
+    alu(out, compare(THIRD, LEVEL, GREATER, NUMBER(COPY_PARTLY_OUTSIDE), AND, PT));
+    alu(out, compare(THIRD, A2, EQUAL, REGISTER(RZ), AND, THIRD));
+    alu(out, compare(THIRD, A, UNEQUAL, REGISTER(D), AND, THIRD));
+    alu(out, compare(GOES, JUDGE_SITE, UNEQUAL, REGISTER(RZ), AND, NOT | THIRD));
+}
+
+static void store_part(struct assembly *out, size_t offset)
+{
+    int32_t at = (int32_t)(offsetof(struct copy_mailbox, records) + offset);
+    emit(out, guarded(SECOND, store_global(out->family, A, at, C)), STALL_BOARD | READS(0));
+}
+
+/* Leaves first + second << shift + third << 2 * shift in `to`. */
+static void pack_specials(struct assembly *out, unsigned to, enum special last, unsigned count,
+                          unsigned shift)
+{
+    emit(out, read_special(to, last), SLOW | WAITS(1));
+    for (unsigned i = 1; i < count; i++) {
+        emit(out, read_special(G, last - i), SLOW);
+        alu(out, multiply_add(to, to, 1 << shift, G));
+    }
+}
+
+static void write_record(struct assembly *out, const struct judge *judge)
+{
+    alu(out, mask(A, F, NUMBER(COPY_RECORDS - 1), RZ));
+    alu(out, multiply_add_wide(A, A, sizeof(struct copy_record), B));
+    alu(out, add(F, F, NUMBER(1)));
+    alu(out, move(C, REGISTER(D)));
+    alu(out, move(D, NUMBER(judge->request->serial)));
+    alu(out, multiply_add(E, LAST_BYTE, 1 << 16, LEVEL));
+    store_part(out, offsetof(struct copy_record, ticket));
+    pack_specials(out, C, BLOCK_X, 1, 0);
+    pack_specials(out, D, BLOCK_Z, 2, 16);
+    pack_specials(out, E, THREAD_Z, 3, 10);
+    store_part(out, offsetof(struct copy_record, block_x));
+    alu(out, move(C, REGISTER(LOW)));
+    alu(out, move(D, REGISTER(HIGH)));
+    alu(out, move(E, REGISTER(JUDGE_SITE)));
+    store_part(out, offsetof(struct copy_record, address));
+    /* If the access goes ahead, it may end the context. */
+    emit(out, fence(), STALL_ALU | WAITS(1));
+}
+
+void judge_emit(struct assembly *out, const struct judge *judge)
+{
+    enum { USED_PREDICATES = (1 << FOURTH) - 1 };
+    for (unsigned pair = A; pair < PREDICATES; pair += 2)
+        emit(out, spill(saved_at(pair), 8, pair), STALL_BOARD | READS(0));
+    alu(out, save_predicates(PREDICATES, USED_PREDICATES));
+    read_site(out);
+    search(out, judge);
+    grade(out);
+    if (judge->cache)
+        fill_cache(out, judge->cache);
+
+    condition(out, compare(FIRST, LEVEL, UNEQUAL, REGISTER(RZ), AND, PT));
+    condition(out, vote(RZ, SECOND, FIRST));
+    uint32_t all_fine = emit(out, guarded(NOT | SECOND, branch()), STALL_BRANCH);
+    claim_record(out, judge);
+    decide(out, judge);
+    condition(out, vote(RZ, THIRD, SECOND));
+    uint32_t nothing_new = emit(out, guarded(NOT | THIRD, branch()), STALL_BRANCH);
+    write_record(out, judge);
+    aim(out, all_fine, out->count);
+    aim(out, nothing_new, out->count);
+
+    alu(out, choose(JUDGE_VERDICT, RZ, NUMBER(1), NOT | GOES));
+    alu(out, move(JUDGE_RETURN + 1, REGISTER(RZ)));
+    condition(out, restore_predicates(PREDICATES, USED_PREDICATES));
+    for (unsigned pair = A; pair < PREDICATES; pair += 2)
+        emit(out, unspill(pair, 8, saved_at(pair)), SLOW);
+    emit(out, return_to(out->family, JUDGE_RETURN, out->count), STALL_BRANCH | WAITS(1));
+}

@@ -1,0 +1,70 @@
+/* A kernel's machine code, with where each instruction can lead and which predicates it uses. */
+#pragma once
+
+#include "rewrite/assembler.h"
+#include "rewrite/cubin.h"
+
+enum { ALL_PREDICATES = 0x7f, SCOREBOARDS = 6 };
+
+enum operation_code {
+    CODE_SELECT = 0x007,
+    CODE_LOAD_GLOBAL = 0x181,
+    CODE_LOAD_CONSTANT = 0x182,
+    CODE_LOAD_LOCAL = 0x183,
+    CODE_STORE_LOCAL = 0x187,
+    CODE_SHUFFLE = 0x189,
+    CODE_CALL_ABSOLUTE = 0x143,
+    CODE_CALL = 0x144,
+    CODE_BRANCH = 0x147,
+    CODE_SYNC_WARP = 0x148,
+    CODE_BRANCH_INDIRECT = 0x149,
+    CODE_EXIT = 0x14d,
+    CODE_RETURN = 0x150,
+    CODE_SET_REGISTERS = 0x1c8,
+};
+
+struct step {
+    bits bits;
+    uint16_t operation;
+    struct result_form result;
+    uint8_t first_result; /* a register */
+    uint8_t used_bytes;   /* of a load that the compiler has widened; otherwise 0 */
+    bool movable;         /* it does the same anywhere, and nothing names it by its offset */
+    bool named;           /* an attribute or a relocation does */
+    bool is_target;       /* it can be reached other than from the one before */
+    uint32_t first_edge;
+
+    /* Sets of predicates. `reads` and `writes` err towards too many, and `kills` too few. */
+    uint8_t reads, writes, kills;
+    uint8_t live;                   /* before it */
+    uint8_t in_flight[SCOREBOARDS]; /* before its waits: still to be written */
+};
+
+struct edge {
+    uint32_t to;
+    enum { EDGE_PLAIN, EDGE_CALL, EDGE_OVER_CALL, EDGE_RETURN } kind;
+};
+
+struct listing {
+    const struct family *family;
+    struct step *steps; /* and one more, for the end of the last one's edges */
+    struct edge *edges;
+    uint32_t count, edge_count;
+};
+
+#define FOR_EACH_EDGE(each, listing, step)                                                         \
+    for (const struct edge *each = (listing)->edges + (step)->first_edge;                          \
+         each < (listing)->edges + (step)[1].first_edge; each++)
+
+/* Returns why the code cannot be followed, or NULL. Release the listing either way. */
+const char *listing_read(struct listing *listing, const struct cubin *cubin, unsigned code,
+                         unsigned attributes);
+void listing_release(struct listing *listing);
+
+struct instruction listing_instruction(const struct listing *listing, const struct step *step);
+
+/* As a set. PT is the empty one. */
+static inline uint8_t predicate_at(bits instruction, unsigned first)
+{
+    return 1 << field(instruction, first, 3) & ALL_PREDICATES;
+}

@@ -1,0 +1,251 @@
+/* Guesses which pointer each address was computed from, by following its high word. */
+#include "rewrite/origins.h"
+
+#include "base/fatal.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { UNIFORM_PLACES = 256, STACK_PLACES = 320, PLACES = 512, TARGET_LIMIT = 1 << 15 };
+enum { LABEL_AT = REWRITE_POINTERS + 2, LABELS = 64 - LABEL_AT, VARIABLE_BANK = 4 };
+
+/* Many words that are zero are no pointers, and must leave room for those that are. */
+enum { NULL_LIMIT = REWRITE_POINTERS / 2 };
+
+struct origins {
+    uint64_t of[PLACES];
+};
+
+struct tracer {
+    const struct listing *listing;
+    const struct rewrite_request *request;
+    const uint64_t *variables;
+    size_t variable_count;
+    struct rewritten *copy;
+    uint8_t *labels; /* of each step */
+    unsigned nulls;
+    struct origins now;
+};
+
+static uint64_t bit_of(struct tracer *tracer, struct rewrite_pointer pointer, bool is_null)
+{
+    struct rewritten *copy = tracer->copy;
+    for (uint32_t i = 0; i < copy->pointer_count; i++) {
+        if (copy->pointers[i].variable == pointer.variable &&
+            copy->pointers[i].offset == pointer.offset)
+            return UINT64_C(1) << i;
+    }
+    if (copy->pointer_count == REWRITE_POINTERS || (is_null && tracer->nulls == NULL_LIMIT))
+        return is_null ? 0 : ORIGIN_ARRAY;
+    tracer->nulls += is_null;
+    copy->pointers[copy->pointer_count] = pointer;
+    return UINT64_C(1) << copy->pointer_count++;
+}
+
+static uint64_t constant(struct tracer *tracer, bits instruction, unsigned word)
+{
+    uint32_t offset = field(instruction, 38, 16) + 4 * word, bank = field(instruction, 54, 5);
+    if (offset % 8 != 4)
+        return 0;
+    if (bank == VARIABLE_BANK && offset / 8 < tracer->variable_count &&
+        tracer->variables[offset / 8])
+        return bit_of(tracer, (struct rewrite_pointer){tracer->variables[offset / 8], 0}, false);
+    if (bank != 0)
+        return bank == REWRITE_USER_BANK ? ORIGIN_MEMORY : 0;
+    offset -= tracer->listing->family->parameters_offset + 4;
+    enum word_kind kind =
+        offset / 8 < tracer->request->word_count ? tracer->request->words[offset / 8] : WORD_OTHER;
+    return kind == WORD_OTHER
+               ? 0
+               : bit_of(tracer, (struct rewrite_pointer){0, offset}, kind == WORD_NULL);
+}
+
+static uint64_t in_register(const struct tracer *tracer, const struct step *step, unsigned first,
+                            bool uniform, unsigned word)
+{
+    struct place place =
+        instruction_register(listing_instruction(tracer->listing, step), first, uniform);
+    return place.number == RZ ? 0 : tracer->now.of[uniform * UNIFORM_PLACES + place.number + word];
+}
+
+static uint64_t first_operand(const struct tracer *tracer, const struct step *step)
+{
+    return in_register(tracer, step, FIRST_AT, step->result.uniform, 0);
+}
+
+/* The form says which of the second and third lies in bits 32 to 63, and as what. */
+static uint64_t later_operand(struct tracer *tracer, const struct step *step, bool third,
+                              unsigned word)
+{
+    unsigned form = field(step->bits, 9, 3);
+    if (third != (form == 2 || form == 3 || form == 7))
+        return in_register(tracer, step, THIRD_AT, step->result.uniform, word);
+    if (form == 2 || form == 4)
+        return 0;
+    if (form == 3 || form == 5)
+        return constant(tracer, step->bits, word);
+    return in_register(tracer, step, SECOND_AT, form != 1 || step->result.uniform, word);
+}
+
+static uint64_t *stack_place(struct tracer *tracer, const struct step *step, unsigned word)
+{
+    uint32_t place = STACK_PLACES + field(step->bits, 40, 24) / 4 + word;
+    bool known = field(step->bits, FIRST_AT, 8) == STACK_POINTER && place < PLACES;
+    return known ? &tracer->now.of[place] : NULL;
+}
+
+static uint64_t loaded(const struct tracer *tracer, const struct step *step, uint64_t source)
+{
+    unsigned label = tracer->labels[step - tracer->listing->steps];
+    return source | (step->result.registers > 1 ? UINT64_C(1) << (LABEL_AT + label) : 0);
+}
+
+static uint64_t indexed_constant(const struct tracer *tracer, const struct step *step)
+{
+    return loaded(tracer, step, field(step->bits, 54, 5) ? ORIGIN_MEMORY : ORIGIN_ARRAY);
+}
+
+static uint64_t other_result(struct tracer *tracer, const struct step *step, unsigned word)
+{
+    enum { TO_UNIFORM = 0x0ca, OLD_TO_UNIFORM = 0x1c2, INDEXED_UNIFORM = 0x0bb, UNIFORM = 0x080 };
+    const uint64_t *spilled;
+    switch (step->operation) {
+    case CODE_SELECT:
+    case CODE_SELECT | UNIFORM:
+        return first_operand(tracer, step) | later_operand(tracer, step, false, 0);
+    case TO_UNIFORM:
+    case OLD_TO_UNIFORM:
+    case CODE_SHUFFLE:
+        return in_register(tracer, step, FIRST_AT, false, 0);
+    case INDEXED_UNIFORM:
+        return indexed_constant(tracer, step);
+    case CODE_LOAD_LOCAL:
+        if ((spilled = stack_place(tracer, step, word)))
+            return *spilled;
+        return loaded(tracer, step, ORIGIN_ARRAY); /* most often a copy of the parameters */
+    default:
+        return family_memory_form(tracer->listing->family, step->operation)
+                   ? loaded(tracer, step, ORIGIN_MEMORY)
+                   : 0;
+    }
+}
+
+/* Only what is added carries an origin: a factor is an index or a stride. */
+static uint64_t result(struct tracer *tracer, const struct step *step, unsigned word)
+{
+    bool times_one = field(step->bits, 9, 3) == NUMBER(0).form && (uint32_t)(step->bits >> 32) == 1;
+    switch (step->result.formula) {
+    case FORMULA_MOVE:
+    case FORMULA_SHIFT_ADD:
+        return later_operand(tracer, step, false, 0);
+    case FORMULA_VECTOR_ADD:
+        return first_operand(tracer, step) | later_operand(tracer, step, false, 0);
+    case FORMULA_ADD_THREE:
+    case FORMULA_LOGIC:
+        return first_operand(tracer, step) | later_operand(tracer, step, false, 0) |
+               later_operand(tracer, step, true, 0);
+    case FORMULA_MULTIPLY_ADD:
+        return later_operand(tracer, step, true, word) |
+               (times_one && step->result.registers == 1 ? first_operand(tracer, step) : 0);
+    case FORMULA_INDEXED_CONSTANT:
+        if (field(step->bits, FIRST_AT, 8) != RZ)
+            return indexed_constant(tracer, step);
+        return constant(tracer, step->bits, word);
+    case FORMULA_CONSTANT:
+        return constant(tracer, step->bits, word);
+    default:
+        return other_result(tracer, step, word);
+    }
+}
+
+/* A guarded result is mostly used under the same guard, so it too replaces what was there. */
+static void run(struct tracer *tracer, const struct step *step)
+{
+    enum { WIDEST = 4 };
+    struct sass_access access;
+    if (step->operation == CODE_STORE_LOCAL &&
+        instruction_access(listing_instruction(tracer->listing, step), &access)) {
+        for (unsigned word = 0; word < access.size / 4; word++) {
+            uint64_t *place = stack_place(tracer, step, word);
+            if (place)
+                *place = in_register(tracer, step, SECOND_AT, false, word);
+        }
+    }
+    uint64_t results[WIDEST];
+    unsigned count = step->result.registers <= WIDEST ? step->result.registers : 0;
+    for (unsigned word = 0; word < count; word++)
+        results[word] = result(tracer, step, word);
+    memcpy(&tracer->now.of[step->result.uniform * UNIFORM_PLACES + step->first_result], results,
+           count * sizeof *results);
+}
+
+static bool merge(struct origins *into, const struct origins *from)
+{
+    uint64_t news = 0;
+    for (unsigned i = 0; i < PLACES; i++) {
+        news |= from->of[i] & ~into->of[i];
+        into->of[i] |= from->of[i];
+    }
+    return news;
+}
+
+struct target {
+    struct origins origins;
+    bool reached, due;
+};
+
+/* Runs on from a target to the next. A call is stepped over, so that callers do not get mixed. */
+static void run_from(struct tracer *tracer, uint32_t index, struct target **targets,
+                     uint64_t *found)
+{
+    const struct listing *listing = tracer->listing;
+    tracer->now = targets[index]->origins;
+    targets[index]->due = false;
+    for (bool goes_on = true; goes_on; index++) {
+        const struct step *step = &listing->steps[index];
+        found[index] = in_register(tracer, step, FIRST_AT, false, 1);
+        run(tracer, step);
+        goes_on = false;
+        FOR_EACH_EDGE (edge, listing, step) {
+            struct target *next = targets[edge->to];
+            goes_on |= !next;
+            if (next && edge->kind != EDGE_RETURN) {
+                next->due |= merge(&next->origins, &tracer->now) || !next->reached;
+                next->reached = true;
+            }
+        }
+    }
+}
+
+uint64_t *origins_find(const struct listing *listing, const struct rewrite_request *request,
+                       const uint64_t *variables, size_t variable_count, struct rewritten *copy)
+{
+    size_t target_count = 1;
+    for (uint32_t i = 1; i < listing->count; i++)
+        target_count += listing->steps[i].is_target;
+    if (target_count > TARGET_LIMIT)
+        return NULL;
+    struct tracer tracer = {listing, request, variables, variable_count, .copy = copy};
+    struct target *all = calloc_or_die(target_count, sizeof *all), *next = all;
+    struct target **targets = calloc_or_die(listing->count, sizeof(struct target *));
+    uint64_t *found = calloc_or_die(listing->count, sizeof *found);
+    tracer.labels = calloc_or_die(listing->count, 1);
+    for (uint32_t i = 0, wide = 0; i < listing->count; i++) {
+        const struct step *step = &listing->steps[i];
+        targets[i] = !i || step->is_target ? next++ : NULL;
+        wide += step->result.registers > 1 && step->result.formula != FORMULA_MULTIPLY_ADD;
+        tracer.labels[i] = wide % LABELS;
+    }
+    all->due = true;
+    for (bool any = true; any;) {
+        any = false;
+        for (uint32_t i = 0; i < listing->count; i++) {
+            if (targets[i] && targets[i]->due)
+                run_from(&tracer, i, targets, found), any = true;
+        }
+    }
+    free(tracer.labels);
+    free(targets);
+    free(all);
+    return found;
+}

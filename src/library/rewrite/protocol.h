@@ -1,0 +1,61 @@
+/* What a checked copy and the host say to each other.
+ *
+ * A copy has one more parameter than its kernel: a copy_header, a copy_bounds for each of its
+ * guesses, and then a copy_map. */
+#pragma once
+
+#include <stdint.h>
+
+struct copy_header {
+    uint64_t map;    /* a larger one in device memory, to use in place of the parameter's; or 0 */
+    uint32_t ticket; /* names the launch or the graph's node; never 0 */
+    uint32_t never_skip; /* bad accesses are recorded, and go ahead */
+};
+
+/* The values of an address register that are plainly fine, both included. */
+struct copy_bounds {
+    uint64_t first, last;
+};
+
+/* Divides all addresses into `count` intervals, which are forbidden and allowed in turn. The first
+ * is forbidden, and begins at 0. One more edge ends the last. A map is aligned to 16 bytes. */
+struct copy_map {
+    uint64_t count;
+    uint64_t edges[];
+};
+
+enum { COPY_RECORDS = 1 << 14, COPY_SEEN = 1 << 16 };
+
+/* How bad an access was. Between the second and the last, it grows with the logarithm of the
+ * distance from allowed memory. */
+enum { COPY_PARTLY_OUTSIDE = 1, COPY_OUTSIDE = 3, COPY_MISALIGNED = 40 };
+
+/* How an access describes itself to the judge. */
+enum { COPY_SITE_ALIGNMENT_AT = 4, COPY_SITE_FILLS = 1 << 8, COPY_SITE_INDEX_AT = 9 };
+
+/* Each 16 bytes arrive whole, so a record is complete when its three numbers agree. */
+struct copy_record {
+    uint64_t address;
+    uint32_t site; /* the instruction's index plus one, from COPY_SITE_INDEX_AT */
+    uint32_t number;
+    uint32_t ticket, copy;
+    uint16_t level, last_byte;
+    uint32_t number_again;
+    uint32_t block_x;
+    uint16_t block_y, block_z;
+    uint32_t thread; /* 10 bits each of x, y and z */
+    uint32_t number_last;
+};
+
+/* In pinned host memory. Records are numbered from 1, and wrap around. */
+struct copy_mailbox {
+    uint32_t unskipped; /* the ticket of a launch whose bad accesses are to go ahead from now on */
+    uint32_t padding[3];
+    struct copy_record records[COPY_RECORDS];
+};
+
+/* In device memory, zeroed. An instruction is recorded again in a launch only if it does worse. */
+struct copy_scratch {
+    uint64_t seen[COPY_SEEN]; /* a level, and above it a ticket */
+    uint32_t records;
+};

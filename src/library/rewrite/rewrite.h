@@ -1,0 +1,65 @@
+/* Makes the checked copy of a kernel: a cubin in which each access to global memory is checked
+ * first. It calls no driver, keeps no state, and refuses what it does not understand. */
+#pragma once
+
+#include "rewrite/protocol.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { REWRITE_POINTERS = 46, REWRITE_GUESSES = 96, REWRITE_USER_BANK = 3 };
+
+/* Keeps of a module's cubin what one kernel needs. Returns a cubin to free, and its size in
+ * `*size`; or NULL if the kernel is not there, or the cubin is damaged. */
+void *rewrite_extract(const void *module, size_t *size, const char *kernel);
+
+/* What a launch had in 8 bytes of its arguments. */
+enum word_kind { WORD_OTHER, WORD_NULL, WORD_POINTER };
+
+struct rewrite_request {
+    const char *kernel;
+    const uint8_t *words;
+    size_t word_count;
+    uint64_t scratch, mailbox; /* the device's addresses for those */
+    uint32_t serial;           /* by which records name the copy */
+
+    /* Gives the address of one of the original's variables, or 0. */
+    uint64_t (*find_variable)(void *context, const char *name);
+    void *context;
+};
+
+/* A variable's address, or else the place of a word among the arguments. */
+struct rewrite_pointer {
+    uint64_t variable;
+    uint32_t offset;
+};
+
+/* Some accesses lie from `first` up to `end` bytes beyond a register, and probably in the buffer of
+ * one of these pointers. */
+struct rewrite_guess {
+    uint64_t pointers;
+    int32_t first, end;
+};
+
+struct rewritten {
+    void *cubin; /* to free */
+    size_t size;
+    uint32_t registers; /* of the original */
+
+    uint32_t parameter_offset, parameter_bytes; /* of the added one */
+    uint32_t edge_limit;                        /* of its map */
+    struct rewrite_pointer pointers[REWRITE_POINTERS];
+    struct rewrite_guess guesses[REWRITE_GUESSES];
+    uint32_t pointer_count, guess_count;
+
+    uint32_t accesses;
+    const char *gap;         /* why some of them are not checked, or NULL */
+    bool uses_only_pointers; /* every address comes from one of those above */
+    bool follows_memory;     /* it has pointers that are not among its arguments */
+    bool reads_constants;    /* of __constant__ variables, of which it has its own */
+    bool swaps_words;        /* as atomics on 8 or 16 bits do */
+};
+
+/* `kernel` is what rewrite_extract gave. Returns why there is no copy, or NULL. */
+const char *rewrite(const void *kernel, size_t size, const struct rewrite_request *request,
+                    struct rewritten *copy);

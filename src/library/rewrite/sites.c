@@ -1,0 +1,134 @@
+/* The accesses of a kernel, in groups that can be checked together. */
+#include "rewrite/sites.h"
+
+#include "rewrite/liveness.h"
+
+#include <string.h>
+
+/* In instructions: how far a group reaches, and how far back an address's writer is looked for. */
+enum { REACH = 64 };
+
+void sites_begin(struct site_finder *finder, const struct listing *listing)
+{
+    *finder = (struct site_finder){.listing = listing};
+    for (const struct step *step = listing->steps; step < listing->steps + listing->count; step++) {
+        unsigned board = 1 << field(step->bits, SETS_AT, 3) & ALL_SCOREBOARDS;
+        for (unsigned i = 0; !step->result.uniform && i < step->result.registers; i++)
+            finder->scoreboards[(step->first_result + i) & RZ] |= board;
+    }
+}
+
+static bool writes(const struct step *step, unsigned number)
+{
+    return !step->result.uniform && number - step->first_result < step->result.registers;
+}
+
+static unsigned scoreboards_of(const struct site_finder *finder, uint32_t index, unsigned number)
+{
+    const struct step *steps = finder->listing->steps;
+    for (uint32_t at = index; at > 0 && index - at < REACH && !steps[at].is_target; at--) {
+        if (writes(&steps[at - 1], number) &&
+            field(steps[at - 1].bits, SETS_AT, 3) == NO_SCOREBOARD)
+            return 0;
+        if (writes(&steps[at - 1], number))
+            break;
+    }
+    return finder->scoreboards[number];
+}
+
+static const char *gap_of(const struct step *step)
+{
+    enum { MULTICAST_LOAD = 0x1a5, FIRST_TENSOR_COPY = 0x1b4, LAST_TENSOR_COPY = 0x1b6 };
+    enum { BULK_COPY = 0x1ba, BULK_REDUCTION = 0x1bb };
+    unsigned operation = step->operation;
+    if (operation >= FIRST_TENSOR_COPY && operation <= LAST_TENSOR_COPY)
+        return "it copies through a tensor descriptor";
+    if (operation == BULK_COPY || operation == BULK_REDUCTION)
+        return "it makes bulk copies";
+    return operation == MULTICAST_LOAD ? "it loads from several devices at once" : NULL;
+}
+
+static bool read_site(struct site_finder *finder, uint32_t index, struct site *site)
+{
+    enum { FILLS_AT = 82 };
+    const struct listing *listing = finder->listing;
+    const struct step *step = &listing->steps[index];
+    const struct memory_form *form = family_memory_form(listing->family, step->operation);
+    finder->gap = finder->gap ?: gap_of(step);
+    if (!form || (form->space != SASS_GLOBAL && form->space != SASS_GENERIC))
+        return false;
+    struct sass_access access;
+    bool decoded = instruction_access(listing_instruction(listing, step), &access);
+    bool is_copy = form->kind == MEMORY_ASYNC_COPY;
+    *site = (struct site){
+        .index = index,
+        .base = access.base,
+        .offset = access.offset,
+        .bytes =
+            step->used_bytes && step->used_bytes < access.size ? step->used_bytes : access.size,
+        .alignment = access.size - 1,
+        .fills = is_copy && field(step->bits, FILLS_AT, 1),
+        .is_copy = is_copy,
+        .guard = field(step->bits, GUARD_AT, 4),
+        .source = is_copy ? field(step->bits, PREDICATE_AT, 4) : PT,
+    };
+    if (site->guard == (NOT | PT) || site->source == (NOT | PT))
+        return false;
+    if (!decoded || !access.wide || access.base % 2 || access.base >= RZ - 1 || !step->movable ||
+        step->reads == ALL_PREDICATES) {
+        finder->gap = finder->gap ?: "one of its accesses has a form that is not checked";
+        return false;
+    }
+    site->waits = scoreboards_of(finder, index, site->base) |
+                  scoreboards_of(finder, index, site->base + 1) |
+                  liveness_scoreboards_of(step, step->reads);
+    return true;
+}
+
+static bool is_final(const struct listing *listing, uint32_t head, const struct site *site)
+{
+    const struct step *own = &listing->steps[site->index];
+    unsigned waits = field(own->bits, WAITS_AT, SCOREBOARDS);
+    for (const struct step *step = &listing->steps[head]; step < own; step++) {
+        if (writes(step, site->base) || writes(step, site->base + 1) || step->writes & own->reads)
+            return false;
+        waits |= field(step->bits, WAITS_AT, SCOREBOARDS);
+    }
+    return !(waits & site->waits);
+}
+
+/* One predicate has to serve a group's check, so only its first site can have two conditions. */
+static bool can_join(const struct listing *listing, const struct group *group,
+                     const struct site *site)
+{
+    return group->count < GROUP_LIMIT && (site->guard == PT || site->source == PT) &&
+           liveness_spare_predicates(&listing->steps[site->index], 0) &&
+           is_final(listing, group->sites->index, site);
+}
+
+bool sites_next_group(struct site_finder *finder, struct group *group)
+{
+    const struct listing *listing = finder->listing;
+    struct site *first = group->sites, site;
+    while (finder->next < listing->count && !read_site(finder, finder->next, first))
+        finder->next++;
+    if (finder->next++ >= listing->count)
+        return false;
+    const struct step *head = &listing->steps[first->index];
+    first->waits &= field(head->bits, WAITS_AT, SCOREBOARDS);
+    group->count = 1;
+    if (!liveness_spare_predicates(head, first->waits))
+        return true;
+    for (uint32_t at = finder->next; at < listing->count && at - first->index < REACH; at++) {
+        if (listing->steps[at].is_target || !listing->steps[at].movable)
+            break;
+        if (!read_site(finder, at, &site))
+            continue;
+        if (!can_join(listing, group, &site))
+            break;
+        site.waits = 0;
+        group->sites[group->count++] = site;
+        finder->next = at + 1;
+    }
+    return true;
+}
