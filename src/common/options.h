@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum { MODE_SYNC, MODE_FAST };
+enum { REWRITE_AUTO, REWRITE_ON, REWRITE_OFF };
 enum { WATCH_AUTO, WATCH_SHIM, WATCH_CUPTI };
 enum { GUARD_END, GUARD_FRONT, GUARD_AUTO };
 enum { POOLS_SPLIT, POOLS_KEEP };
