@@ -243,6 +243,28 @@ def test_orphan_is_waited_for(shell):
     assert shell.run(command).returncode == 86
 
 
+@pytest.mark.parametrize(("late", "status"), [(BUGGY, 86), (CLEAN, 0)], ids=["bug", "twin"])
+def test_job_that_starts_cuda_after_the_command_is_waited_for(shell, late, status):
+    os.mkfifo(shell.directory / "go")
+    script = '(read line <go; "$@") >/dev/null 2>&1 &'
+    process = shell.start(["sh", "-c", script, "sh", *late])
+    assert "waiting up to 30 s" in process.stderr.readline()
+    shell.write("go", "\n")
+    process.communicate(timeout=60)
+    assert process.returncode == status
+
+
+def test_job_that_outlasts_the_wait_fails_the_run(shell):
+    script = 'trap "" TERM; "$@"; read line <go >/dev/null 2>&1 &'
+    os.mkfifo(shell.directory / "go")
+    process = shell.start(["sh", "-c", script, "sh", *CLEAN])
+    assert "waiting up to 30 s" in process.stderr.readline()
+    process.terminate()
+    assert process.wait(timeout=60) == 125
+    shell.write("go", "\n")
+    assert "is still running, and may use CUDA" in process.communicate()[1]
+
+
 def test_daemon_does_not_hold_the_run(shell):
     os.mkfifo(shell.directory / "stop")
     command = worker("""

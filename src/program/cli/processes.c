@@ -1,6 +1,7 @@
 /* What /proc says about the processes around this one. */
 #include "cli/processes.h"
 
+#include "common/preload.h"
 #include "common/record.h"
 #include "report/words.h"
 
@@ -10,6 +11,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -37,14 +39,14 @@ static long long stat_field(int pid, int number)
     return c ? strtoll(c, NULL, 10) : 0;
 }
 
-static bool has_library(int pid)
+static bool has_loaded(int pid, const char *library)
 {
     FILE *in = open_entry(pid, "maps");
     char *line = NULL;
     size_t size = 0;
     bool found = false;
     while (in && !found && getline(&line, &size, in) > 0)
-        found = strstr(line, "/libgpuguard.so");
+        found = strstr(line, library);
     free(line);
     if (in)
         fclose(in);
@@ -67,20 +69,51 @@ char *processes_writer_name(int pid)
     /* A gpuguard run or report is a job of its own. */
     int root = pid;
     for (int parent; pid != getpid() && (parent = (int)stat_field(root, STAT_PARENT)) > 0 &&
-                     has_library(parent);)
+                     has_loaded(parent, "/" PRELOAD_LIBRARY_NAME);)
         root = parent;
     return words_format("%016" PRIx64 "-%016" PRIx64, identify(root), identify(pid));
+}
+
+/* Returns 0 after the last, and closes the listing, which may be NULL. */
+static int next_child(DIR *all)
+{
+    for (struct dirent *entry; all && (entry = readdir(all));) {
+        int pid = (int)strtol(entry->d_name, NULL, 10);
+        if (pid > 0 && stat_field(pid, STAT_PARENT) == getpid())
+            return pid;
+    }
+    if (all)
+        closedir(all);
+    return 0;
 }
 
 void processes_signal_children(int signal_number)
 {
     DIR *all = opendir("/proc");
-    if (!all)
-        return;
-    for (struct dirent *entry; (entry = readdir(all));) {
-        int pid = (int)strtol(entry->d_name, NULL, 10);
-        if (pid > 0 && stat_field(pid, STAT_PARENT) == getpid())
-            kill(pid, signal_number);
+    for (int pid; (pid = next_child(all));)
+        kill(pid, signal_number);
+}
+
+/* A daemon closes its standard error, or gives it up along with the session. */
+static bool is_daemon(int pid)
+{
+    char path[64];
+    struct stat ours, theirs;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, STDERR_FILENO);
+    return stat(path, &theirs) != 0 ||
+           (getsid(pid) != getsid(0) &&
+            (fstat(STDERR_FILENO, &ours) != 0 || ours.st_dev != theirs.st_dev ||
+             ours.st_ino != theirs.st_ino));
+}
+
+int processes_find_job(void)
+{
+    int found = 0;
+    DIR *all = opendir("/proc");
+    for (int pid; (pid = next_child(all));) {
+        if (!found && has_loaded(pid, "/" PRELOAD_LIBRARY_NAME) &&
+            (!is_daemon(pid) || has_loaded(pid, "/libcuda")))
+            found = pid;
     }
-    closedir(all);
+    return found;
 }

@@ -8,3 +8,7 @@ char *processes_writer_name(int pid);
 
 /* Signals this process's own children, adopted ones included. */
 void processes_signal_children(int signal_number);
+
+/* One of those children that may yet start CUDA, or start a process that does; 0 if there is none.
+ * A daemon counts only if it has loaded a CUDA library. */
+int processes_find_job(void);

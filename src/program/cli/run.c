@@ -68,10 +68,11 @@ static void record_ending(struct watch *watch, const struct supervision *outcome
         json_array_append_new(problems, json_string(sentence));
     }
     if (outcome->left_running)
-        result_problem(result,
-                       "Process %d uses CUDA and is still running. When it has ended, run gpuguard "
-                       "report on %s",
-                       outcome->left_running, watch->directory);
+        result_problem(
+            result,
+            "Process %d is still running, and may use CUDA. If it never does, start it with "
+            "GPUGUARD_OFF=1. Otherwise, when it has ended, run gpuguard report on %s",
+            outcome->left_running, watch->directory);
     else if (outcome->left_others)
         result_note(result, "The command left processes running, which are no longer watched.");
     if (outcome->halted)

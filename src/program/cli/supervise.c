@@ -18,7 +18,7 @@
 enum {
     TICK = 250,
     WAIT_FOR_ANY_ORPHAN = 2000,
-    WAIT_FOR_CUDA_ORPHAN = 30000,
+    WAIT_FOR_JOB = 30000,
     WAIT_BEFORE_KILL = 3000,
 };
 
@@ -27,6 +27,7 @@ struct tree {
     int command;            /* 0 once it has ended */
     struct witness witness; /* lives as long as the command */
     long long ended_at;
+    long long job_seen_at; /* the last time that the command, or a job that it left, was running */
     long long halted_at;
     bool interrupted; /* by a signal after the command ended */
     bool announced;
@@ -103,7 +104,7 @@ static void reap(struct tree *tree)
         if (pid == tree->command) {
             tree->command = 0;
             tree->outcome.status = child_exit_status(status);
-            tree->ended_at = milliseconds();
+            tree->ended_at = tree->job_seen_at = milliseconds();
             witness_stop(&tree->witness);
         }
     }
@@ -125,17 +126,22 @@ static bool worth_waiting(struct tree *tree, const struct watch *watch)
 {
     if (tree->command)
         return true;
-    tree->outcome.left_running = tree->outcome.left_others ? watch_running_process(watch) : 0;
-    long long waited = milliseconds() - tree->ended_at;
+    int job = tree->outcome.left_others ? watch_running_process(watch) ?: processes_find_job() : 0;
+    tree->outcome.left_running = job;
     if (!tree->outcome.left_others || tree->interrupted)
         return false;
-    if (waited < WAIT_FOR_ANY_ORPHAN)
-        return true;
-    if (tree->outcome.left_running && !tree->announced)
-        words_complain("the command has ended; waiting up to %d s for process %d, which uses CUDA",
-                       WAIT_FOR_CUDA_ORPHAN / 1000, tree->outcome.left_running);
-    tree->announced |= tree->outcome.left_running != 0;
-    return tree->outcome.left_running && waited < WAIT_FOR_CUDA_ORPHAN;
+    long long now = milliseconds(), waited = now - tree->ended_at;
+    /* A process that is in the middle of an exec looks like no job. */
+    if (!job)
+        return now - tree->job_seen_at < WAIT_FOR_ANY_ORPHAN;
+    tree->job_seen_at = now;
+    if (waited >= WAIT_FOR_ANY_ORPHAN && !tree->announced) {
+        words_complain(
+            "the command has ended; waiting up to %d s for process %d, which may use CUDA",
+            WAIT_FOR_JOB / 1000, job);
+        tree->announced = true;
+    }
+    return waited < WAIT_FOR_JOB;
 }
 
 struct supervision supervise(struct watch *watch, char **command)

@@ -6,7 +6,7 @@
 struct supervision {
     bool started;
     int status;       /* the command's exit status, or why it did not start */
-    int left_running; /* a process that uses CUDA and outlasted the wait for it, or 0 */
+    int left_running; /* a process that may use CUDA and outlasted the wait for it, or 0 */
     bool left_others; /* any descendant is still running */
     bool halted;
     bool out_of_time; /* gpuguard itself reached its limit on CPU time */
