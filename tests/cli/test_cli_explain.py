@@ -124,6 +124,19 @@ def test_program_killed_meanwhile(shell, slow, how):
         assert "ended before gpuguard had looked for the cause" in finding["notes"][0]
 
 
+@pytest.mark.parametrize("how", ["run", "preload"])
+def test_no_copy_of_the_data_outlives_the_helper(shell, slow, how):
+    process = start(shell, how, slow)
+    program, helper, rerun = pause_rerun(process)
+    copies = list(shell.directory.glob("runs/*/*/buffer-*"))
+    assert len(copies) == 2
+    os.kill(program, signal.SIGKILL)
+    await_end(helper)
+    await_end(rerun)
+    finish(process)
+    assert all(path.is_symlink() and path.readlink().parts[1] == "proc" for path in copies)
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_helper_dies_or_hangs(shell, slow, number):
     process = start(shell, "run", slow)

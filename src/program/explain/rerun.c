@@ -82,6 +82,7 @@ static const char *prepare(struct rerun *rerun)
     const char *problem = obstacle(rerun->inputs);
     if (problem || (problem = capture_begin(&rerun->launch, rerun->inputs, rerun->options)))
         return problem;
+    rerun->launch.is_scratch = true;
     char *directory = paths_make_directory(rerun->run_directory, RERUN_PREFIX);
     if (directory && capture_write_inputs(directory, &rerun->launch, rerun->inputs)) {
         rerun->directory = directory;

@@ -32,6 +32,7 @@ struct saved_launch {
     uint32_t grid[3], block[3], cluster[3];
     uint32_t shared_bytes, stack_bytes, device;
     bool cooperative;
+    bool is_scratch; /* it is only for this process and its children */
     unsigned char *arguments;
     size_t argument_bytes;
     void *code;
@@ -49,7 +50,9 @@ uint64_t saved_checksum(uint64_t so_far, const void *bytes, size_t size);
 /* Of the manifest's content, without its own `checksum`, however it is spaced. */
 uint64_t saved_manifest_checksum(const json_t *manifest);
 
-/* write.c. These replace what is there, and return false with errno set. */
+/* write.c. These replace what is there, and return false with errno set. A buffer's file has no
+ * name of its own until the manifest is written, and in a scratch launch never. So it goes with
+ * this process, however that ends. */
 
 /* Fills `bytes` with a piece of the buffer. */
 typedef bool saved_source(void *context, uint64_t offset, void *bytes, size_t size);

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -28,13 +30,44 @@ static bool finish(FILE *out, bool written)
     return written && closed;
 }
 
+/* Puts a link at `path` to a new file that has no name. Children inherit it. Where a file system
+ * has no such files, only a scratch launch is small enough for memory. */
+static bool link_nameless(const char *directory, const char *path, bool is_scratch)
+{
+    if (access(path, F_OK) == 0)
+        return true;
+    int file = open(directory, O_RDWR | O_TMPFILE, 0600);
+    if (file < 0 && is_scratch)
+        file = memfd_create("gpuguard", 0);
+    char target[32];
+    snprintf(target, sizeof target, "/proc/self/fd/%d", file);
+    return file < 0 ? !is_scratch : symlink(target, path) == 0;
+}
+
+/* Puts each nameless file in the place of its link. */
+static bool name_buffers(const char *directory, const struct saved_launch *launch)
+{
+    bool named = true;
+    for (size_t i = 0; named && i < launch->buffer_count; i++) {
+        char target[32] = "", *path = words_format("%s/" SAVED_BUFFER, directory, i);
+        if (readlink(path, target, sizeof target - 1) > 0)
+            named = unlink(path) == 0 &&
+                    linkat(AT_FDCWD, target, AT_FDCWD, path, AT_SYMLINK_FOLLOW) == 0;
+        free(path);
+    }
+    return named;
+}
+
 bool saved_write_buffer(const char *directory, struct saved_launch *launch, size_t index,
                         saved_source *source, void *context)
 {
     struct saved_buffer *buffer = &launch->buffers[index];
-    char name[32], *piece = words_need(malloc(SAVED_PIECE));
-    snprintf(name, sizeof name, SAVED_BUFFER, index);
-    FILE *out = create(directory, name);
+    char *piece = words_need(malloc(SAVED_PIECE));
+    char *path = words_format("%s/" SAVED_BUFFER, directory, index);
+    FILE *out = link_nameless(directory, path, launch->is_scratch)
+                    ? create(directory, basename(path))
+                    : NULL;
+    free(path);
     bool written = out != NULL;
     buffer->checksum = 0;
     for (uint64_t offset = 0; written && offset < buffer->size; offset += SAVED_PIECE) {
@@ -79,6 +112,8 @@ static json_t *buffers_json(const struct saved_launch *launch)
 
 bool saved_write_manifest(const char *directory, const struct saved_launch *launch)
 {
+    if (!launch->is_scratch && !name_buffers(directory, launch))
+        return false;
     json_t *manifest = json_pack("{ss si}", "format", SAVED_FORMAT, "version", SAVED_VERSION);
     uint64_t code_checksum = saved_checksum(0, launch->code, launch->code_size);
     json_object_set_new(manifest, "kernel", diagnose_text(launch->kernel));
