@@ -21,6 +21,10 @@
 #define RECORD_MAGIC "gpuguard"
 #define RECORD_SUFFIX ".rec"
 
+/* NAME.rec.repeats is an array of uint64_t, changed in place: how many more times each incident
+ * happened, by its number. */
+#define RECORD_REPEATS_SUFFIX ".repeats"
+
 /* `gpuguard run` sets this to the directory that its processes write to, and reports for them.
  * Without it the library runs `gpuguard internal ...` itself. */
 #define RECORD_DIRECTORY_VARIABLE "GPUGUARD_INTERNAL_DIR"
@@ -82,7 +86,7 @@ struct record_item {
 enum record_type {
     RECORD_NOTE = 1,   /* no fixed part; tail: a sentence for the coverage summary, NUL-ended */
     RECORD_INCIDENT,   /* tail: API name, running test, evidence file name; each NUL-ended */
-    RECORD_REPEAT,     /* no tail */
+    RECORD_REPEAT,     /* no tail; only in records of gpuguard 0.1 */
     RECORD_LAUNCH,     /* tail: the kernel's mangled name, NUL-ended */
     RECORD_PARAMETERS, /* of the last LAUNCH; tail: `count` record_parameter, then the bytes */
     RECORD_ALLOCATION, /* tail: the name given through gpuguard.h, NUL-ended */
@@ -286,9 +290,7 @@ struct record_use {
     uint32_t stack;
     uint8_t kind;
     uint8_t order;
-    /* PASSED: the address was only seen amid other data in a struct. Bytes there that the program
-     * never set can hold a pointer from an earlier call. */
-    uint8_t may_be_stale;
+    uint8_t in_struct; /* PASSED: each of those parameters is a struct */
     uint8_t reserved[5];
 };
 
@@ -326,6 +328,22 @@ struct record_site {
     uint32_t block[3];
     uint32_t thread[3];
 };
+
+/* No finding that reaches farther is suppressed by default. */
+enum { RECORD_HARMLESS_REACH = 60 };
+
+/* From the buffer's edge to the far end of the incident's bytes outside it; 0 if there are none. */
+static inline uint64_t record_reach(const struct record_incident *incident,
+                                    const struct record_allocation *buffer)
+{
+    uint64_t start = incident->span_end ? incident->span_start : incident->address;
+    uint64_t end = incident->span_end ?: incident->address + incident->length;
+    uint64_t before = start < buffer->address ? buffer->address - start : 0;
+    uint64_t after =
+        end > buffer->address + buffer->size ? end - buffer->address - buffer->size : 0;
+    /* A fault shows only the first of the kernel's bad accesses. */
+    return incident->type == INCIDENT_FAULT ? 0 : before > after ? before : after;
+}
 
 /* 64-bit FNV-1a. */
 static inline uint64_t record_checksum(const void *bytes, size_t size)

@@ -40,7 +40,8 @@ def overrun(number=1, kernel="blur", file="train.py", line=88, test="", **more):
     flags |= PRELIMINARY if more.get("preliminary") else 0
     kind, error = (CANARY, 0) if dump is None else (FAULT, 700)
     when = more.get("time_ns") or time.time_ns()
-    head = (kind, number, when, flags, 2, BUFFER + 4096, 4, 1, 1, 0, 0, error)
+    address, length = BUFFER + more.get("offset", 4096), more.get("length", 4)
+    head = (kind, number, when, flags, 2, address, length, 1, 1, 0, 0, error)
     launch = (1, 7, 5, 1, 1, 256, 1, 1, 0, 0, 1, 0, 0, 0, b"cuLaunchKernel")
     allocation = (1, BUFFER, 4096, BUFFER - 2**28, 2**29, 0, 0, 0, 2, 0, 0, 1, 2, 0)
     return frame(

@@ -4,6 +4,7 @@
 #include "base/fatal.h"
 #include "base/platform.h"
 #include "common/explain.h"
+#include "heap/heap.h"
 #include "model/code.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
@@ -53,11 +54,29 @@ static bool has_room(const struct incident *incident)
     return incident->frame.size < RECORD_FRAME_LIMIT / 4;
 }
 
+/* A sub-allocation is exported with the memory around it. */
+static bool is_exported(const struct allocation *buffer)
+{
+    const struct allocation *outer = heap_find(buffer->facts.address);
+    return buffer->exported || (outer && outer->exported);
+}
+
+static void relate_to_buffer(struct incident *incident, const struct allocation *buffer)
+{
+    struct record_incident *facts = &incident->facts;
+    bool is_named = facts->allocation == buffer->facts.id;
+    if (is_named || facts->address - buffer->facts.territory < buffer->facts.territory_size)
+        incident->reach = most(incident->reach, record_reach(facts, &buffer->facts));
+    if (is_named && facts->type == INCIDENT_CANARY && is_exported(buffer))
+        facts->flags |= INCIDENT_EXPORTED;
+}
+
 void incident_add_allocation(struct incident *incident, const struct allocation *allocation)
 {
     if (!allocation ||
         !frame_first_mention(&incident->frame, RECORD_ALLOCATION, allocation->facts.id))
         return;
+    relate_to_buffer(incident, allocation);
     frame_add(&incident->frame, RECORD_ALLOCATION, &allocation->facts, sizeof allocation->facts);
     frame_add_text(&incident->frame, allocation->name);
     mention_stack(incident, allocation->facts.stack);

@@ -10,6 +10,7 @@ struct incident {
     struct frame frame;
     int64_t offset; /* where it was last written; 0 if that failed */
     uint64_t key;   /* incidents with one key are repeats of each other */
+    uint64_t reach; /* outside the buffer that it lies beside */
     struct uses_launch *launches;
     struct explain_kernel *kernels; /* one for each launch */
     uint32_t launch_count;

@@ -16,11 +16,15 @@
 
 enum { ALWAYS_WRITTEN = 16, SHOWN_AT_ONCE = 3 };
 
+/* Past this, an overrun that creeps on is written again only when its reach has doubled. */
+enum { EXACT_REACH = 4096 };
+
 struct published {
     uint64_t key;
     uint32_t number;
     int64_t offset; /* of its frame */
-    bool is_recent;
+    uint64_t reach, repeats;
+    bool explained, counts, is_recent;
     struct published *next_recent;
     UT_hash_handle hh;
 };
@@ -74,13 +78,44 @@ static void make_recent(struct published *entry)
     recent = entry;
 }
 
-static void write_repeat(const struct incident *incident, uint32_t number)
+static struct published *find(uint64_t key)
 {
-    struct frame frame = {0};
-    struct record_repeat repeat = {.number = number, .count = incident->facts.count};
-    frame_add(&frame, RECORD_REPEAT, &repeat, sizeof repeat);
-    journal_append(frame.bytes, frame.size);
-    frame_release(&frame);
+    struct published *entry;
+    HASH_FIND(hh, published, &key, sizeof key, entry);
+    return entry;
+}
+
+/* A suppression may cover the earlier one and not one that reaches farther. */
+static bool repeats(const struct incident *incident, const struct published *earlier)
+{
+    return earlier && (incident->reach <= earlier->reach ||
+                       (earlier->reach >= EXACT_REACH && incident->reach / 2 < earlier->reach));
+}
+
+static bool is_repeat(const struct incident *incident, bool *explained)
+{
+    lock_take(&publish_lock);
+    const struct published *earlier = find(incident->key);
+    bool repeat = repeats(incident, earlier);
+    *explained = earlier && earlier->explained;
+    lock_release(&publish_lock);
+    return repeat;
+}
+
+/* It takes the place of an earlier one with its key. */
+static struct published *remember(const struct incident *incident)
+{
+    struct published *entry = find(incident->key);
+    if (!entry) {
+        entry = calloc_or_die(1, sizeof *entry);
+        entry->key = incident->key;
+        HASH_ADD(hh, published, key, sizeof entry->key, entry);
+    }
+    entry->number = incident->facts.number;
+    entry->offset = incident->offset;
+    entry->reach = incident->reach;
+    entry->repeats = 0;
+    return entry;
 }
 
 /* The output files hold every finding, so writing them for each would take quadratic time. Past the
@@ -111,8 +146,9 @@ static bool write_new(struct incident *incident)
     incident->offset = offset;
     int answer = offset ? 1 : -1;
     /* A suppressed finding is not explained, and does not halt the process. */
+    bool may_be_harmless = incident->reach && incident->reach <= RECORD_HARMLESS_REACH;
     bool needs_verdict = incident->facts.flags & INCIDENT_EXPLAINING
-                             ? settings.suppressions != NULL
+                             ? settings.suppressions || may_be_harmless
                              : settings.halt_on_error && !preliminary;
     if (offset && !journal_has_runner())
         answer = reporter_ask(updates_outputs(&incident->facts) ? "finding" : "print",
@@ -122,15 +158,6 @@ static bool write_new(struct incident *incident)
     if (answer < 0 && !(incident->facts.flags & INCIDENT_EXPLAINING))
         print_raw(incident);
     journal_wake();
-
-    if (offset && !preliminary) {
-        struct published *entry = calloc_or_die(1, sizeof *entry);
-        entry->key = incident->key;
-        entry->number = incident->facts.number;
-        entry->offset = offset;
-        make_recent(entry);
-        HASH_ADD(hh, published, key, sizeof entry->key, entry);
-    }
     return answer != 0;
 }
 
@@ -170,8 +197,7 @@ void incident_withdraw(void)
 static bool add_explanation(struct incident *incident)
 {
     static const uint32_t flags = INCIDENT_PRELIMINARY | INCIDENT_EXPLAINING;
-    if (!incident->launch_count || incident_was_published(incident->key) ||
-        !explain_is_possible(&incident->facts))
+    if (!explain_is_possible(&incident->facts))
         return false;
     incident->facts.flags |= flags;
     lock_take(&publish_lock);
@@ -188,21 +214,27 @@ static bool add_explanation(struct incident *incident)
 void incident_publish(struct incident *incident)
 {
     /* The search is slow, so it waits until the incident is known to be no repeat. */
-    if (incident->launch_count && !incident_was_published(incident->key))
+    bool explained = false, counted_early = false;
+    if (incident->launch_count && !is_repeat(incident, &explained)) {
         incident_add_uses(incident);
-    bool counted_early = add_explanation(incident);
+        counted_early = !explained && add_explanation(incident);
+    }
     lock_take(&publish_lock);
     seen++;
-    struct published *earlier;
-    HASH_FIND(hh, published, &incident->key, sizeof incident->key, earlier);
+    struct published *entry = find(incident->key);
     bool counts = false;
-    if (earlier) {
-        write_repeat(incident, earlier->number);
-        make_recent(earlier);
+    if (repeats(incident, entry)) {
+        journal_set_repeats(entry->number, entry->repeats += incident->facts.count);
     } else {
         counts = write_new(incident);
+        unsuppressed += counts && !(entry && entry->counts);
+        entry = incident->offset ? remember(incident) : NULL;
     }
-    unsuppressed += counts;
+    if (entry) {
+        entry->explained |= counted_early;
+        entry->counts |= counts;
+        make_recent(entry);
+    }
     being_explained -= counted_early;
     if (incident->facts.type == INCIDENT_FAULT) {
         announced = 0;
@@ -216,11 +248,10 @@ void incident_publish(struct incident *incident)
 
 bool incident_was_published(uint64_t key)
 {
-    struct published *earlier;
     lock_take(&publish_lock);
-    HASH_FIND(hh, published, &key, sizeof key, earlier);
+    bool found = find(key) != NULL;
     lock_release(&publish_lock);
-    return earlier != NULL;
+    return found;
 }
 
 bool incidents_are_recent(void)

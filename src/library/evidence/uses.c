@@ -48,10 +48,10 @@ static enum use_order order_of(const struct operation *earlier, const struct ope
     return order_changed_since(launch->serial) ? USE_ORDER_UNKNOWN : USE_ORDERED;
 }
 
-/* A bit for each parameter that holds a pointer to the buffer; 0 if that cannot be said. */
-static uint64_t parameters_for(const struct operation *work, const struct allocation *buffer)
+static void find_parameters(struct record_use *use, const struct operation *work,
+                            const struct allocation *buffer)
 {
-    uint64_t parameters = 0;
+    bool in_struct = false, alone = false, beyond_limit = false;
     for (uint32_t i = 0; i < work->kernel->parameter_count; i++) {
         struct record_parameter place = work->kernel->parameters[i];
         uint64_t end = least((uint64_t)place.offset + place.size, work->argument_bytes), word;
@@ -59,12 +59,12 @@ static uint64_t parameters_for(const struct operation *work, const struct alloca
             memcpy(&word, work->arguments + at, sizeof word);
             if (word - buffer->facts.territory >= buffer->facts.territory_size)
                 continue;
-            if (i >= PARAMETER_LIMIT)
-                return 0;
-            parameters |= UINT64_C(1) << i;
+            *(place.size > sizeof word ? &in_struct : &alone) = true;
+            beyond_limit |= i >= PARAMETER_LIMIT;
+            use->parameters = beyond_limit ? 0 : use->parameters | UINT64_C(1) << i;
         }
     }
-    return parameters;
+    use->in_struct = in_struct && !alone;
 }
 
 static bool is_new_kernel(struct trail *trail, uint64_t key)
@@ -101,7 +101,7 @@ static void follow(struct search *search, struct trail *trail, const struct oper
         use.kind = USE_ALLOCATED;
     } else if (work->kernel) {
         use.kind = USE_PASSED;
-        use.parameters = parameters_for(work, trail->buffer);
+        find_parameters(&use, work, trail->buffer);
         if (!is_new_kernel(trail, hash_mix(work->kernel->hash, use.parameters)))
             return;
     } else if (work->kind != OPERATION_FREE && transfer_writes(work, node, trail->buffer)) {
@@ -162,12 +162,12 @@ static void visit_log(struct search *search, uint64_t *steps)
     }
 }
 
-/* The host writes pinned and managed memory unseen, as another process does imported memory. */
+/* The host writes pinned and managed memory unseen, as another process does shared buffers. */
 static bool can_be_traced(const struct allocation *buffer, const struct operation *launch)
 {
     enum allocation_kind kind = buffer->facts.kind;
     return buffer->facts.born < launch->id && kind != ALLOCATION_PINNED &&
-           kind != ALLOCATION_MANAGED && kind != ALLOCATION_IMPORTED;
+           kind != ALLOCATION_MANAGED && kind != ALLOCATION_IMPORTED && !buffer->exported;
 }
 
 void uses_find(struct uses_launch which, uint64_t *steps, uses_receiver *receive, void *data)

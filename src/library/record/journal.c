@@ -223,6 +223,18 @@ uint64_t journal_append(const void *items, size_t size)
     return offset;
 }
 
+/* A count that is lost changes no verdict. */
+void journal_set_repeats(uint32_t number, uint64_t count)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s" RECORD_REPEATS_SUFFIX, path);
+    int file = open(name, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file < 0)
+        return;
+    (void)!pwrite(file, &count, sizeof count, (off_t)(number * sizeof count));
+    close(file);
+}
+
 bool journal_note(const char *format, ...)
 {
     char note[1024];

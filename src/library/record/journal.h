@@ -29,6 +29,9 @@ bool journal_has_runner(void);
 /* Appends a frame of `size` bytes of items. Returns its offset, or 0 if it was lost. */
 uint64_t journal_append(const void *items, size_t size);
 
+/* The incident, which is in the file, has happened `count` more times in all. */
+void journal_set_repeats(uint32_t number, uint64_t count);
+
 /* Tells the runner to read the file now. */
 void journal_wake(void);
 

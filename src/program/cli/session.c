@@ -88,6 +88,7 @@ bool session_open(struct session *session, int pid)
     char *problem;
     if (path && !(session->result.suppressions = suppressions_read(path, &problem)))
         return refuse(session, problem);
+    session->result.suppressions = suppressions_add_defaults(session->result.suppressions);
     return true;
 }
 

@@ -2,6 +2,7 @@
 #include "cli/source.h"
 
 #include "cli/store.h"
+#include "diagnose/text.h"
 #include "report/finding.h"
 #include "report/suppressions.h"
 
@@ -30,6 +31,13 @@ void source_destroy(struct source *source)
     free(source->path);
     json_decref(source->tallies);
     json_decref(source->preliminaries);
+}
+
+static struct words key_of(json_int_t number)
+{
+    struct words key;
+    snprintf(key.text, sizeof key.text, "%lld", number);
+    return key;
 }
 
 static void add_problem(struct source *source, const char *problem)
@@ -61,7 +69,7 @@ static void add_finding(struct source *source, json_int_t number, json_t *findin
     struct session *session = source->session;
     json_t *tally;
     enum result_news news = result_add(&session->result, finding, &tally);
-    json_object_set_new(source->tallies, words_number(number).text, tally);
+    json_object_set_new(source->tallies, key_of(number).text, tally);
     if (news == RESULT_NEW && print)
         session_print(session, finding);
     if (news != RESULT_NEW && field_text(finding, "dump"))
@@ -100,7 +108,7 @@ static void follow_preliminary(struct source *source, json_t *event, bool print)
 static void apply(struct source *source, json_t *event, bool print)
 {
     struct session *session = source->session;
-    struct words number = words_number(field_number(event, "number"));
+    struct words number = key_of(field_number(event, "number"));
     follow_preliminary(source, event, print);
     json_t *finding = field(event, "finding");
     if (json_is_object(finding))
@@ -233,6 +241,25 @@ bool source_read_some(struct source *source)
     return !unchanged && read_frames(source, false);
 }
 
+static void add_repeats(struct source *source)
+{
+    char problem[DIAGNOSE_PROBLEM_SIZE];
+    char *path = words_format("%s" RECORD_REPEATS_SUFFIX, source->path);
+    int file = text_open_file(path, &(struct stat){0}, problem);
+    free(path);
+    if (file < 0)
+        return;
+    const char *number;
+    json_t *tally;
+    json_object_foreach (source->tallies, number, tally) {
+        json_int_t count;
+        if (pread(file, &count, sizeof count, (off_t)(strtoull(number, NULL, 10) * sizeof count)) ==
+            sizeof count)
+            result_repeat(tally, count);
+    }
+    close(file);
+}
+
 void source_finish(struct source *source, bool writer_gone)
 {
     if (!source->offset)
@@ -240,6 +267,8 @@ void source_finish(struct source *source, bool writer_gone)
     while (read_frames(source, writer_gone))
         continue;
     keep_preliminaries(source, writer_gone && source->flags & SOURCE_PRINT);
+    add_repeats(source);
+    source->header.stalled *= writer_gone;
     if (source->header.version)
         result_add_process(&source->session->result, &source->header);
 }

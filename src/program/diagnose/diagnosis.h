@@ -70,6 +70,7 @@ struct diagnosis {
     const char *dump_kernel;     /* the kernel that the dump names; may be NULL */
     struct argument *arguments;  /* of `launch` */
     size_t argument_count;
+    bool maybe_elsewhere; /* another process can be guilty, so no launch is */
 
     enum kind kind;
     enum incident_access access;
@@ -133,7 +134,7 @@ uint64_t buffers_distance(const struct allocation *buffer, uint64_t address);
 json_t *buffers_json(const struct diagnosis *diagnosis, const struct allocation *buffer,
                      const struct argument *argument);
 
-/* uses.c: adds `last_use` and `unwritten` to a buffer's JSON. */
+/* uses.c: adds `last_use`, `possible_use` and `unwritten` to a buffer's JSON. */
 void uses_add(json_t *object, const struct diagnosis *diagnosis, const struct allocation *buffer);
 
 /* owner.c: turns an address in global memory into a buffer and a kind. */

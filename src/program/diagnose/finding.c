@@ -281,6 +281,7 @@ static void write_where(json_t *finding, const struct diagnosis *diagnosis)
     uint64_t address = diagnosis->address;
     enum side side = owner ? buffers_side(owner, address) : SIDE_INSIDE;
     int device = diagnosis->launch ? diagnosis->launch->raw.device : raw->device;
+    uint64_t reach = side != SIDE_INSIDE ? record_reach(raw, &owner->raw) : 0;
 
     json_object_set_new(finding, "device", text_json_integer(device >= 0, device));
     json_object_set_new(finding, "address", text_json_address(diagnosis->precision, address));
@@ -295,6 +296,7 @@ static void write_where(json_t *finding, const struct diagnosis *diagnosis)
                         side != SIDE_INSIDE
                             ? json_integer((json_int_t)buffers_distance(owner, address))
                             : json_null());
+    json_object_set_new(finding, "reach", text_json_integer((int64_t)reach > 0, (int64_t)reach));
     json_object_set_new(finding, "limit",
                         text_json_integer(diagnosis->limit, (int64_t)diagnosis->limit));
     json_object_set_new(finding, "buffers",
@@ -326,6 +328,7 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
         finding, "stack",
         stacks_json(diagnosis->diagnoser, incident, stack, launch ? launch->name : NULL));
     json_object_set_new(finding, "other", race_other_json(diagnosis));
+    json_object_set_new(finding, "maybe_another_process", json_boolean(diagnosis->maybe_elsewhere));
     json_object_set(finding, "candidates", diagnosis->candidates);
     json_object_set_new(finding, "site", site_json(&diagnosis->site));
     json_object_set_new(finding, "allocation",
@@ -393,6 +396,9 @@ json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *he
 {
     struct diagnosis diagnosis;
     char *path = begin(&diagnosis, diagnoser, directory, incident);
+    /* The helper suspects the launch all the same, and its rerun can show it to be guilty. */
+    diagnosis.maybe_elsewhere =
+        incident->raw.flags & INCIDENT_EXPORTED && !explanation_site(&diagnosis);
     json_t *finding = NULL;
     if (diagnose(&diagnosis, path)) {
         bool has_dump = incident->raw.type == INCIDENT_FAULT && path && access(path, F_OK) == 0;

@@ -145,7 +145,7 @@ static bool narrow_by_buffer(struct diagnosis *diagnosis, struct suspects *suspe
     if (diagnosis->incident->raw.type == INCIDENT_FAULT &&
         buffers_side(buffer, diagnosis->address) != SIDE_AFTER)
         narrow(suspects, follows_free, buffer);
-    if (!was_settled && all_alike(suspects))
+    if (!was_settled && all_alike(suspects) && !diagnosis->maybe_elsewhere)
         text_add(diagnosis->notes,
                  "Inferred: of %s possible launches, this is the one whose arguments point to the "
                  "buffer.",
@@ -241,11 +241,17 @@ void launches_choose(struct diagnosis *diagnosis)
     if (incomplete)
         text_add(diagnosis->notes, "Older launches that may be guilty are no longer on record.");
 
-    if (suspects.count && all_alike(&suspects) && (!incomplete || holds || diagnosis->dump_kernel))
+    if (diagnosis->maybe_elsewhere)
+        text_add(diagnosis->notes,
+                 "The buffer is shared with another process, whose writes beside it show only "
+                 "here. Use --thorough to catch one where it is made.");
+
+    if (suspects.count && all_alike(&suspects) && !diagnosis->maybe_elsewhere &&
+        (!incomplete || holds || diagnosis->dump_kernel))
         blame(diagnosis, &suspects);
     else if (suspects.count)
         list_candidates(diagnosis, &suspects);
-    else if (!diagnosis->dump_kernel && !incomplete)
+    else if (!diagnosis->dump_kernel && !incomplete && !diagnosis->maybe_elsewhere)
         text_add(diagnosis->notes, "gpuguard saw no launch that can have done this.");
     free(suspects.launches);
 }

@@ -72,8 +72,10 @@ static uint32_t type_size(const char *type)
 struct pointee signature_pointee(const char *mangled, uint32_t parameter)
 {
     static const char *const integers[] = {"int", "long", "unsigned int", "unsigned long", NULL};
+    static const char *const arrays[] = {"std::array<char*,", "at::detail::Array<char*,", NULL};
     struct pointee pointee = {0};
     char *name = text_demangle(mangled), *type = cut_parameter(name, parameter);
+    pointee.is_array = type && text_starts_with_any(type, arrays);
     if (type && strip_suffix(type, "*")) {
         strip_suffix(type, " volatile");
         pointee.is_const = strip_suffix(type, " const");

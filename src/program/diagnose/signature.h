@@ -8,6 +8,7 @@
 struct pointee {
     uint32_t size; /* also 0 for a type that is not built in */
     bool is_const;
+    bool is_array; /* not one pointer, but an array of them that is passed by value */
     bool is_index; /* a 32-bit or 64-bit integer */
 };
 

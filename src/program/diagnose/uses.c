@@ -11,9 +11,19 @@ static bool takes_as_const(const struct use *use)
     return use->raw.parameters != 0;
 }
 
-/* NULL if the record does not reach back to one. */
+/* Fields of a struct that the program never set can hold a pointer from an earlier call. PyTorch
+ * fills its arrays of operands. */
+static bool may_be_stale(const struct use *use)
+{
+    for (uint32_t i = 0; i < 8 * sizeof use->raw.parameters; i++)
+        if (use->raw.parameters >> i & 1 && signature_pointee(use->kernel, i).is_array)
+            return false;
+    return use->raw.in_struct;
+}
+
+/* NULL if the record does not reach back to one. `*doubtful` is the last after it that may be. */
 static const struct use *last_use(const struct diagnosis *diagnosis,
-                                  const struct allocation *buffer)
+                                  const struct allocation *buffer, const struct use **doubtful)
 {
     const struct incident *incident = diagnosis->incident;
     /* Among launches that cannot be told apart, each can have had another writer. */
@@ -21,9 +31,12 @@ static const struct use *last_use(const struct diagnosis *diagnosis,
         return NULL;
     for (size_t i = 0; i < incident->use_count; i++) {
         const struct use *use = &incident->uses[i];
-        if (use->raw.launch == diagnosis->launch - incident->launches &&
-            use->raw.allocation == buffer->raw.id && !takes_as_const(use))
+        if (use->raw.launch != diagnosis->launch - incident->launches ||
+            use->raw.allocation != buffer->raw.id || takes_as_const(use))
+            continue;
+        if (!may_be_stale(use))
             return use;
+        *doubtful = *doubtful ?: use;
     }
     return NULL;
 }
@@ -45,9 +58,11 @@ static json_t *use_json(const struct diagnosis *diagnosis, const struct use *use
 
 void uses_add(json_t *object, const struct diagnosis *diagnosis, const struct allocation *buffer)
 {
-    const struct use *use = last_use(diagnosis, buffer);
+    const struct use *doubtful = NULL, *use = last_use(diagnosis, buffer, &doubtful);
     bool used = use && (use->raw.kind == USE_PASSED || use->raw.kind == USE_WRITTEN);
-    bool unwritten = use && use->raw.kind == USE_ALLOCATED;
+    bool unwritten = use && !doubtful && use->raw.kind == USE_ALLOCATED;
     json_object_set_new(object, "last_use", used ? use_json(diagnosis, use) : json_null());
+    json_object_set_new(object, "possible_use",
+                        doubtful ? use_json(diagnosis, doubtful) : json_null());
     json_object_set_new(object, "unwritten", unwritten ? json_true() : json_null());
 }

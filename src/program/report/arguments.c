@@ -81,25 +81,26 @@ static bool is_unordered(const json_t *use)
 static bool is_worth_listing(const json_t *finding, const json_t *pointer)
 {
     const json_t *owner = field(finding, "allocation"), *use = field(pointer, "last_use");
+    const json_t *possible = field(pointer, "possible_use");
     if (count_mentions(field(finding, "arguments"), pointer, false) > 1)
         return true;
     if (same_buffer(pointer, field(field(finding, "origin"), "allocation")))
         return false;
     const json_t *values = field(pointer, "values");
     if (same_buffer(pointer, owner))
-        return is_unordered(use) || field_number(values, "outlier_count");
-    return !owner || use || values || field(pointer, "tensor") ||
+        return is_unordered(use) || is_unordered(possible) || field_number(values, "outlier_count");
+    return !owner || use || possible || values || field(pointer, "tensor") ||
            is_unwritten_input(finding, pointer);
 }
 
-static void print_last_use(FILE *out, const json_t *use, bool colour)
+static void print_use(FILE *out, const char *when, const json_t *use, bool colour)
 {
-    static const char passed[] = "    last passed to kernel ";
     if (field_true(use, "wrote")) {
-        words_line(out, "    last written by %s", field_or(use, "api", "a copy"));
+        words_line(out, "    %s written by %s", when, field_or(use, "api", "a copy"));
     } else {
-        char *name = names_shorten(field_or(use, "kernel", "?"), WORDS_WIDTH - (int)strlen(passed));
-        words_line(out, "%s%s", passed, name);
+        int room = WORDS_WIDTH - (int)(strlen("     passed to kernel ") + strlen(when));
+        char *name = names_shorten(field_or(use, "kernel", "?"), room);
+        words_line(out, "    %s passed to kernel %s", when, name);
         free(name);
     }
     stack_print(out, field(use, "stack"), colour);
@@ -142,8 +143,14 @@ void arguments_print_buffer(FILE *out, size_t column, const json_t *finding, con
     }
     if (field(pointer, "values"))
         print_values(out, field(pointer, "values"));
+    const json_t *possible = field(pointer, "possible_use");
+    if (possible) {
+        print_use(out, "perhaps", possible, colour);
+        prose_line(out,
+                   "    its address was in a struct there, and may be left over from other use");
+    }
     if (field(pointer, "last_use"))
-        print_last_use(out, field(pointer, "last_use"), colour);
+        print_use(out, possible ? "before that," : "last", field(pointer, "last_use"), colour);
     else if (is_unwritten_input(finding, pointer))
         prose_line(out, "    not written yet by a copy, a memset or a kernel that was passed it");
 }

@@ -79,6 +79,8 @@ static char *title_place(const json_t *finding, size_t taken)
     const char *kernel = field_text(field(finding, "kernel"), "name");
     size_t candidates = json_array_size(field(finding, "candidates"));
     const char *api = field_text(finding, "api");
+    if (field_true(finding, "maybe_another_process"))
+        return words_format(" by another process%s", candidates ? ", or by a launch below" : "");
     if (!kernel && candidates)
         return words_format(" in one of %zu launches", candidates);
     if (!kernel)

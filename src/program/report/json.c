@@ -2,6 +2,7 @@
 #include "report/render.h"
 
 #include "report/finding.h"
+#include "report/suppressions.h"
 
 enum { JSON_SCHEMA = 1 };
 
@@ -21,7 +22,7 @@ static json_t *unused_suppressions(const json_t *entries)
     size_t i;
     json_t *entry;
     json_array_foreach (entries, i, entry) {
-        if (!field_number(entry, "count"))
+        if (suppressions_is_unused(entry))
             json_array_append_new(unused,
                                   json_pack("{sOsOsO}", "name", field(entry, "name"), "file",
                                             field(entry, "file"), "line", field(entry, "line")));

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 void result_create(struct result *result)
 {
@@ -65,6 +66,7 @@ enum result_news result_add(struct result *result, json_t *finding, json_t **tal
     char *identity = finding_identity(finding);
     char *key = words_format("%lld\f%s", field_number(suppression, "line"), identity);
     json_t *merged = json_object_get(result->index, key);
+    json_int_t reach = MAX(field_number(merged, "reach"), field_number(finding, "reach"));
     enum result_news news = merged ? RESULT_REPEAT : RESULT_NEW;
     if (!merged) {
         merged = finding;
@@ -78,6 +80,8 @@ enum result_news result_add(struct result *result, json_t *finding, json_t **tal
         /* The details are the earliest occurrence's, in whatever order the records were read. */
         json_object_update(merged, finding);
     }
+    if (reach)
+        json_object_set_new(merged, "reach", json_integer(reach));
     free(identity);
     free(key);
 
@@ -115,6 +119,8 @@ void result_add_process(struct result *result, const struct record_header *heade
         add_budget(result->coverage, header);
     if (!header->whole_pools)
         result->credited += (double)header->guarded;
+    if (header->stalled && !header->finished)
+        result->stalled = header->pid;
     if (header->lost_frames)
         result_problem(result, "Process %d on %s could not write %s. Is the disk full?",
                        header->pid, header->host,
@@ -226,11 +232,23 @@ static void note_unfinished(struct result *result)
                     words_count(unfinished, "process", "processes").text);
 }
 
+/* A command that has failed keeps its status: that is how any interrupted job ends. */
+static void judge_stalled(struct result *result, int command_status)
+{
+    if (result->stalled)
+        (command_status ? result_note : result_problem)(
+            result,
+            "Process %d was killed while its GPU was making no progress, so a fault there would "
+            "have gone unseen. Let it wait for its kernels first.",
+            result->stalled);
+}
+
 void result_conclude(struct result *result, const struct options *options, int command_status)
 {
     sort_by_time(result->findings);
     sort_by_time(result->suppressed);
     note_unfinished(result);
+    judge_stalled(result, command_status);
     check_guarded(result, options->min_guarded);
     if (options->require_cuda && !json_array_size(result->processes))
         result_problem(result, "No process was seen to start CUDA, so nothing was checked. If that "

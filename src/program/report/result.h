@@ -17,6 +17,7 @@ struct result {
     int status;       /* set by result_conclude */
 
     json_t *index;
+    int stalled;     /* a process that was killed with its launches stuck, or 0 */
     double credited; /* allocations that count towards --min-guarded */
 };
 

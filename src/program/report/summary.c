@@ -3,6 +3,7 @@
 
 #include "report/finding.h"
 #include "report/prose.h"
+#include "report/suppressions.h"
 
 #include <stdlib.h>
 
@@ -56,10 +57,13 @@ static void print_suppressions(FILE *out, const struct result *result)
     size_t i;
     json_t *item;
     json_array_foreach (result->suppressions, i, item) {
-        if (!field_number(item, "count"))
+        if (suppressions_is_unused(item))
             prose_line(out, "gpuguard: unused suppression [%s] at %s:%lld",
                        field_text(item, "name"), field_text(item, "file"),
                        field_number(item, "line"));
+        else if (!field(item, "file") && field_number(item, "count"))
+            prose_line(out, "gpuguard: known to be harmless, and suppressed: %s",
+                       field_text(item, "name"));
     }
     json_array_foreach (result->suppressed, i, item) {
         if (!field_true(item, "fatal"))

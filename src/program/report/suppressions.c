@@ -1,8 +1,10 @@
 /* Reads, matches and generates suppressions. */
 #include "report/suppressions.h"
 
+#include "common/options.h"
 #include "diagnose/diagnose.h"
 #include "report/finding.h"
+#include "report/harmless.h"
 #include "report/words.h"
 
 #include <ctype.h>
@@ -97,6 +99,8 @@ static bool rule_api(const char *pattern, const json_t *finding)
 /* With several candidates, the one that does not match may be the guilty one. */
 static bool rule_kernel(const char *pattern, const json_t *finding)
 {
+    if (field_true(finding, "maybe_another_process"))
+        return false;
     const json_t *candidates = field(finding, "candidates");
     size_t i;
     json_t *candidate;
@@ -123,6 +127,20 @@ static bool rule_allocation(const char *pattern, const json_t *finding)
            matches_frames(pattern, field(allocation, "stack"));
 }
 
+/* Spelled as for --slack. Returns NULL, or what a size looks like. */
+static const char *parse_size(const char *text, uint64_t *size)
+{
+    const struct option_info *option = options_find("slack", strlen("slack"));
+    return option->parse(option, text, size);
+}
+
+static bool rule_within(const char *pattern, const json_t *finding)
+{
+    uint64_t size = 0;
+    parse_size(pattern, &size);
+    return field(finding, "reach") && (uint64_t)field_number(finding, "reach") <= size;
+}
+
 static const struct {
     const char *key;
     bool (*holds)(const char *pattern, const json_t *finding);
@@ -131,6 +149,7 @@ static const struct {
     {"kind", rule_kind, false},     {"access", rule_access, false},
     {"kernel", rule_kernel, false}, {"api", rule_api, false},
     {"stack", rule_stack, true},    {"allocation", rule_allocation, true},
+    {"within", rule_within, false},
 };
 enum { RULE_COUNT = sizeof rules / sizeof *rules };
 
@@ -214,7 +233,8 @@ static char *parse_rule(json_t *entry, char *line)
         index++;
     if (index == RULE_COUNT)
         return words_format(
-            "unknown key '%.100s': expected kind, access, kernel, api, stack or allocation", key);
+            "unknown key '%.100s': expected kind, access, kernel, api, stack, allocation or within",
+            key);
     if (!entry)
         return words_format("'%s' needs a [name] line above it", key);
     if (!*pattern)
@@ -224,6 +244,10 @@ static char *parse_rule(json_t *entry, char *line)
     if (rules[index].holds == rule_access && strcasecmp(pattern, "read") != 0 &&
         strcasecmp(pattern, "write") != 0)
         return words_format("unknown access '%.100s': expected read or write", pattern);
+    const char *expected =
+        rules[index].holds == rule_within ? parse_size(pattern, &(uint64_t){0}) : NULL;
+    if (expected)
+        return words_format("bad size '%.100s': expected %s", pattern, expected);
 
     size_t i;
     json_t *earlier;
@@ -308,6 +332,25 @@ json_t *suppressions_read(const char *path, char **error)
     free(problem);
     json_decref(entries);
     return NULL;
+}
+
+json_t *suppressions_add_defaults(json_t *entries)
+{
+    char text[] = HARMLESS_OVERRUNS;
+    json_t *defaults = json_array(), *entry;
+    free(parse(defaults, text, NULL, &(int){0}));
+    size_t i;
+    json_array_foreach (defaults, i, entry)
+        json_object_set_new(entry, "line", json_integer(-field_number(entry, "line")));
+    entries = entries ?: json_array();
+    json_array_extend(entries, defaults);
+    json_decref(defaults);
+    return entries;
+}
+
+bool suppressions_is_unused(const json_t *entry)
+{
+    return field(entry, "file") && !field_number(entry, "count");
 }
 
 /* Prints a rule whose pattern matches `text`, and survives the reader and a terminal. */
