@@ -1,6 +1,7 @@
 /* Has a helper process look for the cause of a finding, and serves it memory and code. */
 #include "evidence/explain.h"
 
+#include "access.h"
 #include "base/fatal.h"
 #include "base/platform.h"
 #include "common/descriptor.h"
@@ -79,6 +80,8 @@ static void answer(int socket, const struct explain_question *question,
     int file = -1;
     if (question->topic == EXPLAIN_MEMORY) {
         file = export_buffer(question->id, question->address, &answer);
+        if (settings.checks & CHECK_INIT)
+            answer.fill = (uint64_t)ACCESS_UNWRITTEN_WORD << 32 | ACCESS_UNWRITTEN_WORD;
     } else if (question->topic == EXPLAIN_DEVICES) {
         file = parcel_make(device_variables, device_variables_size);
     } else if (question->topic == EXPLAIN_TENSORS) {

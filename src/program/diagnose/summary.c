@@ -176,11 +176,18 @@ static void say_race(char **text, const struct diagnosis *diagnosis)
 {
     const struct incident *incident = diagnosis->incident;
     bool by_reuse = incident->raw.flags & INCIDENT_BY_REUSE;
-    say_access(text, diagnosis);
+    bool by_free = strstr(incident->api, "Free");
+    if (by_free)
+        text_append(text, "a free");
+    else
+        say_access(text, diagnosis);
     text_append(text, " in ");
     say_stream(text, incident->other.later_stream);
     if (diagnosis->owner && by_reuse) {
         text_append(text, ", to memory that the pool hands out again after the free of ");
+        say_buffer(text, diagnosis);
+    } else if (diagnosis->owner && by_free) {
+        text_append(text, " of ");
         say_buffer(text, diagnosis);
     } else if (diagnosis->owner) {
         say_place(text, diagnosis);

@@ -131,7 +131,7 @@ static json_t *list_values(const struct inputs *inputs, const json_t *origin)
     struct integers integers;
     for (const struct input *input = inputs->list; input < inputs->list + inputs->count; input++) {
         if ((!origin || (uint64_t)field_number(origin, "allocation") == input->raw.id) &&
-            integers_open(&integers, inputs, input))
+            integers_open(&integers, inputs, input) && integers.unwritten < integers.count)
             json_array_append_new(list, integers_json(&integers));
     }
     return list;

@@ -85,6 +85,7 @@ static bool read_input(struct input *input, int device)
     if (client_open(&source, &input->raw, device) &&
         client_read(&source, 0, input->bytes, input->raw.size)) {
         input->canary = source.place.canary;
+        input->fill = source.place.fill;
     } else {
         free(input->bytes);
         input->bytes = NULL;
@@ -121,6 +122,11 @@ void inputs_gather(struct inputs *inputs, const struct diagnosis *diagnosis, int
         }
     }
     free(directory.list);
+}
+
+bool inputs_unwritten(const struct input *input, uint64_t offset, unsigned size)
+{
+    return input->fill && memcmp(input->bytes + offset, &input->fill, size) == 0;
 }
 
 void inputs_release(struct inputs *inputs)

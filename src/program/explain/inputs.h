@@ -16,6 +16,7 @@ struct input {
     bool holds_pointers;
     unsigned char *bytes; /* NULL if it was not read */
     uint64_t canary;      /* 0 if not known */
+    uint64_t fill;        /* what its unwritten bytes repeat; 0 if that is not known */
 };
 
 struct inputs {
@@ -31,3 +32,6 @@ struct inputs {
  * Needs a current context on `device`. */
 void inputs_gather(struct inputs *inputs, const struct diagnosis *diagnosis, int device);
 void inputs_release(struct inputs *inputs);
+
+/* Whether the 4 or 8 bytes at `offset` are gpuguard's, and no data of the program's. */
+bool inputs_unwritten(const struct input *input, uint64_t offset, unsigned size);

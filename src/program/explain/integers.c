@@ -30,6 +30,11 @@ int64_t integers_at(const struct integers *integers, size_t index)
     return *(int64_t *)memcpy(&wide, place, sizeof wide);
 }
 
+static bool is_unwritten(const struct integers *integers, size_t index)
+{
+    return inputs_unwritten(integers->input, index * integers->size, integers->size);
+}
+
 /* Every machine that runs CUDA is little-endian. */
 void integers_set(const struct integers *integers, void *bytes, size_t index, int64_t value)
 {
@@ -58,7 +63,7 @@ static bool looks_like(const struct input *input, unsigned size, int64_t small)
     struct integers view = {input, size, .count = input->raw.size / size};
     size_t not_zero = 0, fitting = 0;
     for (size_t i = 0; i < view.count && not_zero < SAMPLES; i++) {
-        int64_t value = integers_at(&view, i);
+        int64_t value = is_unwritten(&view, i) ? 0 : integers_at(&view, i);
         not_zero += value != 0;
         fitting += value && value > -small && value < small;
     }
@@ -84,11 +89,14 @@ static bool is_outlier(const struct integers *integers, int64_t value)
 /* An outlier lies over three times the quartiles' distance beyond them, or is a rare negative. */
 static void measure(struct integers *integers)
 {
-    int64_t samples[SAMPLES];
-    size_t count = MIN(integers->count, SAMPLES);
+    int64_t samples[SAMPLES] = {0};
+    size_t count = 0;
     /* The steps are uneven, so that they do not keep to one column of a table. */
-    for (size_t i = 0; i < count; i++)
-        samples[i] = integers_at(integers, count < SAMPLES ? i : i * 2654435761U % integers->count);
+    for (size_t i = 0; i < MIN(integers->count, SAMPLES); i++) {
+        size_t index = integers->count < SAMPLES ? i : i * 2654435761U % integers->count;
+        if (!is_unwritten(integers, index))
+            samples[count++] = integers_at(integers, index);
+    }
     qsort(samples, count, sizeof *samples, by_value);
     __int128 lower = samples[count / 4], upper = samples[3 * count / 4];
     integers->median = samples[count / 2];
@@ -96,8 +104,12 @@ static void measure(struct integers *integers)
     integers->high = clamp(upper + 3 * (upper - lower));
     if (lower >= 0)
         integers->low = MAX(integers->low, 0);
-    for (size_t i = 0; i < integers->count; i++)
-        integers->outliers += is_outlier(integers, integers_at(integers, i));
+    for (size_t i = 0; i < integers->count; i++) {
+        if (is_unwritten(integers, i))
+            integers->unwritten++;
+        else
+            integers->outliers += is_outlier(integers, integers_at(integers, i));
+    }
     if (integers->outliers > integers->count / RARE) {
         integers->low = INT64_MIN;
         integers->high = INT64_MAX;
@@ -127,6 +139,8 @@ json_t *integers_json(const struct integers *integers)
     int64_t least = INT64_MAX, most = INT64_MIN;
     for (size_t i = 0; i < integers->count; i++) {
         int64_t value = integers_at(integers, i);
+        if (is_unwritten(integers, i))
+            continue;
         if (!is_outlier(integers, value)) {
             least = MIN(least, value);
             most = MAX(most, value);
@@ -136,7 +150,8 @@ json_t *integers_json(const struct integers *integers)
                                             "value", (json_int_t)value));
         }
     }
-    return json_pack("{sI si sI sI so sI}", "allocation", (json_int_t)integers->input->raw.id,
+    return json_pack("{sI si sI sI so sI sI}", "allocation", (json_int_t)integers->input->raw.id,
                      "size", (int)integers->size, "min", (json_int_t)least, "max", (json_int_t)most,
-                     "outliers", listed, "outlier_count", (json_int_t)integers->outliers);
+                     "outliers", listed, "outlier_count", (json_int_t)integers->outliers,
+                     "unwritten_count", (json_int_t)integers->unwritten);
 }

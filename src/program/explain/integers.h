@@ -10,6 +10,7 @@ struct integers {
     int64_t median;
     int64_t low, high; /* values outside these are outliers */
     size_t outliers;
+    size_t unwritten; /* elements, which count as neither */
 };
 
 /* Whether its tensor or the kernel's name gives the buffer a type that is not a 32-bit or 64-bit

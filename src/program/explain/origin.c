@@ -11,8 +11,9 @@ enum { LARGEST_ROW = 1 << 16, POINTER_REACH = 1 << 20 };
 static json_t *describe(const char *kind, const struct input *input, int64_t offset, unsigned size,
                         int64_t value, bool tested)
 {
-    return json_pack("{ss sI so si sb sI}", "kind", kind, "value", (json_int_t)value, "offset",
+    return json_pack("{ss sI so si sb sb sI}", "kind", kind, "value", (json_int_t)value, "offset",
                      text_json_integer(offset >= 0, offset), "size", (int)size, "tested", tested,
+                     "unwritten", offset >= 0 && inputs_unwritten(input, (uint64_t)offset, size),
                      "allocation", (json_int_t)input->raw.id);
 }
 

@@ -120,8 +120,12 @@ static void print_values(FILE *out, const json_t *values)
                              field_number(outlier, "offset") / (size > 0 ? size : 1),
                              words_number(field_number(outlier, "value")).text);
     if (field_number(values, "outlier_count") > (json_int_t)i)
-        prose_print(out, column, " and %s more",
-                    words_number(field_number(values, "outlier_count") - (json_int_t)i).text);
+        column =
+            prose_print(out, column, " and %s more",
+                        words_number(field_number(values, "outlier_count") - (json_int_t)i).text);
+    if (field_number(values, "unwritten_count"))
+        prose_print(out, column, "; %s never written",
+                    words_count(field_number(values, "unwritten_count"), "was", "were").text);
     fputc('\n', out);
 }
 

@@ -52,7 +52,10 @@ static size_t print_value(FILE *out, const json_t *origin)
                            "  the index is a canary, 0x%llx, so the real bug is a read outside",
                            (unsigned long long)value);
     size_t column;
-    if (field_is(origin, "kind", "pointer"))
+    if (field_true(origin, "unwritten"))
+        column = prose_print(out, 0, "  the %s came from memory that nothing had written:",
+                             field_or(origin, "kind", "value"));
+    else if (field_is(origin, "kind", "pointer"))
         column = prose_print(out, 0, "  the pointer 0x%llx is", (unsigned long long)value);
     else if (field_is(origin, "kind", "index"))
         column = prose_print(out, 0, "  the index %s came from", words_number(value).text);
