@@ -57,9 +57,10 @@ class Plan:
     start: str
     options: tuple
 
-    @property
-    def arguments(self):
-        words = (self.seed, self.threads, self.bug, self.ending, *self.traits)
+    def arguments(self, mode):
+        """Patched launches are checked alike at any age, and aging them is slow."""
+        traits = [trait for trait in self.traits if trait != "aged" or mode in ("fast", "sync")]
+        words = (self.seed, self.threads, self.bug, self.ending, *traits)
         return ["bug" if self.planted else "twin", ",".join(map(str, words))]
 
     def due(self, mode):

@@ -16,7 +16,7 @@ from program_runner import Setup, run_command  # noqa: E402
 
 
 def run(build, plan, mode):
-    command = [str(build / "programs/sim/mixed"), *plan.arguments]
+    command = [str(build / "programs/sim/mixed"), *plan.arguments(mode)]
     if mode == "plain":
         return run_command(build, Setup("sim"), command)
     name, *options = MODES[mode]
@@ -67,7 +67,7 @@ def complaint(build, plan, mode):
     if not (differences := list(check(plan, mode, outcome))):
         return ""
     variables = [f"{name}={value}" for name, value in outcome.variables.items()]
-    head = f"seed {plan.seed}, {mode}, {' '.join(plan.arguments)}: {'; '.join(differences)}"
+    head = f"seed {plan.seed}, {mode}, {' '.join(plan.arguments(mode))}: {'; '.join(differences)}"
     command = shlex.join(["env", *variables, *outcome.command])
     return "\n".join([head, command, *outcome.stdout.splitlines()[-8:], outcome.stderr[:3000]])
 

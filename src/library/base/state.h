@@ -6,9 +6,10 @@
 #include <stdatomic.h>
 
 struct state {
-    uint64_t clock;       /* launches so far; under the state lock */
-    _Atomic int captures; /* stream captures in progress */
-    bool pools_split;     /* stream-ordered buffers stand in for those of a framework's own pool */
+    uint64_t clock;                /* launches so far; under the state lock */
+    _Atomic int captures;          /* stream captures in progress */
+    _Atomic int host_waits_coming; /* calls that are queueing work which may wait for the host */
+    bool pools_split; /* stream-ordered buffers stand in for those of a framework's own pool */
     /* Any work may have the patches of --thorough, and not just launches that a budget chose. */
     _Atomic bool patches_anywhere;
 };

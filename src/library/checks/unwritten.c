@@ -3,7 +3,7 @@
 
 #include "access.h"
 #include "base/platform.h"
-#include "heap/canaries.h"
+#include "heap/heap.h"
 #include "model/selection.h"
 #include "record/journal.h"
 
@@ -24,17 +24,24 @@ static bool may_wait(void)
 /* Fills that are queued in the program's streams. Under the state lock. */
 static struct fence_set fills;
 
-/* Returns false if it has to be done another way. */
+/* Returns false if it has to be done another way. Its marker follows at once, since the stream's
+ * next work may wait for the host. */
 static bool fill_in_order(CUdeviceptr address, uint64_t words, struct stream *stream)
 {
     stream_lock(stream);
-    bool usable = stream_usable(stream) && !stream->key.thread;
-    state_lock();
-    usable = usable && fence_set_add(&fills, fence_next(stream));
-    state_unlock();
-    if (usable)
+    bool usable = stream_usable(stream);
+    if (usable) {
         driver.cuMemsetD32Async(address, ACCESS_UNWRITTEN_WORD, words, stream->key.cu_stream);
+        stream_mark(stream);
+    }
+    struct fence filled = {stream, stream->issued};
     stream_unlock(stream);
+    state_lock();
+    /* Another thread may have just put such work ahead of it. */
+    bool settled = !usable || streams_wait_for_host() || fence_set_add(&fills, filled);
+    state_unlock();
+    if (!settled)
+        fence_await(filled, FILL_PATIENCE);
     return usable;
 }
 
@@ -69,10 +76,8 @@ void unwritten_await_fills(const struct stream *stream)
     struct fence_set due = fills;
     state_unlock();
     for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
-        if (fence_precedes(due.fences[i], stream))
-            continue;
-        canaries_flush_unlocked(due.fences[i].stream);
-        fence_await(due.fences[i], FILL_PATIENCE);
+        if (!fence_precedes(due.fences[i], stream))
+            fence_await(due.fences[i], FILL_PATIENCE);
     }
 }
 
