@@ -64,6 +64,21 @@ static struct site site_at(const struct record_site *raw, const char *function)
     return site;
 }
 
+/* For a far address, these say which buffer was meant. */
+static void take_sources(struct site *site, const struct cubin *cubin, uint64_t pc)
+{
+    unsigned capability = cubin_capability(cubin);
+    struct sass_thread thread = {.family = family_find(capability / 10, capability % 10),
+                                 .code = cubin_code_at(cubin, pc),
+                                 .pc = pc};
+    struct sass_access access;
+    if (!sass_decode(&thread, &access))
+        return;
+    site->source_count = sass_sources(&thread, &access, site->sources);
+    for (size_t i = 0; i < site->source_count; i++)
+        site->sources[i] -= thread.family->parameters_offset;
+}
+
 void site_from_cubin(struct diagnosis *diagnosis, const char *path)
 {
     const struct incident *incident = diagnosis->incident;
@@ -85,6 +100,7 @@ void site_from_cubin(struct diagnosis *diagnosis, const char *path)
     uint64_t start = cubin ? cubin_place(cubin, site->function) : 0;
     if (start) {
         cubin_add_frames(cubin, start + site->offset, site->stack);
+        take_sources(site, cubin, start + site->offset);
         if (other->stack)
             cubin_add_frames(cubin, start + other->offset, other->stack);
         note_missing_lines(diagnosis);
