@@ -1,8 +1,9 @@
 """Makes a pytest run outlive a GPU fault, and fails each test in which gpuguard found an error.
 
-A fault ends the process's CUDA context for good. So the tests after it are handed, one at a time,
-to a substitute: a fresh pytest process that sends their reports back. The first process then logs
-them as its own, which is why one summary, one JUnit file and xdist all go on working.
+A checked copy leaves the CUDA context alive, but a real fault ends it for good. So the tests after
+one are handed, one at a time, to a substitute: a fresh pytest process that sends their reports
+back. The first process then logs them as its own, which is why one summary, one JUnit file and
+xdist all go on working.
 
 startup.py loads this text when pytest is imported, and calls `attach` for each run.
 """
@@ -73,6 +74,17 @@ def take_findings() -> str:
     return (shown or "gpuguard: found an error; see its report") if counted else ""
 
 
+def clear_error() -> None:
+    """After a checked copy has stopped a wild access, every call fails though the context lives."""
+    if not library.gpuguard_v1_clear_error():
+        return
+    with open("/proc/self/maps", errors="surrogateescape") as maps:
+        runtimes = {line[line.index("/") : -1] for line in maps if "/libcudart" in line}
+    for path in runtimes:  # each remembers the last error that it saw
+        with contextlib.suppress(OSError, AttributeError):
+            ctypes.CDLL(path, os.RTLD_NOLOAD).cudaGetLastError()
+
+
 class Blame:
     """Fails the test that was running when an error was found, and no other."""
 
@@ -82,6 +94,7 @@ class Blame:
     @pytest.hookimpl
     def pytest_collection_finish(self) -> None:
         take_findings()  # no test is to blame for these
+        clear_error()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -92,6 +105,7 @@ class Blame:
         if call.when == "teardown":  # pytest has dropped the name that gpuguard gives a finding
             os.environ["PYTEST_CURRENT_TEST"] = item.nodeid.replace("\0", "") + " (teardown)"
         findings = take_findings()
+        clear_error()
         if call.when == "teardown":
             del os.environ["PYTEST_CURRENT_TEST"]
         self.died = context_has_died()

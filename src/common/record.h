@@ -65,10 +65,10 @@ struct record_header {
     uint64_t launches;
     uint64_t lost_frames; /* nonzero means that the result is incomplete */
     uint64_t length; /* of the file after the latest frame, so that a cut shows; 0 if not known */
-    /* Under --thorough-budget only: kernels so far, and the kernels and launches that it checked.
-     */
-    uint64_t kernels, checked_kernels, checked_launches;
+    uint64_t kernels, checked_kernels; /* so far, under --thorough-budget only */
+    uint64_t checked_launches;         /* with every access checked; each graph node counts */
     uint64_t stalled; /* nonzero while a context has unfinished launches and makes no progress */
+    uint64_t checkable_launches; /* outside NVIDIA's libraries, where checked copies are in use */
 };
 
 struct record_frame {
@@ -330,7 +330,7 @@ struct record_site {
 };
 
 /* No finding that reaches farther is suppressed by default. */
-enum { RECORD_HARMLESS_REACH = 60 };
+enum { RECORD_HARMLESS_REACH = 64 };
 
 /* From the buffer's edge to the far end of the incident's bytes outside it; 0 if there are none. */
 static inline uint64_t record_reach(const struct record_incident *incident,

@@ -79,9 +79,10 @@ class Record:
         self.path = self.directory / f"{pid}.rec"
         values = {"finished": 1, "guarded": 1, "canary_only": 0, "unguarded": 0}
         values |= {"whole_pools": 0, "launches": 1, "lost_frames": 0, "length": 0}
-        values |= {"kernels": 0, "checked_kernels": 0, "checked_launches": 0} | counters
+        values |= {"kernels": 0, "checked_kernels": 0, "checked_launches": 0}
+        values |= {"stalled": 0, "checkable_launches": 0} | counters
         head = (b"gpuguard", 1, pid, rank, 13000, time.time_ns(), host.encode(), b"app", 0, 1, 0)
-        header = struct.pack("<8sIiiiQ72s256s4I10Q", *head, *values.values())
+        header = struct.pack("<8sIiiiQ72s256s4I12Q", *head, *values.values())
         draft = self.path.with_suffix(".draft")
         draft.write_bytes(header.ljust(4096, b"\0"))
         draft.rename(self.path)

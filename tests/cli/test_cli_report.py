@@ -40,6 +40,16 @@ def test_ranks_share_a_run_directory_and_merge_in_order_of_time(shell):
     assert "watched 3 launches in 3 processes" in done.stderr
 
 
+@pytest.mark.parametrize(("checked", "status"), [(7, 0), (0, 125)])
+def test_checked_copies_count_in_the_coverage(shell, checked, status):
+    counts = {"checked_launches": checked, "checkable_launches": 8}
+    Record(shell.directory / "runs", launches=9, canary_only=3, **counts)
+    done = shell.report("runs", "--min-guarded=100")
+    assert done.returncode == status
+    assert counts.items() <= shell.json()["coverage"].items()
+    assert f"9 launches, and checked every access of {checked}." in " ".join(done.stderr.split())
+
+
 def test_what_budgets_checked_is_added_up(shell):
     shell.run(worker("Record(launches=5)"), "--run-dir=runs")
     assert "budget" not in shell.json()["coverage"]

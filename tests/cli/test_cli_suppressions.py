@@ -68,7 +68,7 @@ def test_repeats_take_no_room_and_outlive_a_kill(shell):
 
 @pytest.mark.parametrize(
     ("kernel", "reach"),
-    [(FLASH, 60), (SCATTER.format("ReduceAdd"), 2), (SCATTER.format("ReduceMean"), 2)],
+    [(FLASH, 64), (SCATTER.format("ReduceAdd"), 2), (SCATTER.format("ReduceMean"), 2)],
 )
 def test_harmless_overrun_is_suppressed_to_its_extent(shell, kernel, reach):
     Record(shell.directory / "near").add(overrun(kernel=kernel, length=reach))

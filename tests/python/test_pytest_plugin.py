@@ -44,6 +44,7 @@ def suite(build, target, tmp_path):
             "PYTHONDONTWRITEBYTECODE": "1",
             "LD_LIBRARY_PATH": os.environ.get("LD_LIBRARY_PATH", ""),
             "SIDE": side,
+            "GPUGUARD_REWRITE": "off",  # so that the faults are real
         }
         if target == "sim":
             environment["LD_LIBRARY_PATH"] = str(build / "sim")
@@ -96,6 +97,17 @@ def test_only_the_guilty_fail(suite, workers, mode, waits):
 def test_correct_twin_passes(suite, workers):
     outcome = suite(TWENTY.replace("WAITS", "False"), *workers, side="twin")
     assert (outcome.status, outcome.summaries, outcome.findings) == (0, ["20 passed"], [])
+    assert "fresh process" not in outcome.notes
+
+
+@pytest.mark.parametrize("target", [pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_session_stays_in_its_process_after_a_checked_copy(suite):
+    source = """
+        @pytest.mark.parametrize("offset", [0, IN_GUARD, 4, 1 << 45, 8, 2, 12])
+        def test_step(offset): store(offset)
+    """
+    outcome = suite(source, options=["--rewrite=on"])
+    assert outcome.summaries == ["3 failed, 4 passed"]
     assert "fresh process" not in outcome.notes
 
 

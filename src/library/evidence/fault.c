@@ -7,6 +7,7 @@
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/failures.h"
+#include "evidence/lasting.h"
 #include "evidence/publish.h"
 #include "evidence/queue.h"
 #include "evidence/suspects.h"
@@ -306,15 +307,26 @@ static CUresult handle(CUresult result, bool from_program)
     return is_fatal && reported ? reported : result;
 }
 
-CUresult fault_filter(CUresult result)
+static CUresult look_for_fault(CUresult result)
 {
     return driver_error_is_fatal(result) || evident() || investigating ? handle(result, true)
                                                                        : result;
 }
 
+static CUresult for_program(CUresult result)
+{
+    return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY ? lasting_error() ?: result
+                                                                    : result;
+}
+
+CUresult fault_filter(CUresult result)
+{
+    return for_program(look_for_fault(result));
+}
+
 CUresult fault_filter_wait(CUresult result, struct fence fence)
 {
-    result = fault_filter(result);
+    result = look_for_fault(result);
     if (fence.stream) {
         result = fence.stream->context->error ? fence.stream->context->error : result;
         if (result == CUDA_SUCCESS) {
@@ -326,12 +338,15 @@ CUresult fault_filter_wait(CUresult result, struct fence fence)
         /* The watchdog came first, and a dead stream takes no marker to wait for. */
         result = reported;
     }
-    return result;
+    return for_program(result);
 }
 
 void fault_patrol(void)
 {
     suspects_confirm_progress();
+    /* An access that a patch saw may be about to fault, and the two are one finding. */
+    if (!settings.thorough)
+        accesses_collect();
     for (struct context *context = contexts; context; context = context->next)
         damage_collect(context);
     if (evident())

@@ -4,6 +4,7 @@
 
 #include "checks/checkpoint.h"
 #include "evidence/fault.h"
+#include "evidence/lasting.h"
 #include "evidence/publish.h"
 #include "hooks/hook.h"
 #include "model/context.h"
@@ -45,6 +46,12 @@ EXPORT int gpuguard_v1_context_died(void)
     return context != NULL;
 }
 
+/* Takes back the error that a checked copy gave. Returns whether there was one. */
+EXPORT int gpuguard_v1_clear_error(void)
+{
+    return lasting_clear();
+}
+
 EXPORT void gpuguard_v1_set_rescuer(rescuer_function *function)
 {
     rescuer = function;
@@ -56,6 +63,6 @@ void test_runner_rescue(const char *called)
     if (!function)
         return;
     fault_filter(CUDA_SUCCESS); /* another thread may still be reporting the fault */
-    if (incidents_are_recent() || gpuguard_v1_context_died())
+    if (incidents_are_recent() || lasting_error() || gpuguard_v1_context_died())
         function(called);
 }

@@ -39,13 +39,15 @@ static void say_what_is_missing(const struct saved_launch *launch)
 /* The user's own choice wins. No option that names a file is taken from a saved launch. */
 static void adopt_options(const struct saved_launch *launch)
 {
-    static const char *const flags[] = {"thorough", "guard", "align", "slack"};
+    static const char *const flags[] = {"rewrite", "thorough", "guard", "align", "slack"};
     for (size_t i = 0; i < sizeof flags / sizeof *flags; i++) {
         char name[OPTION_VARIABLE_SIZE];
         options_variable(options_find(flags[i], strlen(flags[i])), name);
         if (field_text(launch->options, flags[i]))
             setenv(name, field_text(launch->options, flags[i]), 0);
     }
+    /* Code that had no checked copy may be from one of NVIDIA's libraries. */
+    setenv("GPUGUARD_REWRITE", "off", 0);
 }
 
 static int replay_plain(char **operands, struct launch_place watched)

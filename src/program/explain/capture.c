@@ -24,6 +24,8 @@ const char *capture_begin(struct saved_launch *launch, const struct inputs *inpu
 {
     const struct incident *incident = inputs->diagnosis->incident;
     const struct launch *guilty = inputs->diagnosis->launch;
+    /* Any other kernel may be from one of NVIDIA's libraries, which are never rewritten. */
+    bool by_copy = incident->raw.type == INCIDENT_ACCESS && !options->thorough;
     *launch = (struct saved_launch){
         .kernel = guilty->name,
         .shared_bytes = guilty->raw.shared_bytes,
@@ -34,11 +36,12 @@ const char *capture_begin(struct saved_launch *launch, const struct inputs *inpu
         .argument_bytes = guilty->size,
         .buffers = xcalloc(inputs->count + 1, sizeof *launch->buffers),
         .buffer_count = inputs->count,
-        .options = json_pack("{ss ss so so}", "thorough",
-                             incident->raw.type == INCIDENT_ACCESS ? "yes" : "no", "guard",
-                             front_is_guarded(inputs->diagnosis, options) ? "front" : "end",
-                             "align", json_sprintf("%" PRIu64, options->align), "slack",
-                             json_sprintf("%" PRIu64, options->slack)),
+        .options =
+            json_pack("{ss ss ss so so}", "rewrite", by_copy ? "on" : "off", "thorough",
+                      incident->raw.type == INCIDENT_ACCESS && !by_copy ? "yes" : "no", "guard",
+                      front_is_guarded(inputs->diagnosis, options) ? "front" : "end", "align",
+                      json_sprintf("%" PRIu64, options->align), "slack",
+                      json_sprintf("%" PRIu64, options->slack)),
         .missing = json_array(),
     };
     memcpy(launch->grid, guilty->raw.grid, sizeof launch->grid);

@@ -239,7 +239,8 @@ int explain_main(const char *record, uint64_t offset, const struct options *opti
 {
     client_connect();
     detach_from_program();
-    struct job job = {.options = options,
+    struct options in_effect = *options;
+    struct job job = {.options = &in_effect,
                       .save_directory = save_directory,
                       .run_directory =
                           words_format("%.*s.", (int)(basename(record) - record), record),
@@ -250,6 +251,7 @@ int explain_main(const char *record, uint64_t offset, const struct options *opti
     struct diagnose_reader *reader;
     struct diagnose_event event = {.type = DIAGNOSE_END};
     if (diagnose_open(diagnoser, record, &reader, event.problem) == DIAGNOSE_OPEN) {
+        in_effect.thorough = diagnose_header(reader)->thorough;
         diagnose_seek(reader, offset);
         diagnose_inspect(reader, (struct diagnose_inspector){explain, &job});
         diagnose_next(reader, &event);

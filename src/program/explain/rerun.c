@@ -38,7 +38,8 @@ void rerun_open(struct rerun *rerun, const struct inputs *inputs, const struct o
     *rerun = (struct rerun){.inputs = inputs,
                             .options = options,
                             .run_directory = run_directory,
-                            .thorough = inputs->diagnosis->incident->raw.type == INCIDENT_ACCESS,
+                            .thorough = inputs->diagnosis->incident->raw.type == INCIDENT_ACCESS &&
+                                        options->thorough,
                             .deadline = deadline};
 }
 

@@ -7,7 +7,7 @@
     "kind = out-of-bounds\n"                                                                       \
     "access = write\n"                                                                             \
     "kernel = *flash_fwd_splitkv_combine_kernel*\n"                                                \
-    "within = 60\n"                                                                                \
+    "within = 64\n"                                                                                \
     "[scatter_add adds zero past an odd-sized 16-bit tensor]\n"                                    \
     "kind = out-of-bounds\n"                                                                       \
     "kernel = *_scatter_gather_elementwise_kernel*ReduceAdd*\n"                                    \

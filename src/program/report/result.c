@@ -15,8 +15,9 @@ void result_create(struct result *result)
         .findings = json_array(),
         .suppressed = json_array(),
         .processes = json_array(),
-        .coverage = json_pack("{sisisisisi}", "guarded", 0, "canary_only", 0, "unguarded", 0,
-                              "whole_pools", 0, "launches", 0),
+        .coverage = json_pack("{sisisisisisisi}", "guarded", 0, "canary_only", 0, "unguarded", 0,
+                              "whole_pools", 0, "launches", 0, "checked_launches", 0,
+                              "checkable_launches", 0),
         .notes = json_object(),
         .problems = json_object(),
         .index = json_object(),
@@ -115,10 +116,14 @@ void result_add_process(struct result *result, const struct record_header *heade
     field_add(result->coverage, "unguarded", (json_int_t)header->unguarded);
     field_add(result->coverage, "whole_pools", (json_int_t)header->whole_pools);
     field_add(result->coverage, "launches", (json_int_t)header->launches);
+    field_add(result->coverage, "checked_launches", (json_int_t)header->checked_launches);
+    field_add(result->coverage, "checkable_launches", (json_int_t)header->checkable_launches);
     if (header->kernels)
         add_budget(result->coverage, header);
+    bool has_copies = header->checkable_launches && header->checked_launches;
     if (!header->whole_pools)
-        result->credited += (double)header->guarded;
+        result->credited +=
+            (double)header->guarded + (has_copies ? (double)header->canary_only : 0);
     if (header->stalled && !header->finished)
         result->stalled = header->pid;
     if (header->lost_frames)

@@ -119,6 +119,9 @@ static char *coverage_text(const struct result *result)
                 words_count(field_number(budget, "checked_launches"), "launch", "launches").text,
                 words_number(field_number(budget, "checked_kernels")).text,
                 words_count(field_number(budget, "kernels"), "kernel", "kernels").text);
+    else if (field_number(result->coverage, "checkable_launches"))
+        fprintf(out, ", and checked every access of %s",
+                words_number(field_number(result->coverage, "checked_launches")).text);
     fputc('.', out);
     return words_need(fclose(out) == 0 ? text : NULL);
 }
