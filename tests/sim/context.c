@@ -35,6 +35,8 @@ static int device_attribute(CUdevice_attribute attribute)
         return 1;
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR:
         return settings.major;
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
+        return settings.minor;
     case CU_DEVICE_ATTRIBUTE_MEM_DECOMPRESS_ALGORITHM_MASK:
         return settings.major == 10 ? CU_MEM_DECOMPRESS_ALGORITHM_LZ4 : 0;
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE:
@@ -151,7 +153,31 @@ static CUresult release(CUcontext primary)
 
 static CUresult synchronize(CUcontext context)
 {
-    return context_error(context) ?: capture_refuse_drain(context) ?: streams_drain(context);
+    CUresult error = context_error(context) ?: capture_refuse_drain(context);
+    for (CUcontext green = created; green && !error; green = green->next) {
+        if (green->primary == context && green->active)
+            streams_drain(green);
+    }
+    return error ?: streams_drain(context);
+}
+
+void context_drain_device(CUdevice device)
+{
+    streams_drain(&primaries[device]);
+    for (CUcontext context = created; context; context = context->next) {
+        if (context->device == device)
+            streams_drain(context);
+    }
+}
+
+/* A green context is its own CUcontext here, and has all of the device. */
+static CUresult create_green(CUgreenCtx *green, CUdevice device)
+{
+    CUcontext context = activate(sim_new(sizeof *context), device);
+    LL_PREPEND(created, context);
+    context->primary = activate(&primaries[device], device);
+    context->primary->retains++;
+    return ANSWER(green, (CUgreenCtx)context);
 }
 
 static CUresult set_peer(CUcontext peer, bool enable)
@@ -202,3 +228,21 @@ API(cuCtxEnablePeerAccess, (CUcontext peer, IGNORE unsigned flags),
     context_check() ?: context_alive(peer) ?: set_peer(peer, true))
 API(cuCtxDisablePeerAccess, (CUcontext peer),
     context_check() ?: context_alive(peer) ?: set_peer(peer, false))
+
+#define CONTEXT(green) ((CUcontext)(green))
+API(cuDeviceGetDevResource, (CUdevice device, CUdevResource *resource, CUdevResourceType type),
+    device_check(device) ?: ANSWER(resource, ((CUdevResource){.type = type})))
+API(cuDevResourceGenerateDesc,
+    (CUdevResourceDesc * description, CUdevResource *resources, IGNORE unsigned count),
+    ANSWER(description, (CUdevResourceDesc)resources))
+API(cuGreenCtxCreate, (CUgreenCtx *green, IGNORE CUdevResourceDesc description, CUdevice device, IGNORE unsigned flags),
+    device_check(device) ?: fault_error(device) ?: create_green(green, device))
+API(cuGreenCtxDestroy, (CUgreenCtx green),
+    context_alive(CONTEXT(green)) ?: destroy(CONTEXT(green)) ?: release(CONTEXT(green)->primary))
+API(cuCtxFromGreenCtx, (CUcontext * context, CUgreenCtx green), ANSWER(context, CONTEXT(green)))
+API(cuGreenCtxStreamCreate,
+    (CUstream * stream, CUgreenCtx green, unsigned flags, IGNORE int priority),
+    context_error(CONTEXT(green)) ?: ANSWER(stream, stream_new(CONTEXT(green), flags)))
+API(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx *green),
+    stream_find(&stream)
+        ?: ANSWER(green, stream->context->primary ? (CUgreenCtx)stream->context : NULL))

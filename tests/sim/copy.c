@@ -70,6 +70,8 @@ void copy_run(const struct work *work)
 {
     const CUDA_MEMCPY3D *copy = &work->copy;
     struct side from = SIDE(copy, src), to = SIDE(copy, dst);
+    if (work->is_staged)
+        from.start = (uintptr_t)work->staged;
     for (size_t z = 0; z < copy->Depth; z++) {
         for (size_t y = 0; y < copy->Height; y++)
             memmove((void *)(to.start + z * to.layer + y * to.pitch),
@@ -77,7 +79,20 @@ void copy_run(const struct work *work)
     }
 }
 
-/* Every call waits if pageable memory is involved, and a blocking one if any host memory is. */
+/* The real driver orders such a copy with all the work of both devices. Here the host waits. */
+static void drain_if_between_devices(struct side from, struct side to)
+{
+    const struct region *source = region_find(from.start), *target = region_find(to.start);
+    if (!source || !target || region_is_host(source) || region_is_host(target) ||
+        source->device == target->device)
+        return;
+    CUdevice second = target->device;
+    context_drain_device(source->device);
+    context_drain_device(second);
+}
+
+/* Every call waits if pageable memory is involved, and a blocking one if any host memory is. But a
+ * small blocking upload returns once the driver has taken its bytes. */
 static CUresult copy_3d(const CUDA_MEMCPY3D *copy, CUstream stream, bool blocking)
 {
     CUresult error = stream_find(&stream);
@@ -89,9 +104,21 @@ static CUresult copy_3d(const CUDA_MEMCPY3D *copy, CUstream stream, bool blockin
     if ((error = copy_check(copy, by_peer_call ? NULL : stream->context)))
         return error;
     bool (*makes_wait)(struct side) = blocking ? is_host : is_pageable;
-    bool wait = makes_wait(SIDE(copy, src)) || makes_wait(SIDE(copy, dst));
-    error = stream_submit(stream, &(struct work){CU_GRAPH_NODE_TYPE_MEMCPY, .copy = *copy});
-    return error ?: wait && !stream->capture ? stream_synchronize(stream) : CUDA_SUCCESS;
+    struct side from = SIDE(copy, src), to = SIDE(copy, dst);
+    bool wait = makes_wait(from) || makes_wait(to);
+    struct work work = {CU_GRAPH_NODE_TYPE_MEMCPY, .copy = *copy};
+    work.is_staged = blocking && is_pageable(from) && !is_host(to) && copy->Height == 1 &&
+                     copy->Depth == 1 && copy->WidthInBytes <= sizeof work.staged;
+    if (work.is_staged)
+        memcpy(work.staged, (void *)from.start, copy->WidthInBytes);
+    if (blocking)
+        drain_if_between_devices(from, to);
+    error = stream_submit(stream, &work);
+    if (blocking)
+        drain_if_between_devices(from, to);
+    return error
+               ?: wait && !work.is_staged && !stream->capture ? stream_synchronize(stream)
+                                                              : CUDA_SUCCESS;
 }
 
 #define END_2D(copy, end)                                                                          \

@@ -25,7 +25,7 @@ static void destroy(CUevent event)
     free(event);
 }
 
-static CUresult record(CUevent event, CUstream stream)
+CUresult event_record(CUevent event, CUstream stream)
 {
     node_set_clear(&event->frontier);
     event->capture = capture_id(stream);
@@ -63,8 +63,8 @@ API(cuEventElapsedTime_v2, (float *milliseconds, CUevent start, CUevent end),
     check_queryable(start) ?: check_queryable(end) ?: REQUIRE(point_passed(end->point), NOT_READY)
         ?: ANSWER(milliseconds, (float)(end->time - start->time)))
 API_PTSZ(cuEventRecord, (CUevent event, CUstream stream),
-         stream_find(&stream) ?: record(event, stream))
+         stream_find(&stream) ?: event_record(event, stream))
 API_PTSZ(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags),
-         stream_find(&stream) ?: REQUIRE(flags == 0, NOT_SUPPORTED) ?: record(event, stream))
+         stream_find(&stream) ?: REQUIRE(flags == 0, NOT_SUPPORTED) ?: event_record(event, stream))
 API_PTSZ(cuStreamWaitEvent, (CUstream stream, CUevent event, IGNORE unsigned flags),
          stream_find(&stream) ?: await(stream, event))

@@ -37,18 +37,32 @@ static CUresult submit_plain(const void *parameters)
     return stream_find(&stream) ?: kernel_prepare(&work, &launch) ?: stream_submit(stream, &work);
 }
 
+/* Kernels here neither overlap nor signal, so such an event comes at a kernel's start or its end.
+ */
+static CUresult record_events(const CUlaunchConfig *config, CUlaunchAttributeID kind)
+{
+    CUstream stream = config->hStream;
+    CUresult error = stream_find(&stream);
+    for (unsigned i = 0; i < config->numAttrs && !error; i++) {
+        if (config->attrs[i].id == kind) /* both kinds begin with the event */
+            error = event_record(config->attrs[i].value.programmaticEvent.event, stream);
+    }
+    return error;
+}
+
 static CUresult submit_extended(const void *parameters)
 {
     const struct extended_call *call = parameters;
     const CUlaunchConfig *config = call->config;
-    return submit_plain(
-        &(struct plain_call){call->function,
-                             {config->gridDimX, config->gridDimY, config->gridDimZ},
-                             {config->blockDimX, config->blockDimY, config->blockDimZ},
-                             config->sharedMemBytes,
-                             config->hStream,
-                             call->arguments,
-                             call->extra});
+    struct plain_call plain = {call->function,
+                               {config->gridDimX, config->gridDimY, config->gridDimZ},
+                               {config->blockDimX, config->blockDimY, config->blockDimZ},
+                               config->sharedMemBytes,
+                               config->hStream,
+                               call->arguments,
+                               call->extra};
+    return record_events(config, CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT) ?: submit_plain(&plain)
+        ?: record_events(config, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT);
 }
 
 static CUresult submit_graph(const void *parameters)

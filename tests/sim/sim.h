@@ -31,8 +31,8 @@ enum { MAX_DEVICES = 8, GRANULE = 2 << 20, ARGUMENT_BYTES = 4096 };
 
 struct settings {
     int devices;
-    int version, major; /* of CUDA, and of the compute capability */
-    size_t memory;      /* of each device */
+    int version, major, minor; /* of CUDA, and of the compute capability */
+    size_t memory;             /* of each device */
     size_t largest_reservation;
     size_t launch_lag, dump_time; /* milliseconds */
     bool peers, vmm, fault_queue, dumps;
@@ -103,13 +103,15 @@ struct CUctx_st {
     uint64_t id;
     size_t stack_limit;
     CUstream legacy_stream;
+    CUcontext primary; /* that a green context is a part of */
     struct CUctx_st *next;
 };
 
 CUresult device_check(CUdevice device);
 CUcontext context_current(void);
 CUresult context_error(CUcontext context); /* its sticky error, or why it cannot be used */
-CUresult context_check(void);              /* the same for the current context */
+void context_drain_device(CUdevice device);
+CUresult context_check(void); /* the same for the current context */
 
 /* Work: one step of a stream, or the content of a graph's node. */
 
@@ -155,7 +157,11 @@ struct work {
     CUgraphNodeType type;
     union {
         struct kernel_work kernel;
-        CUDA_MEMCPY3D copy;
+        struct {
+            CUDA_MEMCPY3D copy;
+            bool is_staged; /* its source is the next field */
+            unsigned char staged[64];
+        };
         CUDA_MEMSET_NODE_PARAMS fill;
         struct host_work host;
         struct value_work value; /* BATCH_MEM_OP */
@@ -198,6 +204,10 @@ bool point_passed(struct point point);
 CUresult point_wait(struct point point);
 CUresult streams_drain(CUcontext context);
 void streams_destroy(CUcontext context);
+
+/* event.c */
+
+CUresult event_record(CUevent event, CUstream stream);
 
 /* work.c */
 

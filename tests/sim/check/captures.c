@@ -207,3 +207,27 @@ RULE(a_peer_copy_cannot_be_captured)
     CUstream stream = capturing(RELAXED);
     FAILS(cuMemcpyPeerAsync(buffer, other, own, context, 4, stream), STREAM_CAPTURE_UNSUPPORTED);
 }
+
+RULE(a_stream_outside_a_capture_can_be_asked_about_itself)
+{
+    CUstream other = new_stream(0), stream = capturing(GLOBAL);
+    CUstreamCaptureMode mode = RELAXED;
+    unsigned long long id;
+    unsigned flags;
+    OK(cuThreadExchangeStreamCaptureMode(&mode));
+    WORKS(cuStreamGetId(other, &id));
+    WORKS(cuStreamGetFlags(other, &flags));
+    OK(cuThreadExchangeStreamCaptureMode(&mode));
+    WORKS(cuStreamEndCapture(stream, &graph));
+}
+
+RULE(a_context_can_be_asked_whether_it_is_green_during_a_capture)
+{
+    CUstream stream = capturing(GLOBAL);
+    CUstreamCaptureMode mode = RELAXED;
+    CUgreenCtx green;
+    OK(cuThreadExchangeStreamCaptureMode(&mode));
+    WORKS(cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green));
+    OK(cuThreadExchangeStreamCaptureMode(&mode));
+    WORKS(cuStreamEndCapture(stream, &graph));
+}

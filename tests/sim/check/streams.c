@@ -109,3 +109,27 @@ RULE(a_destroyed_stream_finishes_its_work)
     OK(cuCtxSynchronize());
     EQUAL(board->marks[0], 1);
 }
+
+RULE(a_wait_for_the_primary_context_covers_its_green_contexts)
+{
+    CUdevResource all;
+    CUdevResourceDesc description;
+    CUgreenCtx green, found;
+    CUcontext part;
+    CUstream stream;
+    OK(cuDeviceGetDevResource(0, &all, CU_DEV_RESOURCE_TYPE_SM));
+    OK(cuDevResourceGenerateDesc(&description, &all, 1));
+    OK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    OK(cuGreenCtxStreamCreate(&stream, green, CU_STREAM_NON_BLOCKING, 0));
+    OK(cuStreamGetCtx(stream, &part));
+    OK(cuCtxPushCurrent(part));
+    WORKS(cuStreamGetGreenCtx(CU_STREAM_LEGACY, &found));
+    EQUAL(found == green, true);
+    OK(cuCtxPopCurrent(&part));
+    WORKS(cuStreamGetGreenCtx(CU_STREAM_LEGACY, &found));
+    EQUAL(found == NULL, true);
+    hold(stream);
+    open_gate_soon();
+    OK(cuCtxSynchronize());
+    EQUAL(board->gate, 1);
+}

@@ -296,6 +296,12 @@ RUNTIME(cudaLaunchKernel,
         (const void *kernel, dim3 grid, dim3 block, void **arguments, size_t shared,
          cudaStream_t stream),
         cuLaunchKernel(function_of(kernel), XYZ(grid), XYZ(block), shared, stream, arguments, NULL))
+RUNTIME(cudaLaunchKernelExC,
+        (const cudaLaunchConfig_t *config, const void *kernel, void **arguments),
+        cuLaunchKernelEx(&(CUlaunchConfig){XYZ(config->gridDim), XYZ(config->blockDim),
+                                           config->dynamicSmemBytes, config->stream,
+                                           (CUlaunchAttribute *)config->attrs, config->numAttrs},
+                         function_of(kernel), arguments, NULL))
 RUNTIME(cudaStreamBeginCapture, (cudaStream_t stream, enum cudaStreamCaptureMode mode),
         cuStreamBeginCapture(stream, (CUstreamCaptureMode)mode))
 RUNTIME(cudaStreamIsCapturing, (cudaStream_t stream, enum cudaStreamCaptureStatus *status),
