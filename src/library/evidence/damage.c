@@ -1,6 +1,7 @@
 /* Turns the canary kernel's damage reports into incidents. */
 #include "evidence/damage.h"
 
+#include "base/fatal.h"
 #include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/accesses.h"
@@ -8,8 +9,17 @@
 #include "heap/canaries.h"
 #include "record/journal.h"
 
+#include <uthash.h>
+
 /* Past this many candidates, only those that were given the buffer are listed. */
 enum { SHORT_LIST = 64, LONG_LIST = 256 };
+
+/* The bytes that the findings with this key have damaged, counted from their side of the buffer. */
+static struct reach {
+    uint64_t key;
+    int64_t first, last;
+    UT_hash_handle hh;
+} * reaches; /* under the damage lock */
 
 struct inquiry {
     struct incident incident;
@@ -19,10 +29,30 @@ struct inquiry {
     uint64_t window_at;          /* its previous check came after this one */
     uint64_t clean_at;           /* and the buffer's after this one */
     uint64_t base_key, known_key;
+    int64_t first, last; /* as in `struct reach` */
     uint64_t candidates, holders;
     uint64_t to_skip;
     bool listing;
 };
+
+static struct reach *find_reach(uint64_t key)
+{
+    struct reach *reach;
+    HASH_FIND(hh, reaches, &key, sizeof key, reach);
+    return reach;
+}
+
+static void extend_reach(const struct inquiry *inquiry)
+{
+    struct reach *reach = find_reach(inquiry->incident.key);
+    if (!reach) {
+        reach = calloc_or_die(1, sizeof *reach);
+        *reach = (struct reach){.key = inquiry->incident.key, inquiry->first, inquiry->last};
+        HASH_ADD(hh, reaches, key, sizeof reach->key, reach);
+    }
+    reach->first = inquiry->first < reach->first ? inquiry->first : reach->first;
+    reach->last = inquiry->last > reach->last ? inquiry->last : reach->last;
+}
 
 static void consider(struct inquiry *inquiry, const struct operation *launch, struct replay *replay,
                      const struct replay_node *node)
@@ -58,8 +88,9 @@ static void consider(struct inquiry *inquiry, const struct operation *launch, st
     uint64_t share = hash_mix(work->kernel->hash, work->stack);
     if (frame_first_mention(&inquiry->incident.frame, RECORD_LAUNCH, share >> 8))
         inquiry->incident.key += share;
-    if (incident_was_published(inquiry->base_key + share))
-        inquiry->known_key = inquiry->base_key + share;
+    const struct reach *known = find_reach(inquiry->base_key + share);
+    if (known && known->first <= inquiry->first && inquiry->last <= known->last)
+        inquiry->known_key = known->key;
 }
 
 static void consider_launches(struct inquiry *inquiry)
@@ -149,11 +180,16 @@ static void report(const struct context *context, const struct canary_damage *da
         hash_mix(inquiry.incident.key, 2 * (uint64_t)buffer->stack + (damage->first < 0));
     incident_add_allocation(&inquiry.incident, inquiry.buffer);
     inquiry.base_key = inquiry.incident.key;
+    int64_t side = damage->first < 0 ? 0 : (int64_t)buffer->size;
+    inquiry.first = damage->first - side;
+    inquiry.last = damage->last - side;
     gather(&inquiry, damage->tag);
-    /* One of the candidates has been caught at this before, so it counts as a repeat of that. */
+    /* One of the candidates has been caught at these bytes before, so this counts as a repeat of
+     * that. It shares a check only with launches that were queued before it was caught. */
     if (inquiry.known_key)
         inquiry.incident.key = inquiry.known_key;
     state_unlock();
+    extend_reach(&inquiry);
     incident_publish(&inquiry.incident);
 }
 

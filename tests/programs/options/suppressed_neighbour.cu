@@ -1,0 +1,48 @@
+// Two kernels take turns on one buffer. In test_suppressed_neighbour.py `known_bad` overruns it and
+// is suppressed, and `new_bad` overruns it once: in fast mode's first batches, or long after.
+// expect: aging=no modes=fast
+#include "kernels.h"
+
+__global__ void known_bad(int *values, const long *index)
+{
+    values[*index] = 1;
+}
+
+__global__ void new_bad(int *values, const long *index)
+{
+    values[*index] = 2;
+}
+
+static void hold(void *gate)
+{
+    while (!__atomic_load_n((int *)gate, __ATOMIC_ACQUIRE))
+        usleep(100);
+}
+
+static void run(bool bug)
+{
+    static int gate;
+    bool queued = variant("already_queued"), known = !variant("");
+    long *indices, wanted[] = {0, 249 + known, !bug ? 0 : queued ? 253 : 250};
+    int *values;
+    cudaStream_t stream = new_stream();
+    CHECK(cudaMalloc(&values, 1000));
+    CHECK(cudaMalloc(&indices, sizeof wanted));
+    CHECK(cudaMemcpy(indices, wanted, sizeof wanted, cudaMemcpyHostToDevice));
+    CHECK(cudaDeviceSynchronize());
+    for (int step = 0, steps = known ? 6000 : 0; step < steps; step++)
+        LAUNCH(new_bad, 1, 1, stream, values, indices);
+
+    if (queued)
+        CHECK(cudaLaunchHostFunc(stream, hold, &gate));
+    else
+        CHECK(cudaStreamSynchronize(stream));
+    for (int step = 0; step < 100; step++) {
+        LAUNCH(known_bad, 1, 1, stream, values, indices + 1);
+        if (step == 0 && !queued)
+            CHECK(cudaStreamSynchronize(stream));
+        LAUNCH(new_bad, 1, 1, stream, values, indices + (step == 90 ? 2 : 0));
+    }
+    __atomic_store_n(&gate, 1, __ATOMIC_RELEASE);
+    CHECK(cudaStreamSynchronize(stream));
+}
