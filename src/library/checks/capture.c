@@ -2,6 +2,7 @@
 #include "checks/capture.h"
 
 #include "base/fatal.h"
+#include "checks/settle.h"
 #include "checks/thorough.h"
 #include "heap/canaries.h"
 #include "heap/graph_owner.h"
@@ -30,9 +31,11 @@ void capture_beginning(struct stream *stream)
 {
     if (!stream) {
         state.captures++;
+        state_await_capture_turn();
         return;
     }
     thorough_before_capture(stream->context);
+    settle_before_signal(stream);
     stream_lock(stream);
     state_lock();
     bool open = canaries_due(stream) || stream_owes_marker(stream);
@@ -42,6 +45,7 @@ void capture_beginning(struct stream *stream)
     end_round(stream);
     state.captures++;
     stream_unlock(stream);
+    state_await_capture_turn();
 }
 
 /* A thread's own stream goes when the thread does, with no call that could be hooked. */

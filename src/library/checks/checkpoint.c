@@ -1,28 +1,32 @@
 /* Finds the errors of the work that has been queued so far, at the end of a test. */
 #include "checks/checkpoint.h"
 
-#include "base/platform.h"
 #include "checks/sync.h"
+#include "record/journal.h"
 
-/* A kernel that outlives its test, such as a server loop, would hold up every later one. */
-#define GIVE_UP_AFTER (9 * SECONDS)
-
+/* A kernel that outlives its test, such as a server loop, would hold up every later one. So once a
+ * wait has run out, there is no other while that work may be waiting for the host. */
 void checkpoint_pass(void)
 {
     static _Atomic bool given_up;
     static uint64_t checked_at;
-    if (given_up || state.captures)
+    if (state.captures)
         return;
     state_lock();
+    given_up = given_up && streams_wait_for_host();
     bool launched = checked_at != state.clock;
     checked_at = state.clock;
     state_unlock();
 
     for (struct context *context = contexts; launched && context; context = context->next) {
-        uint64_t start = clock_now();
-        if (!context_checked(context) || sync_briefly(context) != CUDA_SUCCESS)
+        if (!context_checked(context))
             continue;
-        given_up |= clock_now() - start > GIVE_UP_AFTER;
-        sync_check(context, NULL);
+        if (given_up || sync_launches(context) == CUDA_ERROR_NOT_READY) {
+            given_up = true;
+            journal_note("A test ended with kernels still running, so a finding of theirs can be "
+                         "put down to a later test.");
+        }
+        if (context_alive(context))
+            sync_check(context, NULL);
     }
 }

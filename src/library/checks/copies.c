@@ -1,10 +1,13 @@
 /* Checks the program's copies and memsets, and puts them in the log. */
 #include "checks/copies.h"
 
+#include "base/platform.h"
+#include "checks/landing.h"
+#include "checks/settle.h"
 #include "checks/stream_races.h"
+#include "checks/sync.h"
 #include "checks/unseen.h"
 #include "heap/annotated.h"
-#include "heap/canaries.h"
 #include "model/busy.h"
 #include "model/events.h"
 #include "stacks/stacks.h"
@@ -16,28 +19,67 @@ bool copies_span_is_bad(const char *api, struct span span)
     return !annotated_allows_copy(span.address, span.length) && misuse_span_is_bad(api, span);
 }
 
-void copies_prepare(struct span source, struct span target, struct queueing how)
+/* A call that takes no stream and copies between two devices comes after all of their work, and
+ * before all that follows. Sets the devices. Needs the state lock. */
+static bool joins_devices(struct span source, struct span target, struct queueing how,
+                          const struct device *devices[2])
 {
-    struct stream *stream = source.on_device && !target.on_device && target.length
-                                ? stream_get(how.cu_stream, how.per_thread)
-                                : NULL;
-    if (!stream)
-        return;
-    state_lock();
-    bool due = canaries_due(stream);
-    state_unlock();
-    if (due)
-        canaries_flush_unlocked(stream);
+    const struct span sides[] = {source, target};
+    for (size_t i = 0; i < LENGTH(sides); i++) {
+        const struct allocation *buffer =
+            how.blocking && sides[i].length ? heap_find(sides[i].address) : NULL;
+        if (!buffer || span_is_on_host(sides[i], buffer))
+            return false;
+        devices[i] = buffer->device;
+    }
+    return devices[0] != devices[1];
 }
 
-/* A call that takes no stream waits if it copies to or from the host, and so does any copy to
- * memory that is not pinned. The last of an upload from such memory can still be on its way, but
- * nearly every program counts on it not being. */
-static bool host_has_waited(struct span source, const struct allocation *from, struct span target,
-                            const struct allocation *to, struct queueing how)
+static bool is_joined(const struct context *context, const struct stream *stream,
+                      const struct device *const devices[2])
 {
-    return span_is_on_host(target, to) ? how.blocking || !to
-                                       : how.blocking && span_is_on_host(source, from);
+    return !context->ended && (context == stream->context || context->device == devices[0] ||
+                               context->device == devices[1]);
+}
+
+static void order_with_devices(struct stream *stream, const struct device *const devices[2])
+{
+    for (const struct context *context = contexts; context; context = context->next) {
+        if (is_joined(context, stream, devices))
+            order_stream_waits_for_context(stream, context);
+    }
+    for (struct context *context = contexts; context; context = context->next) {
+        if (is_joined(context, stream, devices))
+            order_context_waits(context, stream);
+    }
+}
+
+void copies_prepare(struct span source, struct span target, struct queueing how)
+{
+    struct stream *stream = stream_get(how.cu_stream, how.per_thread);
+    const struct device *devices[2];
+    state_lock();
+    bool joins = stream && joins_devices(source, target, how, devices);
+    bool to_host = span_is_on_host(target, heap_find(target.address));
+    bool from_host = span_is_on_host(source, heap_find(source.address));
+    state_unlock();
+    if (to_host || (from_host && how.blocking))
+        settle_before_signal(stream);
+    else
+        settle_before_work(stream, false);
+    for (const struct context *context = contexts; joins && context; context = context->next) {
+        if (is_joined(context, stream, devices))
+            settle_context(context);
+    }
+}
+
+/* Of the memory that gpuguard has not handed out, the driver knows what the program has registered,
+ * and its `__device__` variables. */
+static bool is_pageable(uint64_t address)
+{
+    CUmemorytype type;
+    return driver.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address) !=
+           CUDA_SUCCESS;
 }
 
 void copies_note(const char *api, struct span source, struct span target, struct queueing how)
@@ -61,15 +103,23 @@ void copies_note(const char *api, struct span source, struct span target, struct
     if (to && to != from)
         buffers[operation.buffer_count++] = to;
     log_add(&operation, stream);
+    const struct device *devices[2];
+    if (joins_devices(source, target, how, devices))
+        order_with_devices(stream, devices);
     unseen_note_copy(&operation, stream);
-    bool waited = host_has_waited(source, from, target, to, how);
+    bool to_host = span_is_on_host(target, to), from_host = span_is_on_host(source, from);
     if (state.pools_split)
         busy_add_work(stream);
     state_unlock();
 
     stream_races_copy(&operation, source, target);
-    if (waited)
+    landing_await(source, target, how);
+    /* A call that takes no stream waits if it copies to or from the host, and so does any copy to
+     * memory that is not pinned. */
+    if (how.blocking ? to_host || from_host : to_host && !to && is_pageable(target.address)) {
         events_host_saw_stream(stream);
+        sync_before_telling();
+    }
 
     if (stream_marks_own_work(stream)) {
         stream_lock(stream);

@@ -10,6 +10,6 @@ bool copies_span_is_bad(const char *api, struct span span);
 /* The driver has taken it. A memset has an empty `source`. */
 void copies_note(const char *api, struct span source, struct span target, struct queueing how);
 
-/* Call it before the driver. A program is about to wait for a copy to the host, so the checks that
- * are due go ahead of that, where they overlap with the work that is still queued. */
+/* Call it before the driver. If the copy can tell the host that launches are done, their
+ * checks go ahead of it, where they overlap with the work that is still queued. */
 void copies_prepare(struct span source, struct span target, struct queueing how);

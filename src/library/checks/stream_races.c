@@ -162,6 +162,23 @@ void stream_races_launch(uint64_t id, const struct access_footprint *footprints,
     state_unlock();
 }
 
+/* The driver may give the memory to anything at once, so the free counts as writing all of it. */
+void stream_races_free(struct allocation *buffer, struct stream *stream, const char *api,
+                       uint32_t stack)
+{
+    if (stream && !state.pools_split) {
+        /* The free is not in the log yet, and has the legacy stream's order like any work. */
+        order_add(stream, log_newest_serial());
+        struct access_footprint all = {0};
+        history_mark_range(all.bytes[FOOTPRINT_WRITTEN], span_of(buffer), 0, span_of(buffer));
+        compare(
+            (struct past_operation){
+                {stream, log_newest_serial()}, 0, stream->stream_id, api, stack},
+            &(struct touch){buffer, &all}, 1);
+    }
+    stream_reuse_freed(buffer, state.pools_split ? stream : NULL, 0);
+}
+
 void stream_races_copy(const struct operation *copy, struct span source, struct span target)
 {
     if (!(settings.checks & CHECK_STREAMS))

@@ -14,3 +14,8 @@ void stream_races_copy(const struct operation *copy, struct span source, struct 
 /* The program has queued something that can order work in ways that gpuguard does not follow. No
  * operation up to now is accused of a race after this. */
 void stream_races_excuse_all(void);
+
+/* The buffer is being freed, in the stream unless that is NULL. Needs the state lock, and lets go
+ * of it for a report. */
+void stream_races_free(struct allocation *buffer, struct stream *stream, const char *api,
+                       uint32_t stack);

@@ -3,25 +3,38 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "checks/settle.h"
+#include "checks/timing.h"
+#include "evidence/accesses.h"
+#include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
 #include "evidence/queue.h"
 #include "heap/canaries.h"
 #include "heap/reclaim.h"
 #include "model/busy.h"
+#include "model/events.h"
+#include "record/journal.h"
 
 #include <stdlib.h>
+
+/* How long gpuguard waits for its own sake. Work that may be waiting for the host, which is to say
+ * for this very thread, gets a moment; and a short while where a launch's check depends on it. */
+#define PATIENCE (10 * SECONDS)
+#define SHORT_WHILE (2 * SECONDS)
+#define MOMENT (50 * MILLISECONDS)
 
 /* If nothing is due, the marker is taken and never queued: the program's wait stands in for it. */
 struct fence sync_before_wait(struct stream *stream)
 {
     if (!stream)
         return (struct fence){0};
+    settle_before_signal(stream);
     stream_lock(stream);
     state_lock();
     bool due = canaries_due(stream) > 0;
     state_unlock();
-    struct fence fence = due ? canaries_flush(stream, 0) : (struct fence){0};
+    struct fence fence = due ? settle_flush(stream, 0) : (struct fence){0};
     if (!fence.stream) {
         state_lock();
         fence = fence_without_marker(stream);
@@ -51,26 +64,57 @@ CUresult sync_call_driver(CUcontext handle)
 
 CUresult sync_context(struct context *context, CUresult (*wait)(CUcontext handle))
 {
-    uint32_t count = context->stream_count;
-    struct fence *fences = calloc_or_die(count, sizeof *fences);
-    for (uint32_t i = 0; i < count; i++)
-        fences[i] = sync_before_wait(context->streams[i]);
+    struct fence *fences = NULL;
+    size_t count = 0;
+    for (struct context *each = contexts; each; each = each->next) {
+        uint32_t streams = context_covers(context, each) ? each->stream_count : 0;
+        if (streams && !(fences = reallocarray(fences, count + streams, sizeof *fences)))
+            fatal("out of host memory");
+        for (uint32_t i = 0; i < streams; i++)
+            fences[count++] = sync_before_wait(each->streams[i]);
+    }
     CUresult result = fault_filter(wait(context->handle));
-    for (uint32_t i = 0; i < count && result == CUDA_SUCCESS; i++)
+    for (size_t i = 0; i < count && result == CUDA_SUCCESS; i++)
         stream_confirm(fences[i].stream, fences[i].marker);
     if (count)
-        result = sync_after_wait(fences[0], result);
+        result = sync_after_wait(fences[count - 1], result);
     free(fences);
     return result;
 }
 
-static uint64_t patience(void)
+/* Kernels that fill the device hold any check up, and they may be waiting for the host. */
+CUresult sync_await_check(struct fence fence)
 {
-    return streams_wait_for_host_unlocked() ? 50 * MILLISECONDS : 10 * SECONDS;
+    uint64_t limit = streams_wait_for_host_unlocked() ? SHORT_WHILE : PATIENCE;
+    return fault_filter_wait(fence_await(fence, limit), fence);
+}
+
+CUresult sync_after_query(struct stream *stream)
+{
+    return settle_before_signal(stream) ? sync_await_check(canaries_flush_unlocked(stream))
+                                        : CUDA_SUCCESS;
+}
+
+void sync_before_telling(void)
+{
+    CUresult result = CUDA_SUCCESS;
+    for (struct fence late; !result && (late = timing_check_behind()).stream;)
+        result = sync_await_check(late);
+    accesses_collect();
+    for (struct context *context = contexts; context; context = context->next) {
+        struct fence fence =
+            context_checked(context) ? settle_other_threads(context) : (struct fence){0};
+        if (fence.stream && !result)
+            result = sync_await_check(fence);
+        damage_collect(context);
+    }
+    if (result == CUDA_ERROR_NOT_READY)
+        journal_note("The device had no room for some checks, which ran only after the program had "
+                     "waited for their kernels.");
 }
 
 /* Returns a stream that had not finished in time, or NULL. */
-static struct stream *await_streams(struct context *context, uint64_t limit)
+static struct stream *await_streams(struct context *context, uint64_t limit, bool only_launches)
 {
     uint64_t deadline = clock_now() + limit;
     struct stream *late = NULL;
@@ -79,32 +123,48 @@ static struct stream *await_streams(struct context *context, uint64_t limit)
         stream_lock(stream);
         state_lock();
         bool open = canaries_due(stream) || stream_has_open_fence(stream);
-        struct fence fence = {stream, stream->issued};
         state_unlock();
-        struct fence flushed = open ? canaries_flush(stream, 0) : fence;
+        if (open)
+            settle_flush(stream, 0);
+        struct fence last = {stream, stream->issued}, launches = settle_fence(stream);
         stream_unlock(stream);
 
-        fence = flushed.stream ? flushed : fence;
+        /* A launch in a stream that this thread cannot use may have no marker to wait for. */
+        bool marked = launches.marker <= last.marker;
+        struct fence fence = only_launches && marked ? launches : last;
         uint64_t now = clock_now();
         sync_after_wait(fence, fence_await(fence, deadline - least(deadline, now)));
-        late = fence_passed(fence) ? late : stream;
+        late = marked && fence_passed(fence) ? late : stream;
     }
     return late;
 }
 
+/* Work that has outlasted a wait is taken to be waiting for the host, so the next one is short. */
+static CUresult outcome(const struct context *context, struct stream *late)
+{
+    if (late && !streams_wait_for_host_unlocked())
+        stream_add_host_wait_unlocked(late);
+    return context->error ? context->error : late ? CUDA_ERROR_NOT_READY : CUDA_SUCCESS;
+}
+
 CUresult sync_briefly(struct context *context)
 {
-    await_streams(context, patience());
-    return context->error;
+    uint64_t limit = streams_wait_for_host_unlocked() ? MOMENT : PATIENCE;
+    return outcome(context, await_streams(context, limit, false));
+}
+
+CUresult sync_launches(struct context *context)
+{
+    CUresult result = sync_briefly(context);
+    return result == CUDA_ERROR_NOT_READY
+               ? outcome(context, await_streams(context, SHORT_WHILE, true))
+               : result;
 }
 
 bool sync_drain(struct context *context)
 {
     bool host_wait = streams_wait_for_host_unlocked();
-    struct stream *late = host_wait ? NULL : await_streams(context, 2 * SECONDS);
-    if (late)
-        stream_add_host_wait_unlocked(late);
-    return !host_wait && !late && !context->error;
+    return !host_wait && !outcome(context, await_streams(context, SHORT_WHILE, false));
 }
 
 struct fence sync_queue_overdue(struct context *context)
@@ -125,19 +185,7 @@ struct fence sync_queue_overdue(struct context *context)
     return fence;
 }
 
-/* The janitor takes overdue blocks too, and does not wait for their checks. */
-static void await_own_stream(struct context *context)
-{
-    struct stream *stream = context->own_stream;
-    if (!stream)
-        return;
-    stream_lock(stream);
-    struct fence fence = {stream, stream->issued};
-    stream_unlock(stream);
-    fault_filter_wait(fence_await(fence, patience()), fence);
-}
-
-void sync_check_freed(struct context *context)
+CUresult sync_check_freed(struct context *context)
 {
     /* A block that cannot be checked stays overdue, so there are only as many rounds as help. */
     for (uint64_t before = UINT64_MAX, left;; before = left) {
@@ -147,23 +195,32 @@ void sync_check_freed(struct context *context)
         struct fence fence = left < before ? sync_queue_overdue(context) : (struct fence){0};
         if (!fence.stream)
             break;
-        if (fault_filter_wait(fence_await(fence, patience()), fence))
-            return;
+        CUresult result = sync_await_check(fence);
+        if (result != CUDA_SUCCESS)
+            return result;
     }
-    await_own_stream(context);
+    /* The janitor takes overdue blocks too, and does not wait for their checks. */
+    struct stream *stream = context->own_stream;
+    if (!stream)
+        return CUDA_SUCCESS;
+    stream_lock(stream);
+    struct fence fence = {stream, stream->issued};
+    stream_unlock(stream);
+    return sync_await_check(fence);
 }
 
-void sync_check(struct context *context, struct allocation *allocation)
+CUresult sync_check(struct context *context, struct allocation *allocation)
 {
-    if (!allocation)
-        sync_check_freed(context);
+    CUresult result = allocation ? CUDA_SUCCESS : sync_check_freed(context);
+    if (result != CUDA_SUCCESS)
+        return result;
     state_lock();
     bool due =
         allocation ? canaries_may_be_damaged(allocation) : allocation_count(context->device) > 0;
     state_unlock();
     struct stream *stream = due ? stream_own(context) : NULL;
     if (!stream)
-        return;
+        return CUDA_SUCCESS;
 
     stream_lock(stream);
     state_lock();
@@ -172,7 +229,7 @@ void sync_check(struct context *context, struct allocation *allocation)
     state_unlock();
     struct fence fence = canaries_flush(stream, allocation ? 0 : UINT64_MAX);
     stream_unlock(stream);
-    fault_filter_wait(fence_await(fence, patience()), fence);
+    return sync_await_check(fence);
 }
 
 /* A marker is taken and never queued, as an idle stream is past it. After a fault, a stream looks
@@ -198,6 +255,33 @@ void sync_idle_streams(struct context *context)
         state_unlock();
         if (holds_up)
             confirm_if_idle(context->streams[i]);
+    }
+}
+
+/* One kind of event says only that the kernel has begun, and so that the work before it is done. */
+void sync_before_extended_launch(const CUlaunchConfig *config, bool per_thread)
+{
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++) {
+        const CUlaunchAttribute *attribute = &config->attrs[i];
+        bool at_start = attribute->id == CU_LAUNCH_ATTRIBUTE_LAUNCH_COMPLETION_EVENT;
+        if (!at_start && attribute->id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+            continue;
+        struct stream *stream = stream_get(config->hStream, per_thread);
+        settle_before_signal(stream);
+        if (at_start)
+            events_recorded("cuLaunchKernelEx", attribute->value.launchCompletionEvent.event,
+                            stream);
+    }
+}
+
+/* The other comes when the kernel says that its dependants may start, and they then wait for its
+ * results on the device. */
+void sync_after_extended_launch(const CUlaunchConfig *config, bool per_thread)
+{
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++) {
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_EVENT)
+            events_recorded("cuLaunchKernelEx", config->attrs[i].value.programmaticEvent.event,
+                            stream_get(config->hStream, per_thread));
     }
 }
 

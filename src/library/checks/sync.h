@@ -17,17 +17,35 @@ CUresult sync_context(struct context *context, CUresult (*wait)(CUcontext handle
 /* cuCtxSynchronize for any context, to pass to sync_context. */
 CUresult sync_call_driver(CUcontext handle);
 
-/* Waits a limited time for the work that gpuguard has seen. Returns the context's error, if any. */
+/* The driver has found the stream idle. Checks its last launches, and returns the program's answer.
+ */
+CUresult sync_after_query(struct stream *stream);
+
+/* The program is about to be told that work is done, and the vector clocks know which. Returns once
+ * that work's findings are on disk. */
+void sync_before_telling(void);
+
+/* The waits below are gpuguard's own, and limited. Each returns the context's error, or
+ * CUDA_ERROR_NOT_READY if the time ran out. */
+
+/* For all the work that gpuguard has seen, and only a moment if some may be waiting for the host.
+ */
 CUresult sync_briefly(struct context *context);
 
-/* The same, for a caller who can do without. Returns whether all of that work has finished. */
+/* The same, and then some more for the launches and their checks, whatever they are waiting for. */
+CUresult sync_launches(struct context *context);
+
+/* For a check that has nothing of the program's ahead of it, or nothing that should take long. */
+CUresult sync_await_check(struct fence fence);
+
+/* For a caller who can do without. Returns whether all of the work has finished. */
 bool sync_drain(struct context *context);
 
 /* Checks the canaries of one buffer, or with NULL of all, in gpuguard's own stream. */
-void sync_check(struct context *context, struct allocation *allocation);
+CUresult sync_check(struct context *context, struct allocation *allocation);
 
 /* The same for the freed blocks that still owe a check and that the device has finished with. */
-void sync_check_freed(struct context *context);
+CUresult sync_check_freed(struct context *context);
 
 /* Queues the checks of some overdue blocks there. Returns the fence after them, if there are any.
  */
@@ -36,6 +54,10 @@ struct fence sync_queue_overdue(struct context *context);
 /* The last work in a stream has no marker after it. Asks the driver about those that frees wait
  * for. */
 void sync_idle_streams(struct context *context);
+
+/* Call these before and after the driver's cuLaunchKernelEx, whose attributes can record events. */
+void sync_before_extended_launch(const CUlaunchConfig *config, bool per_thread);
+void sync_after_extended_launch(const CUlaunchConfig *config, bool per_thread);
 
 /* The work that was just queued in the stream may wait for the host. */
 void sync_add_host_wait(CUstream cu_stream, bool per_thread);

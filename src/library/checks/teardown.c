@@ -3,9 +3,10 @@
 
 #include "checks/background.h"
 #include "checks/capture.h"
+#include "checks/finish.h"
 #include "checks/graph.h"
 #include "checks/memory.h"
-#include "checks/sync.h"
+#include "checks/settle.h"
 #include "evidence/fault.h"
 #include "evidence/misuse.h"
 #include "heap/canaries.h"
@@ -22,6 +23,7 @@ CUresult teardown_stream(__typeof__(cuStreamDestroy) *real, CUstream cu_stream)
     struct stream *stream = ordinary ? stream_find(cu_stream) : NULL;
     bool captured = stream && capture_disown(stream);
     if (stream) {
+        settle_before_signal(stream);
         canaries_flush_unlocked(stream);
         stream_retire(stream);
     }
@@ -31,16 +33,21 @@ CUresult teardown_stream(__typeof__(cuStreamDestroy) *real, CUstream cu_stream)
     return fault_filter(result);
 }
 
-static void before_end(struct context *context)
+/* How many hold each device's primary context, which the driver does not say. A retain that
+ * gpuguard has not seen only makes a release wait for nothing. */
+static _Atomic int retains[DEVICE_LIMIT];
+
+static bool before_end(struct context *context)
 {
-    if (context && context->canary_kernel && sync_briefly(context) == CUDA_SUCCESS)
-        sync_check(context, NULL);
+    return !context || finish_checks(context);
 }
 
-static void after_end(struct context *context)
+static void after_end(struct context *context, bool checked)
 {
     if (!context)
         return;
+    if (!checked)
+        finish_late(context);
     capture_forget_context(context);
     memory_finish_deferred_frees(context, true);
     misuse_report_leaks(context);
@@ -58,31 +65,20 @@ static void after_end(struct context *context)
 CUresult teardown_context(__typeof__(cuCtxDestroy) *real, CUcontext handle)
 {
     struct context *context = context_find(handle);
-    before_end(context);
+    bool checked = before_end(context);
     background_pause();
     CUresult result = real(handle);
     if (result == CUDA_SUCCESS || driver_error_is_fatal(result))
-        after_end(context);
+        after_end(context, checked);
     background_resume();
     return result;
 }
 
-static bool primary_is_active(CUdevice device)
-{
-    unsigned flags;
-    int active = 0;
-    return driver.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active;
-}
-
 static struct context *primary_of(CUdevice device)
 {
-    CUcontext handle = NULL;
-    if (!primary_is_active(device))
-        return NULL;
-    if (driver.cuDevicePrimaryCtxRetain(&handle, device) == CUDA_SUCCESS) {
-        driver.cuDevicePrimaryCtxRelease_v2(device);
+    CUcontext handle = context_primary_handle(device);
+    if (handle || !context_primary_is_active(device))
         return context_find(handle);
-    }
     /* A dead context cannot be retained. */
     struct context *context = contexts;
     while (context && (context->ended || !context->error || context->device->ordinal != device))
@@ -90,15 +86,30 @@ static struct context *primary_of(CUdevice device)
     return context;
 }
 
-/* Nothing says beforehand whether a release is the last. */
+void teardown_count_retain(CUdevice device)
+{
+    if (device >= 0 && device < DEVICE_LIMIT)
+        retains[device]++;
+}
+
+static bool is_last_release(CUdevice device)
+{
+    if (device < 0 || device >= DEVICE_LIMIT)
+        return true;
+    int count = retains[device];
+    while (count && !atomic_compare_exchange_weak(&retains[device], &count, count - 1))
+        continue;
+    return count <= 1;
+}
+
 CUresult teardown_primary(__typeof__(cuDevicePrimaryCtxReset) *real, CUdevice device, bool reset)
 {
     struct context *context = primary_of(device);
-    before_end(context);
+    bool checked = (reset || is_last_release(device)) && before_end(context);
     background_pause();
     CUresult result = real(device);
-    if ((reset && result == CUDA_SUCCESS) || !primary_is_active(device))
-        after_end(context);
+    if ((reset && result == CUDA_SUCCESS) || !context_primary_is_active(device))
+        after_end(context, checked);
     background_resume();
     return result;
 }
@@ -109,10 +120,12 @@ CUresult teardown_green_context(__typeof__(cuGreenCtxDestroy) *real, CUgreenCtx 
     CUcontext handle = NULL;
     struct context *context =
         driver.cuCtxFromGreenCtx(&handle, green) ? NULL : context_find(handle);
-    before_end(context);
+    bool checked = before_end(context);
     background_pause();
     CUresult result = real(green);
     if (result == CUDA_SUCCESS && context) {
+        if (!checked)
+            finish_late(context);
         capture_forget_context(context);
         streams_end_context(context);
     }

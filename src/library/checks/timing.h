@@ -7,12 +7,18 @@
 
 #include "model/stream.h"
 
-/* These two take their own locks. */
+/* These take their own locks. */
 
 /* The program has asked for the time between two events, so no span is open. */
 void timing_was_read(void);
 
-void timing_event_recorded(CUevent event, struct stream *stream);
+/* Call it before the driver records the event. Returns whether that ends a span. If so, call
+ * timing_span_ended afterwards. */
+bool timing_ends_span(CUevent event, struct stream *stream);
+void timing_span_ended(struct stream *stream);
+
+/* An unfinished check whose span the host has seen end; zeroed if there is none. */
+struct fence timing_check_behind(void);
 
 /* Whether this launch is one of those. Needs the state lock. */
 bool timing_spares_launch(struct stream *stream);

@@ -28,6 +28,8 @@ static struct {
     __typeof__(popen) *popen;
 } real;
 
+void (*exec_on_replace)(void);
+
 static void prepare(void)
 {
     environment_remember();
@@ -92,6 +94,8 @@ static void note_unreadable_library(void)
 static int carry(char *const *variables, struct start start)
 {
     exec_prepare();
+    if (exec_on_replace && start.how != SPAWN && start.how != SPAWNP)
+        exec_on_replace();
     note_unreadable_library();
     return environment_carry(variables, start_with, &start);
 }

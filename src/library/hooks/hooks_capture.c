@@ -30,6 +30,8 @@ HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream cu_stream, CUgraph *graph), (cu_s
     CUresult result = real(cu_stream, graph);
     if (result == CUDA_SUCCESS || (was_capturing && !stream_capturing(stream)))
         capture_ended(stream);
+    if (result == CUDA_SUCCESS && graph)
+        graph_owner_captured(*graph);
     return result;
 }
 

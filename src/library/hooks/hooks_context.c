@@ -48,6 +48,14 @@ HOOK(cuCtxAttach, (CUcontext * handle, unsigned flags), (handle, flags))
     return result;
 }
 
+HOOK(cuDevicePrimaryCtxRetain, (CUcontext * handle, CUdevice device), (handle, device))
+{
+    CUresult result = real(handle, device);
+    if (result == CUDA_SUCCESS)
+        teardown_count_retain(device);
+    return result;
+}
+
 HOOK(cuGreenCtxDestroy, (CUgreenCtx green), (green))
 {
     return teardown_green_context(real, green);

@@ -1,6 +1,7 @@
 /* The calls that order work or wait for it: events, waits and queries. Any of them can be the first
  * to meet a fault. That is then on record before the program acts on it. */
 #include "checks/memory.h"
+#include "checks/settle.h"
 #include "checks/stream_races.h"
 #include "checks/sync.h"
 #include "checks/timing.h"
@@ -13,16 +14,21 @@ HOOK_PAIR(cuStreamSynchronize, _ptsz, (CUstream cu_stream), (cu_stream))
     struct stream *stream = stream_get(cu_stream, call.per_thread);
     struct fence fence = sync_before_wait(stream);
     CUresult result = sync_after_wait(fence, real(cu_stream));
-    if (result == CUDA_SUCCESS)
+    if (result == CUDA_SUCCESS) {
         events_host_saw_stream(stream);
+        sync_before_telling();
+    }
     return result;
 }
 
 HOOK_PAIR(cuStreamQuery, _ptsz, (CUstream cu_stream), (cu_stream))
 {
     CUresult result = fault_filter(real(cu_stream));
-    if (result == CUDA_SUCCESS)
-        events_host_saw_stream(stream_get(cu_stream, call.per_thread));
+    struct stream *stream = result == CUDA_SUCCESS ? stream_get(cu_stream, call.per_thread) : NULL;
+    if (stream && (result = sync_after_query(stream)) == CUDA_SUCCESS) {
+        events_host_saw_stream(stream);
+        sync_before_telling();
+    }
     return result;
 }
 
@@ -31,6 +37,7 @@ static void note_finished(CUevent event)
 {
     if (!events_host_saw_event(event))
         stream_races_excuse_all();
+    sync_before_telling();
 }
 
 #define AWAITS_EVENT(name)                                                                         \
@@ -50,6 +57,7 @@ static CUresult synchronize(struct context *context, CUresult (*wait)(CUcontext)
     CUresult result = sync_context(context, wait);
     if (result == CUDA_SUCCESS) {
         events_host_saw_context(context);
+        sync_before_telling();
         memory_after_wait(context);
     }
     return result;
@@ -112,40 +120,54 @@ HOOK_PAIR(cuStreamIsCapturing, _ptsz, (CUstream stream, CUstreamCaptureStatus *s
     return pass_on(real(stream, status));
 }
 
-static void note_record(const char *api, CUevent event, struct stream *stream)
-{
-    events_recorded(api, event, stream);
-    timing_event_recorded(event, stream);
-}
-
-static void note_wait(const char *api, CUevent event, struct stream *stream)
-{
-    if (!events_stream_waits(api, event, stream))
-        stream_races_excuse_all();
-}
-
-#define QUEUES_EVENT(name, parameters, arguments, note)                                            \
+#define RECORDS_EVENT(name, parameters, arguments)                                                 \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
+        struct stream *stream = stream_get(cu_stream, call.per_thread);                            \
+        bool ends_span = timing_ends_span(event, stream);                                          \
+        if (!ends_span)                                                                            \
+            settle_before_signal(stream);                                                          \
         CUresult result = real arguments;                                                          \
         if (result == CUDA_SUCCESS)                                                                \
-            note(call.api, event, stream_get(stream, call.per_thread));                            \
+            events_recorded(call.api, event, stream);                                              \
+        if (ends_span)                                                                             \
+            timing_span_ended(stream);                                                             \
         return pass_on(result);                                                                    \
     }
 
-QUEUES_EVENT(cuEventRecord, (CUevent event, CUstream stream), (event, stream), note_record)
-QUEUES_EVENT(cuEventRecordWithFlags, (CUevent event, CUstream stream, unsigned flags),
-             (event, stream, flags), note_record)
-QUEUES_EVENT(cuStreamWaitEvent, (CUstream stream, CUevent event, unsigned flags),
-             (stream, event, flags), note_wait)
+RECORDS_EVENT(cuEventRecord, (CUevent event, CUstream cu_stream), (event, cu_stream))
+RECORDS_EVENT(cuEventRecordWithFlags, (CUevent event, CUstream cu_stream, unsigned flags),
+              (event, cu_stream, flags))
+
+/* The wait can draw the stream into a capture, where no check can be queued. */
+HOOK_PAIR(cuStreamWaitEvent, _ptsz, (CUstream cu_stream, CUevent event, unsigned flags),
+          (cu_stream, event, flags))
+{
+    struct stream *stream = stream_get(cu_stream, call.per_thread);
+    settle_before_work(stream, state.captures);
+    CUresult result = real(cu_stream, event, flags);
+    if (result == CUDA_SUCCESS && !events_stream_waits(call.api, event, stream))
+        stream_races_excuse_all();
+    return pass_on(result);
+}
+
+static CUcontext of_green(CUgreenCtx green)
+{
+    CUcontext handle = NULL;
+    driver.cuCtxFromGreenCtx(&handle, green);
+    return handle;
+}
 
 /* The vector clocks do not follow an event of a whole context. */
-#define ORDERS_CONTEXT(name)                                                                       \
-    HOOK(name, (CUcontext context, CUevent event), (context, event))                               \
+#define ORDERS_CONTEXT(name, type, handle)                                                         \
+    HOOK(name, (type which, CUevent event), (which, event))                                        \
     {                                                                                              \
+        settle_context(context_find(handle));                                                      \
         stream_races_excuse_all();                                                                 \
-        return pass_on(real(context, event));                                                      \
+        return pass_on(real(which, event));                                                        \
     }
 
-ORDERS_CONTEXT(cuCtxRecordEvent)
-ORDERS_CONTEXT(cuCtxWaitEvent)
+ORDERS_CONTEXT(cuCtxRecordEvent, CUcontext, which)
+ORDERS_CONTEXT(cuCtxWaitEvent, CUcontext, which)
+ORDERS_CONTEXT(cuGreenCtxRecordEvent, CUgreenCtx, of_green(which))
+ORDERS_CONTEXT(cuGreenCtxWaitEvent, CUgreenCtx, of_green(which))

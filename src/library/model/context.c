@@ -136,6 +136,28 @@ static CUresult equip(struct context *context)
     return result;
 }
 
+bool context_primary_is_active(CUdevice device)
+{
+    unsigned flags;
+    int active = 0;
+    return driver.cuDevicePrimaryCtxGetState(device, &flags, &active) == CUDA_SUCCESS && active;
+}
+
+CUcontext context_primary_handle(CUdevice device)
+{
+    CUcontext handle = NULL;
+    if (!context_primary_is_active(device) || driver.cuDevicePrimaryCtxRetain(&handle, device))
+        return NULL;
+    driver.cuDevicePrimaryCtxRelease_v2(device);
+    return handle;
+}
+
+static bool current_is_green(void)
+{
+    CUgreenCtx green = NULL;
+    return driver.cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green) == CUDA_SUCCESS && green;
+}
+
 static void set_up(CUcontext handle)
 {
     if (driver.cuCtxPushCurrent_v2(handle) != CUDA_SUCCESS)
@@ -149,6 +171,7 @@ static void set_up(CUcontext handle)
         context->handle = handle;
         context->serial = ++serials;
         CUstreamCaptureMode mode = driver_relax_capture_mode();
+        context->primary = current_is_green() ? context_primary_handle(ordinal) : NULL;
         CUresult result = equip(context);
         driver_restore_capture_mode(mode);
         if (result != CUDA_SUCCESS) {

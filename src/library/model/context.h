@@ -7,6 +7,7 @@
 #include "base/state.h"
 #include "canary.h"
 #include "driver/driver.h"
+#include "model/order.h"
 
 enum { DEVICE_LIMIT = 64 };
 
@@ -36,16 +37,19 @@ struct context {
     _Atomic int attachments;         /* by cuCtxAttach */
     CUfunction table_copy_kernel;    /* these three once it has the patches of --thorough */
     CUfunction footprint_move_kernel;
-    _Atomic uint64_t table;   /* the address of its copy of the access table */
+    _Atomic uint64_t table;     /* the address of its copy of the access table */
+    _Atomic(CUcontext) primary; /* of a green context: the one that it is a part of */
+    _Atomic bool has_blocking_streams;
     _Atomic bool no_canaries; /* the canary kernel cannot run here */
     _Atomic bool dying;       /* its fault is being reported */
     _Atomic bool ended;
     _Atomic bool reusable;
     _Atomic CUresult error; /* set once its fault has been reported */
     struct {
-        const struct stream *legacy;
-        bool blocking_work; /* since the legacy stream's last */
-    } order;                /* belongs to order.c */
+        struct stream *_Atomic legacy; /* once it has had work */
+        bool blocking_work;            /* since the legacy stream's last */
+        struct order_stamp barrier;    /* all of its later work comes after this */
+    } order;                           /* belongs to order.c */
     struct context *next;
 };
 
@@ -75,6 +79,16 @@ static inline bool context_checked(const struct context *context)
 {
     return context_alive(context) && context->canary_kernel;
 }
+
+/* Whether a wait for the context is one for `other` too, as the primary's is for a green one. */
+static inline bool context_covers(const struct context *context, const struct context *other)
+{
+    return other == context || (other->primary == context->handle && !other->ended);
+}
+
+/* The device's primary context, or NULL if that is not active or has died. */
+CUcontext context_primary_handle(CUdevice device);
+bool context_primary_is_active(CUdevice device);
 
 /* Makes the context current on this thread. Pass the result to context_leave. */
 bool context_enter(const struct context *context);

@@ -55,6 +55,8 @@ void log_add(struct operation *operation, struct stream *stream)
     operation->id = state.clock;
     operation->serial = log_newest_serial() + 1;
     operation->fence = is_launch ? busy_add_work(stream) : (struct fence){stream, 0};
+    if (is_launch)
+        atomic_store_explicit(&stream->last_launch, operation->fence.marker, memory_order_relaxed);
     if (stream) {
         operation->stream_id = stream->stream_id;
         order_add(stream, operation->serial);

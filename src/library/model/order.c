@@ -83,6 +83,7 @@ void order_add(struct stream *stream, uint64_t serial)
         if (context->order.legacy)
             order_stream_waits(stream, &context->order.legacy->order);
     }
+    order_stream_waits(stream, &context->order.barrier);
     stream->order.point = (struct order_point){stream, serial};
     newest_serial = serial;
 }
@@ -104,6 +105,11 @@ bool order_precedes_all(struct order_point point)
     return !point.stream || point.serial <= serial_in(&host, point.stream->number);
 }
 
+uint64_t order_seen_by_host(const struct stream *stream)
+{
+    return serial_in(&host, stream->number);
+}
+
 bool order_changed_since(uint64_t serial)
 {
     return advanced_after >= serial;
@@ -123,6 +129,18 @@ void order_release(struct order_stamp *stamp)
     *stamp = (struct order_stamp){0};
 }
 
+void order_stream_waits_for_context(struct stream *stream, const struct context *context)
+{
+    order_stream_waits(stream, &context->order.barrier);
+    for (uint32_t i = 0; i < context->stream_count; i++)
+        order_stream_waits(stream, &context->streams[i]->order);
+}
+
+void order_context_waits(struct context *context, const struct stream *stream)
+{
+    order_copy(&context->order.barrier, &stream->order);
+}
+
 static void host_waits_for_streams(const struct context *context, bool only_blocking)
 {
     for (uint32_t i = 0; i < context->stream_count; i++) {
@@ -140,5 +158,8 @@ void order_host_waits_for_stream(struct stream *stream)
 
 void order_host_waits_for_context(const struct context *context)
 {
-    host_waits_for_streams(context, false);
+    for (const struct context *each = contexts; each; each = each->next) {
+        if (context_covers(context, each))
+            host_waits_for_streams(each, false);
+    }
 }

@@ -41,6 +41,9 @@ bool order_precedes(struct order_point point, const struct stream *stream);
 /* Whether the point comes before whatever is queued from now on, in any stream. */
 bool order_precedes_all(struct order_point point);
 
+/* The serial number of the stream's last operation that the host is known to have waited for. */
+uint64_t order_seen_by_host(const struct stream *stream);
+
 /* Whether any clock has advanced since the operation with this serial number was queued. If none
  * has, order_precedes still answers as it would have then. */
 bool order_changed_since(uint64_t serial);
@@ -51,6 +54,11 @@ void order_release(struct order_stamp *stamp);
 /* The stream's later work, or everything that the host queues from now on, comes after this. */
 void order_stream_waits(struct stream *stream, const struct order_stamp *stamp);
 void order_host_waits(const struct order_stamp *stamp);
+
+/* The stream's latest operation comes after all of the context's work so far; and the context's
+ * later work comes after that operation. */
+void order_stream_waits_for_context(struct stream *stream, const struct context *context);
+void order_context_waits(struct context *context, const struct stream *stream);
 
 void order_host_waits_for_stream(struct stream *stream);
 void order_host_waits_for_context(const struct context *context);

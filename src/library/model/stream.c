@@ -41,8 +41,8 @@ bool stream_usable(const struct stream *stream)
 {
     CUstreamCaptureStatus status;
     return !stream->retired && !stream->feeds_graphics && context_alive(stream->context) &&
-           (!stream->key.thread || stream->key.thread == stream_thread_id()) &&
-           !capture_status(stream, &status) && status == CU_STREAM_CAPTURE_STATUS_NONE;
+           !stream_is_other_threads(stream) && !capture_status(stream, &status) &&
+           status == CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
 bool stream_takes_work(const struct stream *stream)
@@ -173,7 +173,7 @@ bool streams_wait_for_host(void)
         waiting_streams->host_wait = 0;
         waiting_streams = waiting_streams->next_waiting;
     }
-    return waiting_streams != NULL;
+    return waiting_streams != NULL || state.host_waits_coming;
 }
 
 bool streams_wait_for_host_unlocked(void)

@@ -21,9 +21,10 @@ struct stream_key {
 /* Never freed, but reused for another CUstream of its context once it is idle. */
 struct stream {
     struct context *context;
-    uint32_t index;             /* in its context */
-    uint32_t number;            /* in the process */
-    _Atomic uint64_t confirmed; /* reached, and not by running on after a core dump */
+    uint32_t index;               /* in its context */
+    uint32_t number;              /* in the process */
+    _Atomic uint64_t confirmed;   /* reached, and not by running on after a core dump */
+    _Atomic uint64_t last_launch; /* the marker after the program's latest launch */
 
     /* Held from taking a marker until it is queued, and across a launch and its check. */
     struct lock lock;
@@ -32,7 +33,8 @@ struct stream {
     /* Changed under both locks. */
     struct stream_key key;
     uint64_t stream_id;
-    bool blocking; /* it waits for the legacy stream, and that for it */
+    _Atomic bool blocking; /* it waits for the legacy stream, and that for it */
+    _Atomic pid_t thread;  /* `key.thread`, for a reader with no lock */
     bool retired;
     _Atomic bool feeds_graphics; /* it is being captured for a graphics API */
     _Atomic bool began_capture;  /* and has not ended it */
@@ -57,6 +59,11 @@ struct stream {
         uint32_t launches_left;
         bool open; /* that event began a span */
     } timing;      /* belongs to checks/timing.c */
+    struct {
+        _Atomic uint64_t swept; /* `last_launch` when its batch was last ended for a wait */
+        uint64_t check; /* the marker of the last check that was queued here; under its lock */
+        uint64_t seen;  /* how far the host had seen it when another thread last checked for it */
+    } settled;          /* belongs to checks/settle.c */
     struct stream_window {
         _Atomic bool queueing;    /* a thread has chosen canaries, and has yet to launch for them */
         uint32_t unchecked;       /* launches since the last check, */
@@ -136,6 +143,12 @@ static inline bool stream_marks_own_work(const struct stream *stream)
 
 /* What `key.thread` is for the calling thread's own stream. */
 pid_t stream_thread_id(void);
+
+/* Whether it is the own stream of a thread that is not the caller. */
+static inline bool stream_is_other_threads(const struct stream *stream)
+{
+    return stream->thread && stream->thread != stream_thread_id();
+}
 
 /* True while this thread is queueing gpuguard's own work. */
 bool stream_submitting(void);

@@ -53,19 +53,40 @@ static void retire_locked(struct stream *stream)
     retirements++;
 }
 
-/* An idle stream's struct holds nothing that matters, so when they run out, that of any thread's
- * own stream is taken: nothing tells us when one of those goes. Returns it with its lock held. */
+/* A struct's place in the vector clocks goes with it, so its next stream seems to come after its
+ * last. That is true once the host has waited for the last one. Every clock has an entry for each
+ * struct, so only this many are kept back for that; a buffer's history is far shorter. */
+enum { KEPT_FOR_ORDER = 64 };
+
+static bool take_over(struct stream *stream)
+{
+    if (!stream || !stream_try_lock(stream))
+        return false;
+    order_host_waits(order_latest(stream));
+    retire_locked(stream);
+    return true;
+}
+
+/* When the structs run out, that of any thread's own stream is taken if it is idle: nothing tells
+ * us when one of those goes. Returns it with its lock held. */
 static struct stream *take_stream(struct context *context)
 {
-    uint32_t count = context->stream_count;
+    uint32_t count = context->stream_count, kept = 0;
+    struct stream *oldest = NULL;
     for (uint32_t i = 0; i < count; i++) {
         struct stream *stream = context->streams[i];
-        if ((stream->retired || (count == CANARY_STREAMS && stream->key.thread)) &&
-            !stream_has_open_fence(stream) && stream_try_lock(stream)) {
-            retire_locked(stream);
+        if (!(stream->retired || (count == CANARY_STREAMS && stream->key.thread)) ||
+            stream_has_open_fence(stream))
+            continue;
+        struct order_point last = order_latest(stream)->point;
+        if (order_precedes_all(last) && take_over(stream))
             return stream;
-        }
+        kept++;
+        if (!oldest || last.serial < order_latest(oldest)->point.serial)
+            oldest = stream;
     }
+    if ((kept >= KEPT_FOR_ORDER || count == CANARY_STREAMS) && take_over(oldest))
+        return oldest;
     if (count == CANARY_STREAMS)
         return NULL;
     struct stream *stream = calloc_or_die(1, sizeof *stream);
@@ -87,12 +108,17 @@ static struct stream *create(const struct stream_key *key)
     if (key->cu_stream != CU_STREAM_LEGACY && key->cu_stream != CU_STREAM_PER_THREAD) {
         if (driver.cuStreamGetCtx(key->cu_stream, &handle) != CUDA_SUCCESS)
             return NULL;
-        /* Asking a capturing stream would spoil the capture. */
-        flags = CU_STREAM_NON_BLOCKING;
-        if (!state.captures) {
+        /* Asking a capturing stream would spoil the capture, so the calls that draw a stream into
+         * one look it up first. */
+        CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        if (state.captures)
+            driver.cuStreamIsCapturing(key->cu_stream, &status);
+        if (status == CU_STREAM_CAPTURE_STATUS_NONE) {
             driver.cuStreamGetId(key->cu_stream, &id);
             driver.cuStreamGetFlags(key->cu_stream, &flags);
         }
+        driver_restore_capture_mode(mode);
     }
     struct context *context = context_get(handle);
     if (!context)
@@ -104,6 +130,8 @@ static struct stream *create(const struct stream_key *key)
         stream->key = *key;
         stream->stream_id = id;
         stream->blocking = key->cu_stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
+        stream->thread = (pid_t)key->thread;
+        context->has_blocking_streams |= stream->blocking;
         stream->table_version = 0;
         stream->retired = false;
         stream->feeds_graphics = false;
