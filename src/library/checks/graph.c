@@ -9,6 +9,7 @@
 #include "checks/instrumented.h"
 #include "checks/launch.h"
 #include "checks/schedule.h"
+#include "checks/settle.h"
 #include "checks/stream_races.h"
 #include "checks/thorough.h"
 #include "checks/unseen.h"
@@ -344,6 +345,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
                                .replay = replay->serial};
 
     launch_finish_last_check();
+    settle_before_work(stream, true);
     unwritten_await_fills(stream);
     footprints_begin();
     stream_lock(stream);

@@ -6,6 +6,7 @@
 #include "checks/footprints.h"
 #include "checks/memory.h"
 #include "checks/schedule.h"
+#include "checks/settle.h"
 #include "checks/thorough.h"
 #include "checks/unseen.h"
 #include "checks/unwritten.h"
@@ -185,6 +186,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     if (settings.thorough)
         thorough = thorough_prepare_launch(call, kernel, stream->context, stack);
     launch_finish_last_check();
+    settle_before_work(stream, kernel->suspect || thorough.checked);
     unwritten_await_fills(stream);
     footprints_begin();
     struct operation launch;

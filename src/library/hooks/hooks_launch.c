@@ -1,4 +1,5 @@
 /* The calls that launch kernels, or queue work that may wait for the host. */
+#include "checks/settle.h"
 #include "checks/stream_races.h"
 #include "checks/sync.h"
 #include "checks/unwritten.h"
@@ -37,8 +38,12 @@ HOOK_PAIR(cuLaunchKernelEx, _ptsz,
     if (!config)
         return real(config, f, parameters, extra);
     struct launch_call launch = arguments_of_config(call.api, f, config, parameters, extra);
+    sync_before_extended_launch(config, call.per_thread);
     watcher_enter(&launch, config->hStream, call.per_thread);
-    return watcher_leave(real(config, f, parameters, extra));
+    CUresult result = watcher_leave(real(config, f, parameters, extra));
+    if (result == CUDA_SUCCESS)
+        sync_after_extended_launch(config, call.per_thread);
+    return result;
 }
 
 /* These three take their block shape and arguments from earlier calls, which are not followed. */
@@ -86,10 +91,13 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
 #define MAY_BLOCK(name, parameters, arguments)                                                     \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
+        settle_before_signal(stream_get(stream, call.per_thread));                                 \
+        state.host_waits_coming++;                                                                 \
         CUresult result = real arguments;                                                          \
         stream_races_excuse_all();                                                                 \
         if (result == CUDA_SUCCESS)                                                                \
             sync_add_host_wait(stream, call.per_thread);                                           \
+        state.host_waits_coming--;                                                                 \
         return fault_filter(result);                                                               \
     }
 
@@ -99,6 +107,7 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
               (stream, address, value, flags))                                                     \
     {                                                                                              \
         stream_races_excuse_all();                                                                 \
+        settle_before_signal(stream_get(stream, call.per_thread));                                 \
         unwritten_await_fills(NULL);                                                               \
         return real(stream, address, value, flags);                                                \
     }
