@@ -5,12 +5,14 @@
 #include "base/lock.h"
 #include "common/descriptor.h"
 #include "heap/bounds.h"
+#include "heap/canaries.h"
 #include "heap/private/mapper.h"
 #include "heap/private/packed.h"
 #include "heap/reclaim.h"
 #include "record/journal.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,20 +24,34 @@
 
 #define TICKET_MAGIC "gpuguard-ipc-1"
 
+enum { WAITING = 64, ASKED_ABOUT = 8, PATIENCE_SECONDS = 60 };
+
+/* A buffer, as its exporter knows it. */
+struct name {
+    uint64_t address, id;
+};
+
 /* What our handles hold. Anyone can see the socket's name, so the secret is apart from it. */
 struct ticket {
     char magic[16];
     uint64_t socket;
     uint64_t secret;
-    uint64_t address;
-    uint64_t id;
+    struct name name;
 };
 _Static_assert(sizeof(struct ticket) <= sizeof(CUipcMemHandle), "a ticket must fit a handle");
+
+/* A receiver such as UCX keeps an import until another comes with the same address, and ours never
+ * repeat. So each new import asks after a few old ones, and those that are gone lapse. */
+struct question {
+    struct ticket ticket;
+    struct name others[ASKED_ABOUT];
+};
 
 /* It comes with a file descriptor, unless the memory is from cuMemAlloc and has a `handle`. */
 struct offer {
     uint64_t bytes, offset, size;
     CUipcMemHandle handle;
+    bool gone[ASKED_ABOUT];
 };
 
 struct import {
@@ -45,13 +61,14 @@ struct import {
     struct context *context;
     bool from_pool;
     unsigned opens;
-    struct import *next;
+    struct import *prev, *next;
 };
 
 static struct lock lock = LOCK_INITIALIZER(LOCK_IMPORTS);
 static struct ticket own = {.magic = TICKET_MAGIC};
 static int listener = -1;
-static struct import *imports;
+static struct import *imports; /* those that were asked after last come last */
+static struct import *lapsed;  /* unmapped, though the program has yet to close them */
 
 static socklen_t socket_address(uint64_t name, struct sockaddr_un *address)
 {
@@ -60,18 +77,12 @@ static socklen_t socket_address(uint64_t name, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
 }
 
-static void limit_waiting(int connection, time_t seconds)
-{
-    struct timeval limit = {.tv_sec = seconds};
-    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-}
-
 /* Needs the mapper's lock, which keeps the memory from being released meanwhile. */
-static bool prepare_offer(const struct ticket *ticket, struct offer *offer, int *file)
+static bool prepare_offer(struct name name, struct offer *offer, int *file)
 {
     state_lock();
-    const struct allocation *allocation = heap_find(ticket->address);
-    if (!allocation || allocation->facts.id != ticket->id || !allocation_live(allocation) ||
+    const struct allocation *allocation = heap_find(name.address);
+    if (!allocation || allocation->facts.id != name.id || !allocation_live(allocation) ||
         !allocation->block) {
         state_unlock();
         return false;
@@ -95,35 +106,71 @@ static bool prepare_offer(const struct ticket *ticket, struct offer *offer, int 
     return result == CUDA_SUCCESS;
 }
 
+/* Whether the buffer has been freed, and this process's device has finished with it. */
+static bool is_gone(struct name name)
+{
+    state_lock();
+    const struct allocation *allocation = heap_find(name.address);
+    bool there = allocation && allocation->facts.id == name.id &&
+                 (allocation_live(allocation) || reclaim_is_still_mapped(allocation));
+    state_unlock();
+    return !there;
+}
+
 static void answer(int connection)
 {
-    struct ticket ticket;
+    struct question question;
     struct offer offer;
     int file = -1;
-    limit_waiting(connection, 2);
-    if (recv(connection, &ticket, sizeof ticket, 0) != sizeof ticket || ticket.secret != own.secret)
+    if (recv(connection, &question, sizeof question, 0) != sizeof question ||
+        question.ticket.secret != own.secret)
         return;
     mapper_lock();
-    bool valid = prepare_offer(&ticket, &offer, &file);
+    bool valid = prepare_offer(question.ticket.name, &offer, &file);
     mapper_unlock();
     if (!valid)
         return;
+    for (size_t i = 0; i < ASKED_ABOUT; i++)
+        offer.gone[i] = is_gone(question.others[i]);
     descriptor_send(connection, &offer, sizeof offer, file);
     if (file >= 0)
         close(file);
 }
 
+/* An abstract socket has no permissions of its own. */
+static bool is_same_user(int connection)
+{
+    struct ucred peer;
+    socklen_t size = sizeof peer;
+    return !getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &size) && peer.uid == geteuid();
+}
+
+/* Connections that have yet to ask wait in a circle, where a new one closes the oldest. */
 static void *serve(__attribute__((unused)) void *unused)
 {
     driver_relax_capture_mode();
-    int connection;
-    while ((connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0 || errno != EBADF) {
-        if (connection < 0) {
-            clock_sleep(10 * MILLISECONDS);
-            continue;
+    struct pollfd all[WAITING + 1];
+    for (size_t i = 0; i <= WAITING; i++)
+        all[i] = (struct pollfd){.fd = i == WAITING ? listener : -1, .events = POLLIN};
+    for (size_t turn = 0; !(all[WAITING].revents & POLLNVAL);) {
+        poll(all, WAITING + 1, -1);
+        for (struct pollfd *each = all; each < all + WAITING; each++) {
+            if (each->fd >= 0 && each->revents) {
+                answer(each->fd);
+                close(each->fd);
+                each->fd = -1;
+            }
         }
-        answer(connection);
-        close(connection);
+        int connection = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+        if (connection < 0 && errno != EAGAIN)
+            clock_sleep(10 * MILLISECONDS);
+        if (connection >= 0 && is_same_user(connection)) {
+            int *place = &all[turn++ % WAITING].fd, oldest = *place;
+            *place = connection;
+            connection = oldest;
+        }
+        if (connection >= 0)
+            close(connection);
     }
     return NULL;
 }
@@ -133,11 +180,28 @@ static void start_serving(void)
     struct sockaddr_un address;
     if (getentropy(&own.socket, sizeof own.socket) || getentropy(&own.secret, sizeof own.secret))
         return;
-    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
+    listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     socklen_t length = socket_address(own.socket, &address);
     if (bind(listener, (struct sockaddr *)&address, length) || listen(listener, SOMAXCONN) ||
         !thread_start(serve, "gpuguard-ipc"))
         listener = -1;
+}
+
+/* Canaries are otherwise written before this process's next launch, which may come after the
+ * borrower's. Memory that a stream is still handing over is usable only behind that stream. */
+static void arm(struct stream *handing_over)
+{
+    struct context *context = context_current();
+    struct stream *stream = handing_over ? handing_over : context ? stream_own(context) : NULL;
+    if (!stream)
+        return;
+    stream_lock(stream);
+    if (stream_usable(stream))
+        canaries_arm(stream);
+    struct fence armed = {stream, stream->issued};
+    stream_unlock(stream);
+    if (!handing_over && fence_await(armed, PATIENCE_SECONDS * SECONDS) == CUDA_ERROR_NOT_READY)
+        journal_note("A buffer was shared with another process before it had its canaries.");
 }
 
 CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address)
@@ -145,19 +209,24 @@ CUresult ipc_export(CUipcMemHandle *handle, CUdeviceptr address)
     static pthread_once_t started = PTHREAD_ONCE_INIT;
     pthread_once(&started, start_serving);
     struct ticket ticket = own;
+    bool unarmed = false;
+    struct stream *handing_over = NULL;
     state_lock();
     struct allocation *allocation = heap_find(address);
     if (allocation && allocation_live(allocation) && allocation->block) {
         allocation->exported = allocation->block->exported = true;
-        ticket.address = allocation->facts.address;
-        ticket.id = allocation->facts.id;
+        ticket.name = (struct name){allocation->facts.address, allocation->facts.id};
+        unarmed = allocation->block->unarmed_prev != NULL;
+        handing_over = canaries_held_up_by(allocation, NULL).stream;
     }
     state_unlock();
+    if (unarmed)
+        arm(handing_over);
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &ticket, sizeof ticket);
-    return listener < 0 ? CUDA_ERROR_OPERATING_SYSTEM
-           : ticket.id  ? CUDA_SUCCESS
-                        : CUDA_ERROR_INVALID_VALUE;
+    return listener < 0     ? CUDA_ERROR_OPERATING_SYSTEM
+           : ticket.name.id ? CUDA_SUCCESS
+                            : CUDA_ERROR_INVALID_VALUE;
 }
 
 bool ipc_recognizes(const CUipcMemHandle *handle)
@@ -165,17 +234,19 @@ bool ipc_recognizes(const CUipcMemHandle *handle)
     return memcmp(handle, TICKET_MAGIC, sizeof TICKET_MAGIC) == 0;
 }
 
-static bool fetch_offer(const struct ticket *ticket, struct offer *offer, int *file)
+static bool fetch_offer(const struct question *question, struct offer *offer, int *file)
 {
     struct sockaddr_un address;
-    socklen_t length = socket_address(ticket->socket, &address);
+    socklen_t length = socket_address(question->ticket.socket, &address);
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return false;
-    limit_waiting(connection, 60);
+    struct timeval limit = {.tv_sec = PATIENCE_SECONDS};
+    setsockopt(connection, SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
     bool fetched =
         TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *)&address, length)) == 0 &&
-        send(connection, ticket, sizeof *ticket, MSG_NOSIGNAL) == sizeof *ticket &&
+        is_same_user(connection) &&
+        send(connection, question, sizeof *question, MSG_NOSIGNAL) == sizeof *question &&
         descriptor_receive(connection, offer, sizeof *offer, file);
     close(connection);
     return fetched;
@@ -214,11 +285,45 @@ static CUresult map_offer(struct import *import, const struct offer *offer, int 
     return slot ? CUDA_SUCCESS : CUDA_ERROR_MAP_FAILED;
 }
 
+static void unmap(const struct import *import, struct fence after, uint32_t stack)
+{
+    state_lock();
+    struct allocation *allocation = heap_find(import->address);
+    allocation->slot->freed = after;
+    heap_free(allocation, after, ALLOCATION_FREED, stack);
+    state_unlock();
+    reclaim_unmap(true);
+}
+
+static bool ask(const struct ticket *ticket, struct offer *offer, int *file)
+{
+    struct question question = {.ticket = *ticket};
+    struct import *others[ASKED_ABOUT];
+    size_t count = 0;
+    for (struct import *each = imports; each && count < ASKED_ABOUT; each = each->next) {
+        if (each->ticket.socket == ticket->socket && !each->opened && !each->from_pool &&
+            !each->context->ended) {
+            question.others[count] = each->ticket.name;
+            others[count++] = each;
+        }
+    }
+    if (!fetch_offer(&question, offer, file))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        DL_DELETE(imports, others[i]);
+        struct import **list = offer->gone[i] ? &lapsed : &imports;
+        DL_APPEND(*list, others[i]);
+        if (offer->gone[i])
+            unmap(others[i], (struct fence){0}, 0);
+    }
+    return true;
+}
+
 static CUresult open_new(struct import *import, uint32_t stack)
 {
     struct offer offer;
     int file = -1;
-    if (!fetch_offer(&import->ticket, &offer, &file))
+    if (!ask(&import->ticket, &offer, &file))
         return CUDA_ERROR_INVALID_HANDLE;
     if (file < 0) {
         CUresult result = driver.cuIpcOpenMemHandle_v2(&import->opened, offer.handle,
@@ -249,7 +354,7 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
     if (!import && result == CUDA_SUCCESS) {
         import = calloc_or_die(1, sizeof *import);
         *import = wanted;
-        LL_PREPEND(imports, import);
+        DL_APPEND(imports, import);
     }
     if (import) {
         import->opens++;
@@ -261,38 +366,41 @@ CUresult ipc_open(CUdeviceptr *address, const CUipcMemHandle *handle, struct con
 
 bool ipc_close(CUdeviceptr address, struct fence after, uint32_t stack)
 {
-    struct import *import;
+    struct import *import, **list = &imports;
     lock_take(&lock);
     LL_SEARCH_SCALAR(imports, import, address, address);
+    if (!import) {
+        list = &lapsed;
+        LL_SEARCH_SCALAR(lapsed, import, address, address);
+    }
     bool found = import != NULL;
     if (found && --import->opens == 0) {
-        if (import->opened) {
+        if (import->opened)
             driver.cuIpcCloseMemHandle(import->opened);
-        } else {
-            state_lock();
-            struct allocation *allocation = heap_find(address);
-            allocation->slot->freed = after;
-            heap_free(allocation, after, ALLOCATION_FREED, stack);
-            state_unlock();
-            reclaim_unmap(true);
-        }
-        LL_DELETE(imports, import);
+        else if (list == &imports)
+            unmap(import, after, stack);
+        DL_DELETE(*list, import);
         free(import);
     }
     lock_release(&lock);
     return found;
 }
 
+static void forget(struct import **list, const struct context *context)
+{
+    struct import *import, *next;
+    DL_FOREACH_SAFE (*list, import, next) {
+        if (import->context == context) {
+            DL_DELETE(*list, import);
+            free(import);
+        }
+    }
+}
+
 void ipc_forget_context(const struct context *context)
 {
     lock_take(&lock);
-    for (struct import **link = &imports, *import; (import = *link);) {
-        if (import->context == context) {
-            *link = import->next;
-            free(import);
-        } else {
-            link = &import->next;
-        }
-    }
+    forget(&imports, context);
+    forget(&lapsed, context);
     lock_release(&lock);
 }
