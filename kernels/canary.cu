@@ -26,11 +26,25 @@ static __device__ bool visit(uint64_t begin, uint64_t end, uint64_t canary, bool
     return damaged;
 }
 
+static __device__ uint64_t address_of(const canary_task &task)
+{
+    return task.address & ~(CANARY_ARM | CANARY_CHAINED | CANARY_BORROWED);
+}
+
+/* This reads across the bus, so only a thread that is about to write asks. */
+static __device__ bool is_revoked(const canary_launch &launch, const canary_task &task)
+{
+    const volatile canary_revocation *entry =
+        &((const canary_mailbox *)launch.mailbox)->revoked[task.pattern % CANARY_REVOKED];
+    return task.address & CANARY_BORROWED && entry->pattern == task.pattern + 1U &&
+           entry->spared != launch.stream;
+}
+
 /* Returns whether this thread found damage. */
 static __device__ bool run(const canary_task task)
 {
     bool arm = task.address & CANARY_ARM;
-    uint64_t begin = task.address & ~(CANARY_ARM | CANARY_CHAINED), end = begin + task.size;
+    uint64_t begin = address_of(task), end = begin + task.size;
     uint64_t canary = canary_word(task.pattern);
     bool damaged = visit(begin - task.front, begin, canary, arm);
     return visit(end, end + task.back, canary, arm) || damaged;
@@ -41,26 +55,21 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
                               uint64_t end)
 {
     uint64_t canary = canary_word(task.pattern), first = 0, last = 0;
-    bool was_nan = false; /* the last change looks like the end of a NaN */
     for (uint64_t at = begin; at < end; at++) {
-        uint8_t found = *(const uint8_t *)at;
-        if (found != canary_byte(canary, at)) {
+        if (*(const uint8_t *)at != canary_byte(canary, at)) {
             *(uint8_t *)at = canary_byte(canary, at);
-            was_nan = first && at % 2 == 0 && found >= 0x80 && task.size % 2 == 0;
             first = first ? first : at;
             last = at;
         }
     }
     if (!first)
         return;
-    /* A NaN ends in the same byte as the canary that it was written over. */
-    last += was_nan && last + 1 < end;
     unsigned position = atomicAdd(&damage_count, 1);
     volatile canary_damage *damage =
         &((canary_mailbox *)launch.mailbox)->damages[position % CANARY_DAMAGES];
     damage->owner = task.owner;
-    damage->first = (int64_t)(first - task.address);
-    damage->last = (int64_t)(last - task.address);
+    damage->first = (int64_t)(first - address_of(task));
+    damage->last = (int64_t)(last - address_of(task));
     damage->tag = launch.tag;
     damage->since = task.since;
     __threadfence_system();
@@ -82,9 +91,11 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
         *(volatile uint32_t *)launch.counter = *(volatile uint32_t *)launch.counter + 1;
     if (blockIdx.x < launch.count && !(launch.tasks[blockIdx.x].address & CANARY_CHAINED)) {
         const canary_task task = launch.tasks[blockIdx.x];
-        if (__syncthreads_or(run(task)) && threadIdx.x == 0 && !after_fault(launch)) {
-            uint64_t end = task.address + task.size;
-            report(launch, task, task.address - task.front, task.address);
+        bool skip = task.address & CANARY_ARM && is_revoked(launch, task);
+        if (__syncthreads_or(!skip && run(task)) && threadIdx.x == 0 && !after_fault(launch) &&
+            !is_revoked(launch, task)) {
+            uint64_t begin = address_of(task), end = begin + task.size;
+            report(launch, task, begin - task.front, begin);
             report(launch, task, end, end + task.back);
         }
         uint32_t next = blockIdx.x + 1;

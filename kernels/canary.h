@@ -10,6 +10,7 @@ enum {
     CANARY_TASKS = 64,        /* per launch, to keep the parameters near 2 KiB */
     CANARY_STREAMS = 4096,    /* streams per context that can have a marker */
     CANARY_DAMAGES = 1024,    /* reports that the host can fall behind by */
+    CANARY_REVOKED = 4096,    /* patterns that can be revoked at a time */
     CANARY_WIDTH = 4096,      /* the longest canary on one side of a buffer */
     CANARY_COUNTERS = 65536,  /* progress counters for graph nodes */
     CANARY_FAULT_COUNT = 3,   /* its place in the control block */
@@ -21,6 +22,10 @@ enum {
 
 /* Set with it: do that after the task before this one, which checks the same memory. */
 #define CANARY_CHAINED (UINT64_C(1) << 62)
+
+/* The canaries are in memory of the program's, which may have gone to other uses by the time that
+ * the task runs. The task is void if its pattern is then among the mailbox's `revoked`. */
+#define CANARY_BORROWED (UINT64_C(1) << 61)
 
 /* The canaries are the `front` bytes before a buffer and the `back` bytes after it. */
 struct canary_task {
@@ -42,6 +47,11 @@ struct canary_damage {
     uint32_t serial; /* written last: the report's position in the sequence, from 1 */
 };
 
+struct canary_revocation {
+    uint32_t pattern; /* plus one */
+    uint32_t spared;  /* the stream whose tasks still come in time */
+};
+
 /* Pinned host memory, so it stays readable after the context dies. */
 struct canary_mailbox {
     /* The first page is the control block of the driver's fault queue. While its count of faults
@@ -53,6 +63,7 @@ struct canary_mailbox {
     uint64_t reached[CANARY_STREAMS]; /* the marker that is next, once the work before it is done */
     struct canary_damage damages[CANARY_DAMAGES];
     uint32_t counters[CANARY_COUNTERS];
+    struct canary_revocation revoked[CANARY_REVOKED]; /* by the pattern's remainder */
 };
 
 /* The kernel's one parameter. It runs one block per task, and at least one. */
@@ -77,15 +88,16 @@ enum { CANARY_PATTERNS = 113 * 112 * 113 };
 /* The 8 bytes that a canary repeats, which differ for each pattern below CANARY_PATTERNS. So an
  * overrun that copies one buffer's canary onto another's still shows.
  *
- * Every odd byte is 0x7f and every even one is from 0x81 to 0xfe. That makes any aligned fp16,
- * bf16, fp32 or fp64 a NaN, but never the NaN that arithmetic gives. The even bytes vary within a
- * pattern too, so that a canary does not pass for its own neighbour. */
+ * Old canaries end up inside later buffers, where a correct program may multiply them by zero. So
+ * every odd byte is 0x83, which makes any aligned fp16, bf16, fp32 or fp64 tiny, and every even one
+ * is from 0x81 to 0xfa, which is finite in fp8. As an index the word leads far from its buffer. The
+ * even bytes vary within a pattern too, so that a canary does not pass for its own neighbour. */
 CANARY_FUNCTION uint64_t canary_word(uint32_t pattern)
 {
     uint32_t step = 1 + pattern / 113 % 112;
     uint64_t first = pattern % 113, second = (first + step) % 113;
-    uint64_t third = (second + step + pattern / (113 * 112)) % 113, fourth = pattern % 13;
-    return UINT64_C(0x7ff27f817f817f81) + (first | second << 16 | third << 32 | fourth << 48);
+    uint64_t third = (second + step + pattern / (113 * 112)) % 113, fourth = pattern % 9;
+    return UINT64_C(0x83f2838183818381) + (first | second << 16 | third << 32 | fourth << 48);
 }
 
 CANARY_FUNCTION uint8_t canary_byte(uint64_t word, uint64_t address)

@@ -316,10 +316,11 @@ TEST(a_glob_fits_any_spelling_of_a_kernel)
     assert_false(selected("fill", NULL, ""));
 }
 
-static bool is_nan(uint64_t bits, int width, int mantissa_bits)
+/* Whether the float is below 2 to the power of -14, the least normal fp16. */
+static bool is_tiny(uint64_t bits, int width, int mantissa_bits)
 {
-    uint64_t infinity = ((UINT64_C(1) << (width - 1)) - 1) >> mantissa_bits << mantissa_bits;
-    return (bits & ((UINT64_C(1) << (width - 1)) - 1)) > infinity;
+    int exponent_bits = width - 1 - mantissa_bits, bias = (1 << (exponent_bits - 1)) - 1;
+    return (int)(bits >> mantissa_bits & ((1 << exponent_bits) - 1)) - bias < -14;
 }
 
 static int by_value(const void *left, const void *right)
@@ -328,18 +329,19 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-TEST(every_canary_is_a_different_nan)
+TEST(every_canary_is_a_different_tiny_number)
 {
     static uint64_t words[CANARY_PATTERNS];
     assert_int_equal(((struct canary_task){.pattern = CANARY_PATTERNS - 1}).pattern,
                      CANARY_PATTERNS - 1);
     for (uint32_t pattern = 0; pattern < CANARY_PATTERNS; pattern++) {
         uint64_t word = words[pattern] = canary_word(pattern);
-        bool good = is_nan(word, 64, 52) && is_nan(word, 32, 23) && is_nan(word >> 32, 32, 23) &&
+        bool good = is_tiny(word, 64, 52) && is_tiny(word, 32, 23) && is_tiny(word >> 32, 32, 23) &&
                     (uint32_t)word != word >> 32;
         for (int shift = 0; shift < 64; shift += 16) {
             uint16_t half = (uint16_t)(word >> shift);
-            good &= is_nan(half, 16, 10) && is_nan(half, 16, 7) && half != 0x7fff;
+            good &= is_tiny(half, 16, 10) && is_tiny(half, 16, 7) && (half & 0xff) > 0x80 &&
+                    (half & 0xff) < 0xfc; /* no NaN or infinity of any fp8 */
         }
         assert_true(good);
     }
@@ -357,7 +359,7 @@ int main(void)
         cmocka_unit_test(the_canaries_for_neighbours_cover_them_and_stay_in_the_block),
         cmocka_unit_test(canaries_do_not_cover_bytes_that_were_the_buffer),
         cmocka_unit_test(size_classes_rise_and_waste_little),
-        cmocka_unit_test(every_canary_is_a_different_nan),
+        cmocka_unit_test(every_canary_is_a_different_tiny_number),
         cmocka_unit_test(a_span_ends_with_the_last_row),
         cmocka_unit_test(a_span_too_long_for_64_bits_does_not_wrap),
         cmocka_unit_test_setup(a_fence_passes_by_marker_by_wait_or_with_its_context, clear_streams),

@@ -45,7 +45,8 @@ bool canaries_ready(const struct stream *stream, const struct allocation *alloca
 static struct canary_task task_for(const struct block *block, const struct layout *layout)
 {
     return (struct canary_task){
-        .address = block->inner + layout->offset,
+        .address =
+            (block->inner + layout->offset) | (block->kind == BLOCK_DECLARED ? CANARY_BORROWED : 0),
         .size = layout->size,
         .pattern = block->pattern,
         .front = layout->front,
@@ -68,6 +69,34 @@ bool canaries_claim(struct allocation *allocation, struct fence fence)
         return false;
     allocation->block->user = fence;
     return true;
+}
+
+static volatile struct canary_revocation *revocation(uint32_t pattern,
+                                                     const struct context *context)
+{
+    return &context->mailbox->revoked[pattern % CANARY_REVOKED];
+}
+
+void canaries_revoke(uint32_t pattern, const struct fence_set *launches,
+                     const struct stream *stream)
+{
+    for (const struct fence *late = launches->fences; late < launches->fences + FENCE_SET_SIZE;
+         late++) {
+        if (fence_precedes(*late, stream))
+            continue;
+        volatile struct canary_revocation *entry = revocation(pattern, late->stream->context);
+        bool spare = stream && stream->context == late->stream->context &&
+                     (entry->pattern != pattern + 1 || entry->spared == stream->index);
+        __atomic_store_n(&entry->spared, spare ? stream->index : UINT32_MAX, __ATOMIC_RELAXED);
+        __atomic_store_n(&entry->pattern, pattern + 1, __ATOMIC_RELEASE);
+    }
+}
+
+void canaries_reinstate(uint32_t pattern, const struct context *context)
+{
+    volatile struct canary_revocation *entry = revocation(pattern, context);
+    if (entry->pattern == pattern + 1)
+        __atomic_store_n(&entry->pattern, 0, __ATOMIC_RELAXED);
 }
 
 /* The host and other processes need no launch of ours to do damage. */

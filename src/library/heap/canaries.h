@@ -63,6 +63,14 @@ struct canary_task canaries_task(const struct allocation *allocation, uint64_t s
  * fence. */
 bool canaries_claim(struct allocation *allocation, struct fence fence);
 
+/* Memory that holds canaries of this pattern goes to other uses, at this point of `stream` (NULL:
+ * at once). Voids those of the `launches` that could run later, and would write over its data. */
+void canaries_revoke(uint32_t pattern, const struct fence_set *launches,
+                     const struct stream *stream);
+
+/* Undoes that, since patterns come round again. */
+void canaries_reinstate(uint32_t pattern, const struct context *context);
+
 /* Whether anything can have changed the buffer's canaries since they were last checked. */
 bool canaries_may_be_damaged(const struct allocation *allocation);
 

@@ -22,13 +22,14 @@ static const char *problem_with(uint64_t address, uint64_t span)
 static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
 {
     struct allocation *allocation = slot->allocation;
-    /* A check in another stream may run after the pool has reused the red zone. */
-    allocation->muted |= !fence_set_precedes(&allocation->block->checks, stream);
+    canaries_revoke(allocation->block->pattern, &allocation->block->checks, stream);
     /* A graph may go on using a pooled tensor's memory, and has the right to. */
-    if (allocation->facts.is_pooled)
+    if (allocation->facts.is_pooled) {
+        pooled_leave_red_zone(allocation);
         allocation_withdraw(allocation);
-    else
+    } else {
         allocation_mark_freed(allocation, ALLOCATION_FREED, stack);
+    }
     block_unpoison(allocation->block, slot);
     supply_destroy(allocation->block);
     ranges_remove(RANGES_DECLARED, slot);
@@ -52,6 +53,7 @@ static void add(const struct declaration *wanted, struct allocation *outer, bool
     ranges_insert(RANGES_DECLARED, slot);
     outer->has_declarations = true;
     struct block *block = block_new(BLOCK_DECLARED, outer->device);
+    canaries_reinstate(block->pattern, wanted->stream->context);
     block->inner = wanted->address;
     block->freed = captured ? (struct fence){0} : fence_next(wanted->stream);
     block_set_layout(block, layout);

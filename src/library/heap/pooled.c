@@ -2,12 +2,15 @@
 #include "heap/pooled.h"
 
 #include "base/fatal.h"
+#include "heap/canaries.h"
 #include "heap/heap.h"
 #include "heap/private/block.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
 #include <utlist.h>
+
+#define ROUND_PIECE (64 * KIB)
 
 static uint32_t current_round = 1;
 static _Atomic bool any;
@@ -17,6 +20,15 @@ static struct short_canary {
     struct allocation *tensor;
     struct short_canary *next;
 } * short_canaries;
+
+/* Red zones that have been left with checks still queued, oldest first. The program need not order
+ * a replay after those, and it may lay its own tensors there. */
+static struct loose_end {
+    uint64_t address;
+    uint32_t pattern;
+    struct fence_set checks;
+    struct loose_end *prev, *next;
+} * loose_ends;
 
 /* Its tensors are counted in the coverage in its place. */
 static void make_segment(struct allocation *segment)
@@ -75,11 +87,42 @@ bool pooled_round_has_canaries(void)
     return short_canaries != NULL;
 }
 
-/* A check that is still to run in another stream may find the graph's data in the red zone. */
-static void give_up_canary(struct allocation *tensor, const struct stream *stream)
+static bool drop_if_over(struct loose_end *end)
+{
+    if (!fence_set_precedes(&end->checks, NULL))
+        return false;
+    DL_DELETE(loose_ends, end); /* NOLINT(clang-analyzer-core.NullDereference): it is on the list */
+    free(end);
+    return true;
+}
+
+void pooled_leave_red_zone(const struct allocation *tensor)
+{
+    while (loose_ends && drop_if_over(loose_ends))
+        continue;
+    const struct block *block = tensor->block;
+    if (!block->layout.back || fence_set_precedes(&block->checks, NULL))
+        return;
+    struct loose_end *end = calloc_or_die(1, sizeof *end);
+    *end = (struct loose_end){
+        .address = tensor->facts.address, .pattern = block->pattern, .checks = block->checks};
+    DL_APPEND(loose_ends, end);
+}
+
+static void revoke_loose_ends(const struct stream *stream)
+{
+    struct loose_end *end, *next;
+    DL_FOREACH_SAFE (loose_ends, end, next) {
+        const struct allocation *segment = drop_if_over(end) ? NULL : heap_find(end->address);
+        if (segment && segment->pooled.serves_graphs)
+            canaries_revoke(end->pattern, &end->checks, stream);
+    }
+}
+
+static void give_up_canary(struct allocation *tensor)
 {
     struct block *block = tensor->block;
-    tensor->muted |= !fence_set_precedes(&block->checks, stream);
+    pooled_leave_red_zone(tensor);
     block_unpoison(block, tensor->slot);
     block_cancel_arming(block);
     block->layout.back = 0;
@@ -91,10 +134,21 @@ void pooled_end_round(const struct stream *stream)
     for (struct short_canary *entry; (entry = short_canaries);) {
         short_canaries = entry->next;
         if (entry->tensor->slot)
-            give_up_canary(entry->tensor, stream);
+            give_up_canary(entry->tensor);
         allocation_drop(entry->tensor);
         free(entry);
     }
+    if (stream)
+        revoke_loose_ends(stream);
+}
+
+/* A program puts a segment away whole, or in equal pieces and a rest. Only a round length tells
+ * such a piece from an overrun. */
+static bool is_piece_of(const struct allocation *segment, uint64_t address, uint64_t length)
+{
+    uint64_t offset = address - segment->facts.address;
+    return offset + length == segment->facts.size ||
+           (length && length % ROUND_PIECE == 0 && offset % length == 0);
 }
 
 const struct allocation *pooled_bounds_of_copy(const struct allocation *innermost, uint64_t address,
@@ -105,8 +159,8 @@ const struct allocation *pooled_bounds_of_copy(const struct allocation *innermos
     if (!segment)
         return innermost;
     bool over = innermost->pooled.round && innermost->pooled.round != current_round;
-    bool whole = address == segment->facts.address && length == segment->facts.size;
-    return over || whole ? segment : innermost;
+    bool leaves = !allocation_contains(innermost, address + length - 1);
+    return over || (leaves && is_piece_of(segment, address, length)) ? segment : innermost;
 }
 
 bool pooled_task_in_graph(const struct allocation *tensor, uint32_t round, struct canary_task *task)

@@ -13,6 +13,9 @@
 /* Makes a tensor of a buffer that has just been declared. */
 void pooled_adopt(struct allocation *tensor, uint64_t red_zone, bool captured);
 
+/* The tensor's red zone is ours no longer, though checks of it may still be queued. */
+void pooled_leave_red_zone(const struct allocation *tensor);
+
 /* Whether the round's end will take away canaries, so that checks of them should come first. */
 bool pooled_round_has_canaries(void);
 
@@ -20,7 +23,7 @@ bool pooled_round_has_canaries(void);
 void pooled_end_round(const struct stream *stream);
 
 /* The buffer that a copy has to stay within, given the innermost one at its address. That is the
- * segment if the tensor's round is over, or if the copy is of the whole segment. */
+ * segment if the tensor's round is over, or if the copy is of the segment, whole or in pieces. */
 const struct allocation *pooled_bounds_of_copy(const struct allocation *innermost, uint64_t address,
                                                uint64_t length);
 

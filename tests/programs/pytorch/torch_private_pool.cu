@@ -25,8 +25,12 @@ static void run(bool bug)
     }
     EXPECT(fetch(ints(neighbour)) == 0);
 
-    // A pool's allocator may copy a whole segment, to put it away.
+    // A pool's allocator may copy a segment, whole or in pieces, to put it away.
     size_t size;
-    void *segment = allocator->getBaseAllocation(tensor.get(), &size);
+    char *segment = (char *)allocator->getBaseAllocation(tensor.get(), &size);
     CHECK(cudaMemcpy(std::vector<char>(size).data(), segment, size, cudaMemcpyDeviceToHost));
+    std::vector<char> piece(3 * MiB / 4);
+    for (size_t at = 0; at < size; at += piece.size())
+        CHECK(cudaMemcpy(piece.data(), segment + at, std::min(piece.size(), size - at),
+                         cudaMemcpyDeviceToHost));
 }
