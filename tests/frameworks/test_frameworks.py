@@ -1,6 +1,7 @@
 """Real frameworks on a real GPU: bugs are found, and their twins and correct jobs left alone."""
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -48,6 +49,7 @@ CORRECT = [
     cases("torch", "resnet50 transformer", ("torchvision",)),
     cases("torch", "ddp", torchrun=True),
     cases("torch", "fsdp2 narrow_atomics share_through_queue"),
+    cases("torch", "fft_in_threads"),
     cases("torch", "linalg fft sparse memory_statistics out_of_memory memory_history"),
     cases(
         "torch",
@@ -67,6 +69,7 @@ CORRECT = [
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
+    cases("cupy", "pool_limit graph_for_each_size"),
     cases("rmm", "cuda_resource async_resource exportable_resource"),
     cases("numba", "no_bounds_check"),
     cases("pycuda", "over_index"),
@@ -360,9 +363,11 @@ def test_saved_launch_gives_the_same_finding(program, setup, guarded, build, tmp
     assert [facts(f) for f in json.loads(report.read_text())["findings"]] == [facts(finding)]
 
 
-@pytest.mark.parametrize("program", [cases("triton", "over_read_times_zero")], ids=["triton"])
-def test_a_canary_reads_as_nan(program, setup, guarded):
-    check(result_of(guarded, program.cases[0]) == ["nan"] * 4, "a canary was a number", guarded)
+@pytest.mark.parametrize("program", [cases("torch", "empty_times_zero")], ids=["torch"])
+def test_new_memory_holds_no_nan(program, setup, guarded):
+    if setup[0] == "checks":
+        pytest.skip("--checks=init fills new memory with NaNs")
+    check(math.isfinite(result_of(guarded, program.cases[0])), "a canary was a NaN", guarded)
 
 
 @pytest.mark.parametrize("program", [cases("rmm", "pool_resource", options=())], ids=["rmm"])

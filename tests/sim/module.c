@@ -41,6 +41,17 @@ static CUmodule load(const void *image)
     return module;
 }
 
+/* An image that reads "N MiB" loads only where that much is free. */
+static CUresult check_room(const char *image)
+{
+    char *unit;
+    size_t size = strtoul(image, &unit, 10) << 20;
+    CUdevice device = context_current()->device;
+    if (!size || strcmp(unit, " MiB") != 0)
+        return CUDA_SUCCESS;
+    return memory_charge(device, size) ?: DO(memory_refund(device, size));
+}
+
 static CUresult find(CUfunction *found, CUmodule module, const char *name, bool is_kernel_handle)
 {
     if (!module || module->unloaded)
@@ -131,7 +142,7 @@ CUresult kernel_prepare(struct work *work, const CUDA_KERNEL_NODE_PARAMS *launch
 }
 
 API(cuModuleLoadData, (CUmodule *module, const void *image),
-    context_check() ?: REQUIRE(image, INVALID_VALUE) ?: ANSWER(module, load(image)))
+    context_check() ?: REQUIRE(image, INVALID_VALUE) ?: check_room(image) ?: ANSWER(module, load(image)))
 API(cuModuleUnload, (CUmodule module),
     context_check() ?: streams_drain(context_current()) ?: DO(module->unloaded = true))
 API(cuModuleGetFunction, (CUfunction * function, CUmodule module, const char *name),

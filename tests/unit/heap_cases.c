@@ -178,6 +178,59 @@ TEST(a_size_that_is_new_takes_the_block_of_another)
     assert_int_equal(world_incident_count(), 1);
 }
 
+static void use_and_free(uint64_t size)
+{
+    CUdeviceptr buffer;
+    OK(cuMemAllocAsync(&buffer, size, world.streams[0]));
+    OK(cuMemFreeAsync(buffer, world.streams[0]));
+    OK(cuCtxSynchronize());
+}
+
+TEST(any_call_that_runs_out_of_memory_gets_the_cache)
+{
+    CUmodule module;
+    use_and_free(6 * GIB);
+    assert_in_range(world_memory_in_use(), 6 * GIB, 7 * GIB);
+    OK(cuModuleLoadData(&module, "7000 MiB"));
+    assert_int_equal(cuModuleLoadData(&module, "9000 MiB"), CUDA_ERROR_OUT_OF_MEMORY);
+}
+
+TEST(the_cache_leaves_the_last_room_free)
+{
+    CUdeviceptr weights;
+    uint64_t room = 760 * MIB, card = world.device->memory_bytes;
+    use_and_free(2 * GIB);
+    OK(cuMemAlloc_v2(&weights, card - room));
+    for (uint64_t size = 10 * MIB; size < 200 * MIB; size += 10 * MIB) {
+        use_and_free(size);
+        assert_in_range(card - world_memory_in_use(), 400 * MIB, room);
+    }
+    OK(cuMemGetInfo_v2(&(size_t){0}, &(size_t){0}));
+    assert_in_range(card - world_memory_in_use(), 512 * MIB, room);
+}
+
+void gpuguard_v1_limit_current_pool(int ordinal, uint64_t bytes);
+void gpuguard_v1_limit_named_pools(int ordinal, double fraction);
+
+TEST(each_framework_is_held_to_its_own_limit)
+{
+    CUdeviceptr buffer;
+    CUmemoryPool pool;
+    CUstream stream = world.streams[0];
+    gpuguard_v1_limit_current_pool(0, GIB);
+    gpuguard_v1_limit_named_pools(0, 0.25);
+    for (uint64_t size = 300 * MIB; size <= GIB; size += 100 * MIB) {
+        use_and_free(size);
+        assert_in_range(world_memory_in_use(), 0, GIB + 64 * MIB);
+    }
+    OK(cuMemAllocAsync(&buffer, GIB, stream));
+    assert_int_equal(cuMemAllocAsync(&buffer, 1, stream), CUDA_ERROR_OUT_OF_MEMORY);
+    OK(cuDeviceGetDefaultMemPool(&pool, 0));
+    OK(cuMemAllocFromPoolAsync(&buffer, 2 * GIB, pool, stream));
+    assert_int_equal(cuMemAllocFromPoolAsync(&buffer, 1, pool, stream), CUDA_ERROR_OUT_OF_MEMORY);
+    OK(cuMemAlloc_v2(&buffer, 2 * GIB));
+}
+
 int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
@@ -190,6 +243,9 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(an_earlier_wait_does_not_finish_a_deferred_free),
         cmocka_unit_test(damage_is_found_before_the_block_is_reused),
         cmocka_unit_test(damage_is_found_before_another_stream_takes_the_block),
+        cmocka_unit_test(any_call_that_runs_out_of_memory_gets_the_cache),
+        cmocka_unit_test(the_cache_leaves_the_last_room_free),
+        cmocka_unit_test(each_framework_is_held_to_its_own_limit),
         cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
     };
     cmocka_set_test_filter(arguments[1]);

@@ -18,7 +18,7 @@ static bool has_sync_memops(const struct allocation *buffer)
 void landing_await(struct span source, struct span target, struct queueing how)
 {
     struct stream *stream = how.blocking ? stream_get(how.cu_stream, how.per_thread) : NULL;
-    if (!stream_takes_work(stream))
+    if (!stream || !stream_takes_work(stream))
         return;
     state_lock();
     const struct allocation *from = source.length ? heap_find(source.address) : NULL;

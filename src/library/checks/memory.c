@@ -2,6 +2,7 @@
 #include "checks/memory.h"
 
 #include "base/fatal.h"
+#include "base/platform.h"
 #include "checks/capture.h"
 #include "checks/stream_reuse.h"
 #include "checks/sync.h"
@@ -19,6 +20,7 @@
 #include "model/events.h"
 #include "record/journal.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <utlist.h>
 
@@ -41,6 +43,26 @@ bool memory_relieve(void)
     if (!state.captures)
         reclaim_with_wait();
     return contexts != NULL;
+}
+
+void memory_note_shortage(uint64_t size, uint32_t stack)
+{
+    static _Atomic bool noted;
+    if (size)
+        fault_remember_failed_allocation(size, stack);
+    const struct context *context = noted ? NULL : context_current();
+    size_t available, total;
+    if (!context || reclaim_for_room(context, &available, &total) != CUDA_SUCCESS)
+        return;
+    state_lock();
+    struct heap_usage usage = heap_usage(context->device);
+    state_unlock();
+    uint64_t overhead = usage.live - usage.used;
+    if (overhead >= MIB && size <= available + overhead && !atomic_exchange(&noted, true))
+        journal_note("Device %d ran out of memory, which gpuguard may have caused: guard pages and "
+                     "rounding took %" PRIu64
+                     " MiB. A lower --max-overhead leaves the program more.",
+                     context->device->ordinal, overhead / MIB);
 }
 
 CUdeviceptr memory_allocate(const struct heap_request *request)

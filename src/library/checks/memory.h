@@ -12,6 +12,10 @@ CUdeviceptr memory_allocate(const struct heap_request *request);
  * whether there was any. */
 bool memory_relieve(void);
 
+/* A call has run out of memory for good. Says so if gpuguard's overhead may be why. `size` is what
+ * it asked for, or 0 if that is not known. */
+void memory_note_shortage(uint64_t size, uint32_t stack);
+
 enum free_call { FREE_DEVICE, FREE_HOST };
 
 struct free_request {

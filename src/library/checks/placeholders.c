@@ -4,9 +4,9 @@
 #include "base/fatal.h"
 #include "base/platform.h"
 #include "checks/memory.h"
-#include "checks/queries.h"
 #include "checks/tensors.h"
 #include "evidence/fault.h"
+#include "heap/reclaim.h"
 #include "model/events.h"
 #include "stacks/stacks.h"
 
@@ -25,31 +25,50 @@ struct segment {
 static struct segment *segments;
 static uint64_t handed_out, reserved[DEVICE_LIMIT];
 
-static bool has_room(uint64_t size)
+static uint64_t idle_bytes(const struct device *device)
 {
-    size_t available = 0, total;
-    CUstreamCaptureMode mode = driver_relax_capture_mode();
-    queries_memory(&available, &total, driver.cuMemGetInfo_v2);
-    driver_restore_capture_mode(mode);
-    return size <= available;
+    state_lock();
+    uint64_t all = reserved[device->ordinal];
+    uint64_t idle = all - least(all, quota_used(device, QUOTA_TENSORS));
+    state_unlock();
+    return idle;
 }
 
-static bool can_make_room(uint64_t size)
+CUresult placeholders_memory_info(const struct context *context, size_t *available, size_t *total)
 {
-    if (has_room(size))
+    reclaim_freed();
+    CUresult result = reclaim_for_room(context, available, total);
+    if (result == CUDA_SUCCESS)
+        *available -= least(*available, idle_bytes(context->device));
+    return result;
+}
+
+static bool has_room(const struct context *context, uint64_t size)
+{
+    size_t available, total;
+    reclaim_freed();
+    return reclaim_for_room(context, &available, &total) == CUDA_SUCCESS && size <= available;
+}
+
+static bool can_make_room(const struct context *context, uint64_t size)
+{
+    if (has_room(context, size))
         return true;
     tensors_relieve();
-    return has_room(size);
+    return has_room(context, size);
 }
 
-CUresult placeholders_allocate(CUdeviceptr *address, uint64_t size, uint64_t tensor_size)
+CUresult placeholders_allocate(CUdeviceptr *address, uint64_t size, uint64_t tensor_size,
+                               bool first_try)
 {
     const struct context *context = context_current();
     if (!context || context->error)
         return fault_filter(context ? context->error : CUDA_ERROR_INVALID_CONTEXT);
     const struct device *device = context->device;
-    if (!can_make_room(tensor_size)) {
-        fault_remember_failed_allocation(tensor_size, stacks_capture(STACK_HEAP));
+    if (first_try && !has_room(context, size + idle_bytes(device)))
+        return fault_filter(CUDA_ERROR_OUT_OF_MEMORY);
+    if (!first_try && !can_make_room(context, tensor_size)) {
+        memory_note_shortage(tensor_size, stacks_capture(STACK_HEAP));
         return fault_filter(CUDA_ERROR_OUT_OF_MEMORY);
     }
     state_lock();

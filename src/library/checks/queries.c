@@ -1,8 +1,6 @@
 /* What the program may ask or say about a buffer, apart from using it. */
 #include "checks/queries.h"
 
-#include "heap/reclaim.h"
-
 #include <stdlib.h>
 #include <string.h>
 
@@ -44,19 +42,4 @@ bool queries_set_name(uint64_t address, const char *name)
     }
     state_unlock();
     return found;
-}
-
-/* The driver is asked first, so that a block which leaves the cache meanwhile is not counted twice.
- */
-CUresult queries_memory(size_t *available, size_t *total, __typeof__(cuMemGetInfo_v2) *ask)
-{
-    const struct context *context = context_current();
-    reclaim_freed();
-    CUresult result = ask(available, total);
-    if (result == CUDA_SUCCESS && context && available) {
-        state_lock();
-        *available += heap_usage(context->device).cached;
-        state_unlock();
-    }
-    return result;
 }

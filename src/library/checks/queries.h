@@ -15,6 +15,3 @@ enum { QUERIES_NAME_LIMIT = 255 };
 
 /* False if the address is not in a live buffer. `name` may be NULL. */
 bool queries_set_name(uint64_t address, const char *name);
-
-/* cuMemGetInfo, by `ask`, with the memory that frees have given back counted as available. */
-CUresult queries_memory(size_t *available, size_t *total, __typeof__(cuMemGetInfo_v2) *ask);

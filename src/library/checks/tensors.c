@@ -116,6 +116,7 @@ CUdeviceptr tensors_allocate(uint64_t size, uint64_t placeholder, struct context
                                    .device = context->device,
                                    .stream = stream,
                                    .placeholder = placeholder,
+                                   .quota = QUOTA_TENSORS,
                                    .stack = stacks_capture(STACK_POOL)};
     CUgraph graph = stream && state.captures ? capture_graph(stream) : NULL;
     if (graph) {

@@ -10,6 +10,7 @@
 #include "heap/private/cache.h"
 #include "heap/private/sites.h"
 #include "heap/private/supply.h"
+#include "heap/reclaim.h"
 #include "model/log.h"
 #include "record/journal.h"
 
@@ -22,12 +23,16 @@ static struct block *create_block(const struct heap_request *request,
 {
     bool evicted = false;
     uint64_t bytes = cache_make_room(wanted, &evicted);
+    bool cached = cache_usage(wanted->device)->cached > 0;
     state_unlock();
     if (evicted)
         supply_collect();
     struct block *block = supply_create(wanted->kind, wanted->device, request->context, bytes);
     if (!block && bytes > wanted->layout.bytes)
         block = supply_create(wanted->kind, wanted->device, request->context, wanted->layout.bytes);
+    if (block && cached && block->layout.bytes >= GPU_PAGE &&
+        request->context->device == wanted->device)
+        reclaim_for_room(request->context, &(size_t){0}, &(size_t){0});
     state_lock();
     return block;
 }
@@ -75,6 +80,7 @@ static struct allocation *place(const struct heap_request *request, enum block_k
         .kind = kind,
         .layout = layout,
         .stack = request->stack,
+        .quota = request->quota,
     };
     struct block *block = reuse_block(request, &wanted);
     if (!block && !(block = create_block(request, &wanted)))
@@ -100,6 +106,7 @@ static struct allocation *place(const struct heap_request *request, enum block_k
     if (request->kind == ALLOCATION_DEVICE || block->context)
         allocation->context = request->context;
     allocation->pool = request->pool;
+    allocation->quota = request->quota;
     accounts_add(allocation);
     return allocation;
 }
@@ -132,7 +139,7 @@ static struct allocation *place_as_well_as_possible(const struct heap_request *r
         if (takes_turn_at_front(request))
             guarded = layout_at_front(guarded);
         bool small = request->size <= SMALL_BUFFER;
-        bool affordable = accounts_can_guard(request->device, &guarded);
+        bool affordable = accounts_can_guard(request->device, request->quota, &guarded);
         if (affordable && !(small && arena_nearly_full())) {
             struct allocation *allocation = place(request, BLOCK_GUARDED, guarded);
             if (allocation || !small)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/record.h"
+#include "heap/quota.h"
 #include "model/stream.h"
 
 /* For the buffer of a PyTorch tensor. It belongs to checks/tensors.c once the buffer is made. */
@@ -37,6 +38,7 @@ struct allocation {
     struct device *device;
     struct context *context; /* whose end frees it; NULL if it outlives contexts */
     struct pool *pool;
+    enum quota quota;
     struct tensor_facts tensor;
     struct pooled_facts pooled;
     uint64_t lent_to; /* a bit for each device that has access only so that its copies work */

@@ -183,6 +183,7 @@ struct allocation *graph_owner_reuse(const struct heap_request *request)
         facts.stack = request->stack;
         struct allocation *allocation = block_occupy(earlier->block, earlier->slot, facts);
         allocation->pool = earlier->pool;
+        allocation->quota = earlier->quota;
         allocation->context = earlier->context;
         allocation->earlier = earlier;
         earlier->context = NULL;

@@ -14,6 +14,7 @@ struct heap_request {
     struct pool *pool;         /* of a stream-ordered allocation */
     struct graph_owner *owner; /* of the graph that it is made in */
     uint64_t placeholder;      /* of a PyTorch tensor */
+    enum quota quota;
     uint64_t peers;
     uint32_t stack;
 };
@@ -22,6 +23,7 @@ struct heap_request {
 struct heap_usage {
     uint64_t live, cached; /* in blocks */
     uint64_t needed, peak; /* in live blocks, were none of them larger than it has to be */
+    uint64_t used;         /* by the buffers in them */
     uint64_t overhead;     /* what live buffers take for guard pages, beyond canaries alone */
 };
 

@@ -391,6 +391,7 @@ static void forget(struct import **list, const struct context *context)
     struct import *import, *next;
     DL_FOREACH_SAFE (*list, import, next) {
         if (import->context == context) {
+            /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it is on the list */
             DL_DELETE(*list, import);
             free(import);
         }

@@ -147,7 +147,7 @@ void pool_reset_statistic(CUmemoryPool handle, CUmemPool_attribute attribute)
 /* The driver rounds a limit up to the size of its own chunks. */
 bool pool_is_full(const struct pool *pool, uint64_t size)
 {
-    if (!pool || !pool->limit || !pool->device)
+    if (!pool->limit)
         return false;
     state_lock();
     uint64_t limit = round_up(pool->limit, 32 * MIB);

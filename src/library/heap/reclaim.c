@@ -42,6 +42,26 @@ void reclaim_idle(uint64_t age)
     scratch_trim();
 }
 
+/* The driver is asked first, so that a block which leaves the cache meanwhile is not counted twice.
+ */
+CUresult reclaim_for_room(const struct context *context, size_t *available, size_t *total)
+{
+    bool entered = context_enter(context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    CUresult result = driver.cuMemGetInfo_v2(available, total);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    if (result != CUDA_SUCCESS)
+        return result;
+    state_lock();
+    *available += cache_usage(context->device)->cached;
+    bool shrunk = cache_leave_room(context->device, *available);
+    state_unlock();
+    if (shrunk)
+        supply_collect();
+    return CUDA_SUCCESS;
+}
+
 void reclaim_with_wait(void)
 {
     packed_trim();

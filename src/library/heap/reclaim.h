@@ -15,6 +15,10 @@ void reclaim_freed(void);
 /* The same, after emptying the cache of what has been idle for `age` nanoseconds. */
 void reclaim_idle(uint64_t age);
 
+/* cuMemGetInfo for the context, with the cache counted as available. Gives some of that back if the
+ * device is nearly full. */
+CUresult reclaim_for_room(const struct context *context, size_t *available, size_t *total);
+
 /* On a device that cannot map memory, giving it back waits for the device. Only this does that. */
 void reclaim_with_wait(void);
 

@@ -155,9 +155,11 @@ void scratch_trim(void)
     for (struct scratch *scratch = scratches; scratch;) {
         struct piece *piece;
         state_lock();
-        LL_SEARCH_SCALAR(scratch->pieces, piece, borrowers, 0);
+        struct piece **link = &scratch->pieces;
+        while ((piece = *link) && piece->borrowers)
+            link = &piece->next;
         if (piece)
-            LL_DELETE(scratch->pieces, piece);
+            *link = piece->next;
         else
             scratch = scratch->next;
         state_unlock();

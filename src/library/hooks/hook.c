@@ -1,6 +1,9 @@
 /* The table of hooks, and whether they are at work. */
 #include "hooks/hook.h"
 
+#include "checks/memory.h"
+#include "checks/tensors.h"
+
 #include <pthread.h>
 
 _Atomic bool hooks_active;
@@ -12,6 +15,15 @@ static void fill_in(void)
     FOR_EACH_HOOK (entry) {
         (*entry)->real = driver_dlsym(library, (*entry)->name);
     }
+}
+
+bool hooks_make_room(unsigned tries)
+{
+    if (tries == 1)
+        tensors_relieve();
+    else
+        memory_note_shortage(0, 0);
+    return tries == 1;
 }
 
 bool hooks_resolve(bool load)

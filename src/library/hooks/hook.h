@@ -7,7 +7,8 @@
  *     }
  *
  * The body gets `real`, typed from the driver's header, and `call`. It runs only once CUDA has
- * started in this process; until then, and in a forked child, the call goes straight through. */
+ * started in this process; until then, and in a forked child, the call goes straight through. If it
+ * runs out of memory, it runs once more after gpuguard has given back all that it can. */
 #pragma once
 
 #include "driver/driver.h"
@@ -40,6 +41,9 @@ extern bool hooks_forked;
 /* Fills in each `real`, loading the driver if `load`. False if there is no driver. */
 bool hooks_resolve(bool load);
 
+/* A call has run out of memory this many times. Returns whether to make it again. Hold no lock. */
+bool hooks_make_room(unsigned tries);
+
 #define HOOK_LIST(...) __VA_ARGS__
 #define HOOK_BODY(name, parameters)                                                                \
     static CUresult body_##name(__attribute__((unused)) struct call call,                          \
@@ -53,7 +57,7 @@ bool hooks_resolve(bool load);
         &hook_##symbol;                                                                            \
     extern __typeof__(symbol) symbol __attribute__((alias(#wrapper)))
 
-#define HOOK_WRAPPER(name, symbol, per_thread, active, parameters, arguments)                      \
+#define HOOK_WRAPPER(name, symbol, per_thread, active, retries, parameters, arguments)             \
     static __typeof__(symbol) wrapper_##symbol;                                                    \
     HOOK_EXPORT(symbol, wrapper_##symbol);                                                         \
     static CUresult wrapper_##symbol parameters                                                    \
@@ -62,24 +66,35 @@ bool hooks_resolve(bool load);
         __typeof__(name) *real = on || hooks_resolve(true) ? hook_##symbol.real : NULL;            \
         if (!real)                                                                                 \
             return CUDA_ERROR_NOT_FOUND;                                                           \
-        return active ? body_##name((struct call){#name, per_thread}, real, HOOK_LIST arguments)   \
-                      : real arguments;                                                            \
+        if (!(active))                                                                             \
+            return real arguments;                                                                 \
+        for (unsigned tries = 1;; tries++) {                                                       \
+            CUresult answer =                                                                      \
+                body_##name((struct call){#name, per_thread}, real, HOOK_LIST arguments);          \
+            if (answer != CUDA_ERROR_OUT_OF_MEMORY || !(retries) || !hooks_make_room(tries))       \
+                return answer;                                                                     \
+        }                                                                                          \
     }
 
-#define HOOK(name, parameters, arguments)                                                          \
+#define HOOK_ONE(name, active, retries, parameters, arguments)                                     \
     HOOK_BODY(name, parameters);                                                                   \
-    HOOK_WRAPPER(name, name, false, on, parameters, arguments)                                     \
+    HOOK_WRAPPER(name, name, false, active, retries, parameters, arguments)                        \
     HOOK_BODY(name, parameters)
+
+#define HOOK_TWO(name, suffix, retries, parameters, arguments)                                     \
+    HOOK_BODY(name, parameters);                                                                   \
+    HOOK_WRAPPER(name, name, false, on, retries, parameters, arguments)                            \
+    HOOK_WRAPPER(name, name##suffix, true, on, retries, parameters, arguments)                     \
+    HOOK_BODY(name, parameters)
+
+#define HOOK(name, ...) HOOK_ONE(name, on, true, __VA_ARGS__)
 
 /* With its variant for per-thread default streams, whose name ends in `suffix`. */
-#define HOOK_PAIR(name, suffix, parameters, arguments)                                             \
-    HOOK_BODY(name, parameters);                                                                   \
-    HOOK_WRAPPER(name, name, false, on, parameters, arguments)                                     \
-    HOOK_WRAPPER(name, name##suffix, true, on, parameters, arguments)                              \
-    HOOK_BODY(name, parameters)
+#define HOOK_PAIR(name, suffix, ...) HOOK_TWO(name, suffix, true, __VA_ARGS__)
 
 /* The body also runs before CUDA has started. */
-#define HOOK_EARLY(name, parameters, arguments)                                                    \
-    HOOK_BODY(name, parameters);                                                                   \
-    HOOK_WRAPPER(name, name, false, true, parameters, arguments)                                   \
-    HOOK_BODY(name, parameters)
+#define HOOK_EARLY(name, ...) HOOK_ONE(name, true, on, __VA_ARGS__)
+
+/* The body deals with a lack of memory itself, and runs once. */
+#define HOOK_ALLOCATOR(name, ...) HOOK_ONE(name, on, false, __VA_ARGS__)
+#define HOOK_ALLOCATOR_PAIR(name, suffix, ...) HOOK_TWO(name, suffix, false, __VA_ARGS__)

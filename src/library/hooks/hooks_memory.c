@@ -26,13 +26,23 @@ static bool may_serve(const struct context *context, const void *out, size_t siz
     return context && !context->error && out && size && !deepbind_bypasses();
 }
 
+static bool is_over_limit(const struct heap_request *request)
+{
+    return request->pool && request->device &&
+           (pool_is_full(request->pool, request->size) ||
+            quota_refuses(request->device, request->quota, request->size));
+}
+
 /* The driver itself was asked, as the last resort or for memory that cannot be guarded. */
 static CUresult track(CUresult result, const CUdeviceptr *address,
                       const struct heap_request *request)
 {
     fault_note_later_use(request->context);
-    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+    if (result == CUDA_ERROR_OUT_OF_MEMORY &&
+        (request->kind == ALLOCATION_PINNED || is_over_limit(request)))
         fault_remember_failed_allocation(request->size, request->stack);
+    else if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        memory_note_shortage(request->size, request->stack);
     if (result == CUDA_SUCCESS && request->context && request->size) {
         if (request->kind != ALLOCATION_MANAGED)
             journal_note(
@@ -72,7 +82,7 @@ static void note_pool(const struct heap_request *request)
         whole_pools_note_request(request);
 }
 
-HOOK(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
+HOOK_ALLOCATOR(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
 {
     CUresult result;
     if (torch_allocator_serve_segment(address, size, &result))
@@ -82,9 +92,10 @@ HOOK(cuMemAlloc_v2, (CUdeviceptr * address, size_t size), (address, size))
     return serve(&request, address) ? CUDA_SUCCESS : track(real(address, size), address, &request);
 }
 
-HOOK(cuMemAllocPitch_v2,
-     (CUdeviceptr * address, size_t *pitch, size_t width, size_t height, unsigned element),
-     (address, pitch, width, height, element))
+HOOK_ALLOCATOR(cuMemAllocPitch_v2,
+               (CUdeviceptr * address, size_t *pitch, size_t width, size_t height,
+                unsigned element),
+               (address, pitch, width, height, element))
 {
     struct heap_request request = request_here(0, ALLOCATION_DEVICE);
     request.align = PITCH_ALIGNMENT;
@@ -118,6 +129,7 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
     if (!request->pool)
         return false;
     request->device = request->pool->device;
+    request->quota = handle ? QUOTA_NAMED_POOL : QUOTA_CURRENT_POOL;
     if (state.captures && !stream_usable(stream)) {
         CUgraph graph = capture_graph(stream);
         request->kind = ALLOCATION_GRAPH;
@@ -125,39 +137,43 @@ static bool serve_in_order(struct heap_request *request, CUdeviceptr *address, s
         if (!request->owner)
             return false;
     }
-    return request->device && !pool_is_full(request->pool, size) && serve(request, address);
+    return request->device && !is_over_limit(request) && serve(request, address);
 }
 
-HOOK_PAIR(cuMemAllocAsync, _ptsz, (CUdeviceptr * address, size_t size, CUstream cu_stream),
-          (address, size, cu_stream))
+HOOK_ALLOCATOR_PAIR(cuMemAllocAsync, _ptsz,
+                    (CUdeviceptr * address, size_t size, CUstream cu_stream),
+                    (address, size, cu_stream))
 {
     struct heap_request request;
     if (serve_in_order(&request, address, size, NULL, stream_get(cu_stream, call.per_thread)))
         return CUDA_SUCCESS;
-    return track(pool_is_full(request.pool, size) ? CUDA_ERROR_OUT_OF_MEMORY
-                                                  : real(address, size, cu_stream),
+    return track(is_over_limit(&request) ? CUDA_ERROR_OUT_OF_MEMORY
+                                         : real(address, size, cu_stream),
                  address, &request);
 }
 
-HOOK_PAIR(cuMemAllocFromPoolAsync, _ptsz,
-          (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream cu_stream),
-          (address, size, pool, cu_stream))
+HOOK_ALLOCATOR_PAIR(cuMemAllocFromPoolAsync, _ptsz,
+                    (CUdeviceptr * address, size_t size, CUmemoryPool pool, CUstream cu_stream),
+                    (address, size, pool, cu_stream))
 {
     struct heap_request request;
     if (serve_in_order(&request, address, size, pool,
                        pool ? stream_get(cu_stream, call.per_thread) : NULL))
         return CUDA_SUCCESS;
-    return track(pool_is_full(request.pool, size) ? CUDA_ERROR_OUT_OF_MEMORY
-                                                  : real(address, size, pool, cu_stream),
+    return track(is_over_limit(&request) ? CUDA_ERROR_OUT_OF_MEMORY
+                                         : real(address, size, pool, cu_stream),
                  address, &request);
 }
 
-HOOK(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
-     (address, size, flags))
+HOOK_ALLOCATOR(cuMemAllocManaged, (CUdeviceptr * address, size_t size, unsigned flags),
+               (address, size, flags))
 {
     struct heap_request request = request_here(size, ALLOCATION_MANAGED);
     note_pool(&request);
-    return track(real(address, size, flags), address, &request);
+    CUresult result = real(address, size, flags);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && hooks_make_room(1))
+        result = real(address, size, flags);
+    return track(result, address, &request);
 }
 
 static bool serve_pinned(const struct heap_request *request, void **address, unsigned flags)
@@ -174,7 +190,8 @@ static bool serve_pinned(const struct heap_request *request, void **address, uns
     return served != NULL;
 }
 
-HOOK(cuMemHostAlloc, (void **address, size_t size, unsigned flags), (address, size, flags))
+HOOK_ALLOCATOR(cuMemHostAlloc, (void **address, size_t size, unsigned flags),
+               (address, size, flags))
 {
     struct heap_request request = request_here(size, ALLOCATION_PINNED);
     if (serve_pinned(&request, address, flags))
@@ -182,7 +199,7 @@ HOOK(cuMemHostAlloc, (void **address, size_t size, unsigned flags), (address, si
     return track(real(address, size, flags), (const CUdeviceptr *)address, &request);
 }
 
-HOOK(cuMemAllocHost_v2, (void **address, size_t size), (address, size))
+HOOK_ALLOCATOR(cuMemAllocHost_v2, (void **address, size_t size), (address, size))
 {
     struct heap_request request = request_here(size, ALLOCATION_PINNED);
     if (serve_pinned(&request, address, 0))
@@ -257,26 +274,15 @@ HOOK(cuMemUnmap, (CUdeviceptr address, size_t size), (address, size))
     return real(address, size);
 }
 
-/* `size` is 0 where only the driver knows it. */
-#define NEEDS_MEMORY(name, parameters, arguments, size)                                            \
-    HOOK(name, parameters, arguments)                                                              \
-    {                                                                                              \
-        CUresult result = real arguments;                                                          \
-        if (result == CUDA_ERROR_OUT_OF_MEMORY && memory_relieve())                                \
-            result = real arguments;                                                               \
-        if (result == CUDA_ERROR_OUT_OF_MEMORY && (size))                                          \
-            fault_remember_failed_allocation(size, stacks_capture(STACK_HEAP));                    \
-        return result;                                                                             \
-    }
-
-NEEDS_MEMORY(cuArrayCreate_v2, (CUarray * array, const CUDA_ARRAY_DESCRIPTOR *shape),
-             (array, shape), 0)
-NEEDS_MEMORY(cuArray3DCreate_v2, (CUarray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape),
-             (array, shape), 0)
-NEEDS_MEMORY(cuMipmappedArrayCreate,
-             (CUmipmappedArray * array, const CUDA_ARRAY3D_DESCRIPTOR *shape, unsigned levels),
-             (array, shape, levels), 0)
-NEEDS_MEMORY(cuMemCreate,
-             (CUmemGenericAllocationHandle * memory, size_t size,
-              const CUmemAllocationProp *properties, unsigned long long flags),
-             (memory, size, properties, flags), size)
+HOOK_ALLOCATOR(cuMemCreate,
+               (CUmemGenericAllocationHandle * memory, size_t size,
+                const CUmemAllocationProp *properties, unsigned long long flags),
+               (memory, size, properties, flags))
+{
+    CUresult result = real(memory, size, properties, flags);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY && hooks_make_room(1))
+        result = real(memory, size, properties, flags);
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
+        memory_note_shortage(size, stacks_capture(STACK_HEAP));
+    return result;
+}

@@ -69,3 +69,19 @@ HOOK(cuMemPoolSetAccess, (CUmemoryPool handle, const CUmemAccessDesc *grants, si
         sharing_set_pool_access(pool, grants, count);
     return result;
 }
+
+/* The start-up hook passes on what the program has set with these. */
+
+EXPORT void gpuguard_v1_limit_current_pool(int ordinal, uint64_t bytes)
+{
+    const struct device *device = hooks_active ? device_get(ordinal) : NULL;
+    if (device)
+        quota_set(device, QUOTA_CURRENT_POOL, bytes);
+}
+
+EXPORT void gpuguard_v1_limit_named_pools(int ordinal, double fraction)
+{
+    const struct device *device = hooks_active ? device_get(ordinal) : NULL;
+    if (device && fraction > 0 && fraction < 1)
+        quota_set(device, QUOTA_NAMED_POOL, (uint64_t)(fraction * (double)device->memory_bytes));
+}

@@ -1,4 +1,5 @@
 /* The calls that ask about memory or share it. Guarded buffers answer as the driver's own would. */
+#include "checks/placeholders.h"
 #include "checks/queries.h"
 #include "checks/sync.h"
 #include "checks/unwritten.h"
@@ -155,7 +156,10 @@ HOOK(cuMemHostUnregister, (void *address), (address))
 
 HOOK(cuMemGetInfo_v2, (size_t * available, size_t *total), (available, total))
 {
-    return fault_filter(queries_memory(available, total, real));
+    const struct context *context = available ? context_current() : NULL;
+    if (!context)
+        return fault_filter(real(available, total));
+    return fault_filter(placeholders_memory_info(context, available, total ? total : &(size_t){0}));
 }
 
 HOOK(cuTexObjectCreate,

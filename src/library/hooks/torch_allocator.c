@@ -9,9 +9,9 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "checks/memory.h"
 #include "checks/placeholders.h"
 #include "checks/tensors.h"
-#include "evidence/fault.h"
 #include "hooks/hook.h"
 #include "hooks/lookup.h"
 #include "hooks/torch_methods.h"
@@ -45,6 +45,7 @@ static _Atomic bool default_pool_is_real;
 static THREAD_LOCAL struct request {
     enum { NOTHING, DEFAULT_POOL, PRIVATE_POOL, TO_BE_REFUSED } kind;
     uint64_t size;
+    unsigned tries; /* for a segment */
 } request;
 
 static THREAD_LOCAL CUdeviceptr being_shared;
@@ -58,8 +59,11 @@ bool torch_allocator_serve_segment(CUdeviceptr *address, size_t size, CUresult *
 {
     if (request.kind != DEFAULT_POOL && request.kind != TO_BE_REFUSED)
         return false;
-    *result = request.kind == TO_BE_REFUSED ? CUDA_ERROR_OUT_OF_MEMORY
-                                            : placeholders_allocate(address, size, request.size);
+    /* PyTorch does not try again while a private pool is open. */
+    *result =
+        request.kind == TO_BE_REFUSED
+            ? CUDA_ERROR_OUT_OF_MEMORY
+            : placeholders_allocate(address, size, request.size, !request.tries++ && !open_pools);
     return true;
 }
 
@@ -127,10 +131,10 @@ static __attribute__((noinline)) uint64_t ask(void *self, uint64_t size, const C
  * has to ask the driver. */
 static _Noreturn void raise_out_of_memory(void *self, uint64_t size, struct context *context)
 {
-    fault_remember_failed_allocation(size, stacks_capture(STACK_HEAP));
+    memory_note_shortage(size, stacks_capture(STACK_HEAP));
     const struct stream *own = stream_own(context);
     CUstream unused = own ? own->key.cu_stream : CU_STREAM_PER_THREAD;
-    ask(self, size, &unused, &(struct request){TO_BE_REFUSED, size});
+    ask(self, size, &unused, &(struct request){.kind = TO_BE_REFUSED, .size = size});
     fatal("PyTorch found memory where there was none");
 }
 
@@ -153,13 +157,24 @@ static uint64_t guard(void *self, uint64_t size, uint64_t placeholder, int devic
     raise_out_of_memory(self, size, context);
 }
 
+/* PyTorch applies its limit only when it asks for a segment, so that is when it is read. */
+static void read_limit(void *self, const struct device *device)
+{
+    double (*get)(void *self, int8_t device) = originals[TORCH_GET_MEMORY_FRACTION];
+    double fraction = get ? get(self, (int8_t)device->ordinal) : 1;
+    quota_set(device, QUOTA_TENSORS,
+              fraction < 1 ? (uint64_t)(fraction * (double)device->memory_bytes) : 0);
+}
+
 static void *make_tensor(void *self, uint64_t size, int device, CUstream cu_stream, bool is_current)
 {
     uint64_t padding = open_pools || default_pool_is_real ? RED_ZONE : 0;
     uint64_t padded = most(size + padding, size);
-    struct request what = {DEFAULT_POOL, size};
+    struct request what = {.kind = DEFAULT_POOL, .size = size};
     uint64_t address = ask(self, padded, is_current ? NULL : &cu_stream, &what);
     struct stream *stream = tensors_stream(device, cu_stream);
+    if (what.tries && stream)
+        read_limit(self, stream->context->device);
     if (is_placeholder(address))
         return (void *)guard(self, size, address, device, stream);
     if (what.kind == DEFAULT_POOL)
@@ -357,10 +372,10 @@ bool torch_allocator_wrap(void)
            (TORCH_TABLE_HEAD + parts.slot_count) * sizeof *table);
     table += TORCH_TABLE_HEAD;
     for (int method = 0; method < TORCH_METHODS; method++) {
-        if (parts.slots[method]) {
+        if (parts.slots[method])
             originals[method] = table[parts.slots[method]];
+        if (parts.slots[method] && wrappers[method])
             table[parts.slots[method]] = wrappers[method];
-        }
     }
     caching_deleter = ORIGINAL(TORCH_RAW_DELETER, raw_deleter)(parts.object);
     *parts.object = table;

@@ -37,6 +37,7 @@ static const struct {
     {TORCH_SET_CHECKPOINT,
      METHOD("22setCheckpointPoolStateEaSt10shared_ptrINS1_14AllocatorStateEE")},
     {TORCH_ALLOCATE_WITH_ADDRESS, METHOD("19allocateWithAddressEmPv")},
+    {TORCH_GET_MEMORY_FRACTION, METHOD("17getMemoryFractionEa")},
     {TORCH_ANNOTATE_MEMORY,
      METHOD("14annotateMemoryEPKvRKNSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEE")},
 };

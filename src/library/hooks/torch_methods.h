@@ -20,6 +20,7 @@ enum torch_method {
     TORCH_NEEDED, /* the rest are in some versions only */
     TORCH_ALLOCATE_WITH_ADDRESS = TORCH_NEEDED,
     TORCH_ANNOTATE_MEMORY,
+    TORCH_GET_MEMORY_FRACTION,
     TORCH_METHODS,
 };
 

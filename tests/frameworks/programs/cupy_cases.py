@@ -49,3 +49,33 @@ def out_of_memory():
     except cupy.cuda.memory.OutOfMemoryError:
         return cupy.arange(33, dtype=cupy.int32).get().tolist()
     raise AssertionError("no OutOfMemoryError")
+
+
+def pool_limit():
+    pool = cupy.get_default_memory_pool()
+    pool.set_limit(size=1 << 30)
+    kept = []
+    try:
+        while len(kept) < 5:
+            kept.append(cupy.empty(300 << 20, dtype=cupy.uint8))
+    except cupy.cuda.memory.OutOfMemoryError:
+        pass
+    pool.set_limit(size=0)
+    return len(kept)
+
+
+def graph_for_each_size():
+    """Together the graphs' temporaries would be larger than the card."""
+    graphs, total = [], 0.0
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.ones(1 << 28, cupy.float32)
+        out = x * 2 + x
+        for step in range(cupy.cuda.Device().mem_info[1] // x.nbytes + 10):
+            size = x.size - 1024 * step
+            stream.begin_capture()
+            cupy.add(x[:size] * step, x[:size], out=out[:size])
+            graphs.append(stream.end_capture())
+        for graph in graphs:
+            graph.launch(stream)
+            total += float(out[0])
+    return total

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import nn
@@ -253,6 +254,34 @@ def fft():
         torch.fft.fft2(random(17, 31, dtype=torch.complex64)),
         torch.fft.irfft(random(5, 129, dtype=torch.complex64), n=257),
     )
+
+
+def fft_in_threads():
+    """Each new size is a new plan, for which cuFFT uploads a pointer in the default stream."""
+
+    def transform(thread):
+        stream, right = torch.cuda.Stream(), 0
+        for step in range(25):
+            x = torch.ones(1 + 11 * step + thread, 54 if step % 2 else 7 * step + thread + 1)
+            with torch.cuda.stream(stream):
+                data = x.to(DEVICE)
+                torch.cuda._sleep(2_000_000 * (thread % 2))
+                right += torch.allclose(torch.fft.rfft(data).cpu(), torch.fft.rfft(x), atol=1e-2)
+        return right
+
+    with ThreadPoolExecutor(4) as threads:
+        return list(threads.map(transform, range(4)))
+
+
+def empty_times_zero():
+    """Rows that were never written get a weight of zero."""
+    total = 0.0
+    for step in range(300):
+        rows = 8 + step * 7919 % 600
+        cache, weights = torch.empty(rows, 64, device=DEVICE), torch.zeros(rows, device=DEVICE)
+        cache[: rows // 2] = weights[: rows // 2] = 1
+        total += (weights @ cache).sum().item()
+    return total
 
 
 def sparse():

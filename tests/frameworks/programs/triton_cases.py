@@ -33,12 +33,6 @@ def copy(source, target, n, MASKED: tl.constexpr):
     tl.store(target + i, tl.load(source + i, mask=mask), mask=mask)
 
 
-@triton.jit
-def sum_times_mask(source, total, n):
-    i = tl.arange(0, 1024)
-    tl.store(total, tl.sum(tl.load(source + i).to(tl.float32) * (i < n)))
-
-
 def ramp(n):
     return torch.arange(n, dtype=torch.float32, device="cuda")
 
@@ -61,16 +55,6 @@ def unmasked_copy(bug):
     target = torch.empty_like(source)  # made
     copy[(1,)](source, target, 1000, not bug)  # launched
     return target.sum().item()
-
-
-def over_read_times_zero():
-    """Multiplying by a mask hides an over-read only if what was read is a number."""
-    totals = []
-    for dtype in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
-        total = torch.zeros(1, device="cuda")
-        sum_times_mask[(1,)](torch.ones(1000, dtype=dtype, device="cuda"), total, 1000)
-        totals.append(str(total.item()))
-    return totals
 
 
 def index_minus_one(bug):

@@ -6,7 +6,7 @@
 #include "record/journal.h"
 
 #define LEAST_AUTOMATIC_BUDGET (2 * GIB)
-enum { AUTOMATIC_SHARE = 25 };
+enum { AUTOMATIC_SHARE = 25, SHARE_OF_LIMIT = 8 };
 
 /* What the buffer's pages take beyond a packed cell and its share of a chunk. */
 static uint64_t cost_of_guards(const struct layout *guarded)
@@ -23,9 +23,11 @@ static void account(struct allocation *allocation, uint64_t sign)
     struct heap_usage *usage = cache_usage(allocation->device);
     usage->live += sign * layout->bytes;
     usage->needed += sign * (layout->bytes - layout->surplus);
+    usage->used += sign * layout->size;
     usage->peak = most(usage->peak, usage->needed);
     if (allocation->block->kind == BLOCK_GUARDED)
         usage->overhead += sign * cost_of_guards(layout);
+    quota_account(allocation->device, allocation->quota, sign * layout->size, sign * layout->bytes);
     if (allocation->pool)
         pool_account(allocation->pool, sign * layout->size, sign * layout->bytes);
 }
@@ -41,19 +43,22 @@ void accounts_remove(struct allocation *allocation)
 }
 
 /* A model's many small tensors come first, and would leave nothing for its activations. So of an
- * automatic budget they get three quarters, but never less than the least. */
-static uint64_t budget_for(const struct device *device, uint64_t size)
+ * automatic budget they get three quarters, but never less than the least, unless the program has
+ * set its framework a low limit. */
+static uint64_t budget_for(const struct device *device, enum quota quota, uint64_t size)
 {
     if (settings.max_overhead != OPTION_AUTOMATIC)
         return settings.max_overhead;
     uint64_t small = most(device->memory_bytes / AUTOMATIC_SHARE / 4 * 3, LEAST_AUTOMATIC_BUDGET);
-    return size <= SMALL_BUFFER ? small : small + device->memory_bytes / AUTOMATIC_SHARE / 4;
+    uint64_t large = small + device->memory_bytes / AUTOMATIC_SHARE / 4;
+    return least(size <= SMALL_BUFFER ? small : large, quota_limit(device, quota) / SHARE_OF_LIMIT);
 }
 
-bool accounts_can_guard(const struct device *device, const struct layout *guarded)
+bool accounts_can_guard(const struct device *device, enum quota quota, const struct layout *guarded)
 {
     uint64_t cost = cost_of_guards(guarded);
-    return !cost || cache_usage(device)->overhead + cost <= budget_for(device, guarded->size);
+    return !cost ||
+           cache_usage(device)->overhead + cost <= budget_for(device, quota, guarded->size);
 }
 
 struct heap_usage heap_usage(const struct device *device)

@@ -11,4 +11,5 @@
 void accounts_add(struct allocation *allocation);
 void accounts_remove(struct allocation *allocation);
 
-bool accounts_can_guard(const struct device *device, const struct layout *guarded);
+bool accounts_can_guard(const struct device *device, enum quota quota,
+                        const struct layout *guarded);

@@ -24,6 +24,10 @@ enum {
 #define WORTH_REARMING (4 * MIB)
 #define STALE_AFTER SECONDS
 
+/* Servers leave up to this much for what cannot ask for the cache: the driver's own needs, and
+ * other processes. */
+#define ROOM_LEFT GIB
+
 struct bucket_key {
     uint64_t device_and_kind;
     uint64_t bytes; /* that the buffer needs */
@@ -142,7 +146,9 @@ static uint64_t excess(const struct cache *cache, uint64_t bytes, uint64_t leewa
 static uint64_t largest_block(const struct cache_request *request)
 {
     const struct heap_usage *usage = cache_usage(request->device);
-    uint64_t bytes = request->layout.bytes, card = request->device->memory_bytes;
+    uint64_t bytes = request->layout.bytes;
+    uint64_t card =
+        least(request->device->memory_bytes, quota_limit(request->device, request->quota));
     if (bytes <= GPU_PAGE || !sites_is_short_lived(request->stack))
         return bytes + bytes / SIZE_CLASS_STEPS;
     uint64_t spare = (card - least(card, usage->peak)) / 2, unused = usage->live - usage->needed;
@@ -234,6 +240,20 @@ static void destroy(struct block *block)
     supply_destroy(block);
 }
 
+static bool shrink_to(struct cache *cache, uint64_t bytes)
+{
+    bool shrinks = cache->usage.cached > bytes;
+    while (cache->usage.cached > bytes)
+        destroy(cache->blocks);
+    return shrinks;
+}
+
+/* The cache keeps a quarter, or a job on a nearly full card would map memory for every buffer. */
+bool cache_leave_room(const struct device *device, uint64_t room)
+{
+    return shrink_to(cache_of(device), room - least(ROOM_LEFT, room / 4 * 3));
+}
+
 /* Making a block costs the same whatever its size, so the fewest blocks go: the smallest that is
  * enough, or else the largest. Blocks that a training loop no longer uses go first. */
 static struct block *victim(const struct cache *cache, uint64_t wanted)
@@ -273,6 +293,8 @@ uint64_t cache_make_room(const struct cache_request *request, bool *evicted)
         destroy(block);
         *evicted = true;
     }
+    uint64_t room = quota_room(request->device, request->quota);
+    *evicted |= shrink_to(cache, room - least(room, bytes));
     return bytes;
 }
 

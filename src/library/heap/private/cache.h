@@ -13,6 +13,7 @@ struct cache_request {
     enum block_kind kind;
     struct layout layout;
     uint32_t stack;
+    enum quota quota;
 };
 
 struct heap_usage *cache_usage(const struct device *device);
@@ -28,6 +29,10 @@ void cache_remove(struct block *block);
 /* Returns the size for a new block. First destroys idle ones, so that the total stays near the
  * program's own peak, and sets `*evicted` if it did. */
 uint64_t cache_make_room(const struct cache_request *request, bool *evicted);
+
+/* Destroys blocks so that the cache does not hold what little is left of the device, which
+ * is `room` with the cache. Returns whether it destroyed any. */
+bool cache_leave_room(const struct device *device, uint64_t room);
 
 /* Destroys the blocks that have been cached for `age` nanoseconds or more. */
 void cache_trim(const struct device *device, uint64_t age);
