@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import bench_report
-from bench_catalogue import CONFIGS, JOBS, applies
+from bench_catalogue import CONFIGS, JOBS, NO_COPIES, applies
 from bench_device import Device
 from bench_results import Results
 from bench_turns import Turns, plan_heats, startable_together
@@ -26,6 +26,7 @@ from bench_workers import Run, Worker
 
 HERE = Path(__file__).resolve().parent
 STARTUP_ROUNDS, SOAK_PARTS = 3, 10
+PROFILED = [name for name, job in JOBS.items() if not job.in_c and name != "fill"]
 MOST_PROCESSES = 40  # alive at once, for the sake of host memory
 
 
@@ -104,6 +105,8 @@ class Benchmark:
         turns, waiting = Turns(heat, self.device), list(heat.workers)
         try:
             turns.measure(self.options.seconds)
+            if heat.job in self.options.by_kernel:
+                turns.profile()
             while waiting:
                 turns.finish(waiting[0])
                 self.save(heat.job, waiting.pop(0))
@@ -200,6 +203,12 @@ def make_parser():
         help="some of " + ", ".join(CONFIGS),
     )
     add("--seconds", type=positive, default=1.5, help="timed for each job and configuration")
+    add(
+        "--by-kernel",
+        type=lambda text: known(text.split(","), PROFILED),
+        default=[],
+        help=f"jobs for which to list the kernels that lose most between {NO_COPIES} and fast",
+    )
     add("--json", type=Path, default="bench.json", help="written as it goes")
     add("--device", type=int, default=0, help="as nvidia-smi counts")
     add("--timeout", type=positive, default=300, help="seconds for any one request")
@@ -222,6 +231,9 @@ def parse_options(parser, arguments=None):
     chosen = {config for configs in options.jobs.values() for config in configs}
     if not chosen:
         parser.error("none of these configurations applies to these jobs")
+    for job in options.by_kernel:
+        if not {"fast", NO_COPIES} <= set(options.jobs.get(job, [])):
+            parser.error(f"--by-kernel needs {job} to run under fast and {NO_COPIES}")
 
     needed = [options.build / "bin/gpuguard"]
     needed += [command_of(job, options.build)[0] for job in options.jobs if JOBS[job].in_c]

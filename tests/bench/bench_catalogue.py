@@ -8,6 +8,14 @@ LOOPS = {
     "allocate": "Allocation",
     "allocate-async": "Stream-ordered allocation",
 }
+KERNELS = {
+    "attention": "FlashAttention",
+    "gather": "Gather",
+    "reduction": "Reduction",
+    "stencil": "Triton stencil",
+}
+TRAINING = ("transformer", "resnet")  # the jobs whose start and budget are timed
+BUDGET, NO_COPIES = "fast-budget", "fast-no-copies"
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ CONFIGS = {
     "plain": Config("plain", "fast"),
     "blocking": Config("CUDA_LAUNCH_BLOCKING=1", "sync"),
     "fast": Config("fast", "fast", FAST),
+    NO_COPIES: Config("fast, --rewrite=off", "fast", FAST + " --rewrite=off"),
+    BUDGET: Config("fast, --thorough-budget=2", "fast", FAST + " --thorough-budget=2"),
     "fast-baseline": Config("fast, baseline build", "fast", FAST, baseline=True),
     "fast-no-dump": Config("fast, no core dump", "fast", FAST + " --gpu-dump=off"),
     "fast-no-explain": Config("fast, no explaining", "fast", FAST + " --explain=no"),
@@ -74,12 +84,13 @@ JOBS = {
     "compiled": Job("reduce-overhead", warm_up=40),
     "serve": Job("Serving", gib=7, warm_up=200, pace=0.001, statistic="mean"),
     "matmul": Job("Triton matmul", warm_up=1000),
+    "kernels": Job("Single kernels", warm_up=200, cases=tuple(KERNELS)),
     "threads": Job("16 threads", pace=0.015, statistic="mean", in_c=True),
     "loops": Job(
         "Loops", in_c=True, cases=tuple(f"{loop}:{live}" for live in (FEW, MANY) for loop in LOOPS)
     ),
     "resnet": Job("ResNet-50", gib=13, warm_up=8, slow_when_thorough=True),
-    "transformer": Job("Transformer", gib=20, warm_up=8, slow_when_thorough=True),
+    "transformer": Job("Transformer", gib=18, warm_up=8, slow_when_thorough=True),
     "varied": Job(
         "Varied lengths", gib=26, warm_up=16, pace=0.035, statistic="mean", slow_when_thorough=True
     ),
@@ -94,4 +105,6 @@ JOBS = {
 
 
 def applies(config, job):
+    if config == BUDGET:
+        return job in TRAINING
     return config in JOBS[job].configs and not (JOBS[job].in_c and CONFIGS[config].torch_only)

@@ -7,7 +7,7 @@ import math
 import re
 from pathlib import Path
 
-from bench_catalogue import CONFIGS, JOBS, LOOPS
+from bench_catalogue import CONFIGS, JOBS, KERNELS, LOOPS
 from bench_results import LARGE, Results
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -15,6 +15,7 @@ TIMED = (*LARGE, "mlp", "generate", "decode", "graph", "compiled", "serve", "mat
 PUBLISHED = [name for name, config in CONFIGS.items() if not config.baseline]
 EVERY_ACCESS = [name for name in PUBLISHED if CONFIGS[name].family in ("thorough", "sanitizer")]
 GUARD_PAGES = [name for name in PUBLISHED if name not in EVERY_ACCESS]
+WORST_KERNELS, NAME_LENGTH = 12, 150
 README_JOBS = {
     "transformer": "12-layer transformer",
     "varied": "Transformer with varying lengths",
@@ -49,8 +50,12 @@ def by_config(configs, columns, cell):
 
 
 def step_times(results, configs):
-    def cell(config, job):
-        seconds, times = results.seconds(config, job), results.slowdown(config, job)
+    def cell(config, name):
+        job = "kernels" if name in KERNELS else name
+        seconds, times = (
+            results.seconds(config, job, name),
+            results.slowdown(config, job, case=name),
+        )
         suffix = f" ({figure(times)}x)" if times and config != "plain" else ""
         return figure(seconds * 1e3) + suffix if seconds else ""
 
@@ -58,7 +63,19 @@ def step_times(results, configs):
     for statistic, unit in {"median": "ms", "mean": "mean ms"}.items():
         jobs = [job for job in TIMED if JOBS[job].statistic == statistic]
         tables.append(by_config(configs, {j: f"{JOBS[j].title}, {unit}" for j in jobs}, cell))
+    tables.append(by_config(configs, {k: f"{title}, ms" for k, title in KERNELS.items()}, cell))
     return paragraphs(*tables)
+
+
+def kernel_times(results, job):
+    def row(name, ours, base):
+        times = [f"{seconds * 1e6:,.0f}" for seconds in (ours, base, ours - base)]
+        return [name[:NAME_LENGTH], *times, figure(ours / base) if base else "-"]
+
+    kernels = results.kernel_seconds(job)
+    total = ("All kernels", *(sum(kernel[i] for kernel in kernels) for i in (1, 2)))
+    header = [f"{JOBS[job].title}, µs of a step", "With copies", "Without", "Added", "Multiple"]
+    return table(header, [row(*each) for each in kernels and [total, *kernels[:WORST_KERNELS]]])
 
 
 def call_times(results, configs):
@@ -92,7 +109,7 @@ def targets(results):
         [
             target.what,
             f"{'at least' if target.at_least else 'at most'} {target.limit}{target.unit}",
-            f"{target.value:.2f}{target.unit}{target.remark}",
+            f"{target.value:.{3 if target.limit < 0.1 else 2}f}{target.unit}{target.remark}",
             "met" if target.met() else "**missed**",
         ]
         for target in results.targets()
@@ -107,7 +124,8 @@ def targets(results):
 
 def everything(results):
     tables = (part(results, CONFIGS) for part in (step_times, call_times, memory))
-    return paragraphs(*tables, targets(results), results.remarks())
+    kernels = (kernel_times(results, job) for job in results.groups)
+    return paragraphs(*kernels, *tables, targets(results), results.remarks())
 
 
 def slowdowns(results, columns):

@@ -2,25 +2,29 @@
 
 from typing import NamedTuple
 
-from bench_catalogue import FEW, JOBS, LOOPS, MANY
+from bench_catalogue import BUDGET, CONFIGS, FEW, JOBS, LOOPS, MANY, NO_COPIES, TRAINING
 
 LARGE = ("transformer", "varied", "resnet")
 FAST_LIMITS = {
     "serve": 1.15,
     "compiled": 1.15,
-    "transformer": 1.05,
-    "resnet": 1.05,
+    "matmul": 1.15,
     "varied": 1.1,
     "generate": 1.15,
     "mlp": 1.12,
     "threads": 1.5,
     "graph": 1.1,
 }
+ADDED_LIMITS = {"fast": 0.07, BUDGET: 0.02}  # to the multiple that --rewrite=off takes
 FLAT_MIB = 1
 
 
 def ratio(value, base):
     return value / base if value and base else None
+
+
+def difference(value, base):
+    return value - base if value and base else None
 
 
 class Target(NamedTuple):
@@ -62,8 +66,20 @@ class Results:
         """With few and with many allocations live."""
         return [self.seconds(config, "loops", f"{loop}:{live}") for live in (FEW, MANY)]
 
-    def slowdown(self, config, job, base="plain"):
-        return ratio(self.seconds(config, job), self.seconds(base, job))
+    def slowdown(self, config, job, base="plain", case=None):
+        return ratio(self.seconds(config, job, case), self.seconds(base, job, case))
+
+    def checked_percent(self, config, job):
+        coverage = self.value(job, config, "coverage") or {}
+        checkable = coverage.get("checkable_launches")
+        return 100 * coverage["checked_launches"] / checkable if checkable else None
+
+    def kernel_seconds(self, job):
+        """Each kernel's name, and its time in a step with copies and without; worst loss first."""
+        ours, base = (self.value(job, config, "kernels") for config in ("fast", NO_COPIES))
+        names = ours | base if ours and base else {}
+        rows = [(name, ours.get(name, 0), base.get(name, 0)) for name in names]
+        return sorted(rows, key=lambda row: row[2] - row[1])
 
     def memory_ratio(self, config, job):
         return ratio(*(self.value(job, each, "device_bytes") for each in (config, "plain")))
@@ -81,6 +97,8 @@ class Results:
 
         for job, limit in FAST_LIMITS.items():
             yield target(job, "fast", "plain", "fast to plain", limit)
+        for job in TRAINING:
+            yield target(job, NO_COPIES, "plain", "--rewrite=off to plain", 1.05)
         for job in (*LARGE, "generate", "mlp"):
             yield target(job, "sync", "blocking", "sync to CUDA_LAUNCH_BLOCKING=1", 1.15)
         yield target("graph", "sync", "plain", "sync to plain", 1.5)
@@ -89,6 +107,18 @@ class Results:
             yield target(job, "checks", "thorough", "init and streams to thorough", 1.5)
             yield target(job, "races", "thorough", "races to thorough", 2)
             yield target(job, "thorough-kernel", "sync", "thorough on one kernel to sync", 1.3)
+
+    def copy_targets(self):
+        for job in TRAINING:
+            title, base = JOBS[job].title, self.slowdown(NO_COPIES, job)
+            for config, limit in ADDED_LIMITS.items():
+                added = difference(self.slowdown(config, job), base)
+                yield Target(f"{title}: added by copies, {CONFIGS[config].title}", added, limit)
+            starts = (self.value(job, each, "start_seconds") for each in ("fast", NO_COPIES))
+            yield Target(f"{title}: start added by copies", difference(*starts), 2, " s")
+        for job in (*TRAINING, "matmul", "kernels"):
+            what = f"{JOBS[job].title}: launches checked, outside NVIDIA's libraries"
+            yield Target(what, self.checked_percent("fast", job), 99, "%", at_least=True)
 
     def memory_targets(self):
         yield Target(
@@ -104,7 +134,7 @@ class Results:
     def scaling_targets(self):
         for mode in ("fast", "sync"):
             ours, plain = (self.seconds(config, "startup") for config in (mode, "plain"))
-            yield Target(f"Added start-up, {mode}", ours and plain and ours - plain, 0.2, " s")
+            yield Target(f"Added start-up, {mode}", difference(ours, plain), 0.2, " s")
             for loop, title in LOOPS.items():
                 few, many = self.loop_seconds(mode, loop)
                 yield Target(f"{title}, {mode}: {MANY:,} live to {FEW:,}", ratio(many, few), 1.5)
@@ -117,7 +147,8 @@ class Results:
             yield Target(f"{title} growth, fast", growth, FLAT_MIB, " MiB", remark)
 
     def targets(self):
-        return [*self.time_targets(), *self.memory_targets(), *self.scaling_targets()]
+        kinds = (self.time_targets, self.copy_targets, self.memory_targets, self.scaling_targets)
+        return [target for kind in kinds for target in kind()]
 
     def origin(self, jobs):
         sources = dict.fromkeys(self.sources[job] for job in jobs if job in self.sources)

@@ -4,13 +4,14 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from bench_catalogue import CONFIGS, JOBS
+from bench_catalogue import BUDGET, CONFIGS, JOBS, NO_COPIES
 from bench_device import Account, settle
 
 IDLE_GIB = 2  # for a process that has started CUDA and waits
 TURN_SECONDS, LEAST_ROUNDS = 0.15, 4
 WARM_UP_ROUNDS, WARM_UP_TURN_SECONDS = 4, 0.4
 MOST_STEPS = 2000  # in one turn
+SPENDING_SECONDS = 5  # for a budget to use up what it has saved
 EXIT_SECONDS, KILL_SECONDS = 0.05, 0.5  # for the driver to take a process's memory back
 
 
@@ -115,7 +116,13 @@ class Turns:
 
         count = max(LEAST_ROUNDS, round(seconds / TURN_SECONDS))
         steps = max(1, round(seconds / count / job.pace)) if job.pace else MOST_STEPS
-        timed = self.rounds(workers, count, run_request(job, steps, seconds / count))
+        request = run_request(job, steps, seconds / count)
+        timed = self.rounds([w for w in workers if w.config != BUDGET], count, request)
+        # A budget would save up its share during the others' turns, so all its own come last.
+        for worker in workers:
+            if worker.config == BUDGET:
+                self.ask(worker, run_request(job, MOST_STEPS, SPENDING_SECONDS))
+                timed |= self.rounds([worker], count, request)
         for worker, rounds in timed.items():
             if rounds:
                 worker.result["measurements"][case] = summary(job, warm_up[worker], rounds)
@@ -133,6 +140,16 @@ class Turns:
         cases = self.job.cases or [self.name]
         for case in cases:
             self.time(case, seconds / len(cases))
+
+    def profile(self):
+        """Comes last, since a process is slower once a profiler has attached."""
+        for worker in self.accounts:
+            if worker.config in ("fast", NO_COPIES):
+                kernels = worker.result["kernels"] = {}
+                for case in self.job.cases or [None]:
+                    if case:
+                        self.ask(worker, f"begin {case}")
+                    kernels |= (self.ask(worker, "profile") or {}).get("kernels", {})
 
     def finish(self, worker):
         if not worker.result["problems"]:

@@ -6,6 +6,7 @@ there with a line of JSON. It exits when the socket closes.
     prepare            starts CUDA and loads the job's libraries
     begin CASE         sets the job up and takes its first step, or says why it is "skipped"
     run STEPS SECONDS  takes one step or more, up to either limit; gives the "steps" in seconds
+    profile            takes a few steps; gives the seconds of a step in each of its "kernels"
     fill               allocates until memory runs out; gives the "bytes" that it got
     soak LAUNCHES      launches that many kernels
 
@@ -118,6 +119,7 @@ class Worker(Run):
         self.connection = None
         self.prepared = False
         super().__init__(build, config, [*command, "socket"], folder, timeout)
+        self.result["start_seconds"] = 0
 
     def fail(self, problem):
         self.result["problems"].append(problem)
@@ -145,6 +147,7 @@ class Worker(Run):
         if self.result["problems"]:
             return None
         self.signal(signal.SIGCONT)
+        asked = time.perf_counter()
         try:
             self.connection.sendall(request.encode() + b"\n")
             reply = json.loads(self.replies.readline())
@@ -152,6 +155,8 @@ class Worker(Run):
             self.fail(f"{request}: {error if isinstance(error, OSError) else 'it gave no answer'}")
             return None
         self.signal(signal.SIGSTOP)
+        if request.startswith(("prepare", "begin")):
+            self.result["start_seconds"] += time.perf_counter() - asked
         self.least_launches = max(self.least_launches, reply.pop("launches", 0))
         return reply
 

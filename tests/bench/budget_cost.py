@@ -3,8 +3,8 @@
 
 python3 budget_cost.py BUILD [JOB...]
 
-bench.py cannot do this: a process would save up its share while it waits for its turn. So here the
-budget's turn is one long one, between two of the plain job.
+A process would save up its share while it waits for its turn. So the budget's turn is one long one,
+between two of the plain job.
 """
 
 import json

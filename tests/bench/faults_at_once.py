@@ -1,12 +1,12 @@
 """Makes several processes fault at once on the GPU, and times what gpuguard says about each.
 
-    python3 tests/bench/faults_at_once.py build --kill-after 0 2 never
+    python3 tests/bench/faults_at_once.py build [--rewrite=off --kill-after 0 2 never]
 
 Each process has its own `gpuguard run`. Times are seconds from the common signal to launch. The GPU
 runs one process's kernel at a time, so it also prints the delay from each kernel's start to its
 announcement. In each round the processes are killed that long after the last announcement.
-It exits with 1 if a delay was over 3 s, or a run did not end with 86 and exactly one finding.
-It needs nvcc.
+It exits with 1 if a report came after more than 1 s (with --rewrite=off, if a delay was over 3 s),
+or a run did not end with 86 and exactly one finding. It needs nvcc.
 """
 
 import argparse
@@ -21,7 +21,7 @@ import threading
 import time
 from pathlib import Path
 
-TARGET_SECONDS = 3
+REPORT_SECONDS, DELAY_SECONDS = 1, 3
 
 
 class Run:
@@ -75,6 +75,7 @@ def seconds(value):
 def one_round(options, command, folder, kill_after):
     print(f"{options.fault}, dumps {options.gpu_dump}, killed after: {kill_after}", flush=True)
     gpuguard = [options.build / "bin/gpuguard", "run", f"--gpu-dump={options.gpu_dump}"]
+    gpuguard.append(f"--rewrite={options.rewrite}")
     runs = [Run(gpuguard, command, folder / f"{i}.json") for i in range(options.processes)]
     for run in runs:
         run.wait_until_ready()
@@ -99,7 +100,10 @@ def one_round(options, command, folder, kill_after):
         times = [f"{name} {seconds(getattr(run, name))}" for name in columns]
         lines = [(each["site"] or {}).get("line") for each in run.findings]
         print(" ", *times, f"status {run.status}", f"lines {lines}", sep="  ", flush=True)
-    prompt = all(run.delay is not None and run.delay <= TARGET_SECONDS for run in runs)
+    key, limit = (
+        ("delay", DELAY_SECONDS) if options.rewrite == "off" else ("reported", REPORT_SECONDS)
+    )
+    prompt = all(getattr(run, key) is not None and getattr(run, key) <= limit for run in runs)
     return prompt and all(run.status == 86 and len(run.findings) == 1 for run in runs)
 
 
@@ -109,7 +113,8 @@ def main():
     parser.add_argument("--processes", type=int, default=8)
     parser.add_argument("--fault", choices=["overrun", "misaligned"], default="overrun")
     parser.add_argument("--gpu-dump", choices=["on", "off"], default="on")
-    parser.add_argument("--kill-after", nargs="+", default=["0", "2", "never"], metavar="SECONDS")
+    parser.add_argument("--rewrite", choices=["auto", "on", "off"], default="auto")
+    parser.add_argument("--kill-after", nargs="+", default=["never"], metavar="SECONDS")
     parser.add_argument("--limit", type=float, default=120, help="seconds for each round")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:

@@ -34,10 +34,40 @@ def root(tmp_path):
 
 
 def test_targets_are_met_or_missed():
-    results = Results([timings("resnet", plain=0.05, fast=0.052, blocking=0.08, sync=0.104)])
-    assert row(targets(results), "ResNet-50: fast").endswith("| 1.04x | met |")
-    assert row(targets(results), "ResNet-50: sync").endswith("| 1.30x | **missed** |")
+    results = Results([timings("mlp", plain=0.05, fast=0.052, blocking=0.08, sync=0.104)])
+    assert row(targets(results), "Small MLP: fast").endswith("| 1.04x | met |")
+    assert row(targets(results), "Small MLP: sync").endswith("| 1.30x | **missed** |")
     assert row(step_times(results, CONFIGS), "fast |") == "| fast | 52.0 (1.04x) |"
+
+
+def test_copies_are_compared_with_their_absence():
+    data = timings("resnet", plain=0.05, fast=0.055, fast_no_copies=0.052, fast_budget=0.054)
+    runs = data["groups"]["resnet"]
+    runs["fast"] |= {"start_seconds": 7.5, "coverage": {"checkable_launches": 9}}
+    runs["fast"]["coverage"]["checked_launches"] = 0
+    runs["fast-no-copies"]["start_seconds"] = 6
+    text = targets(Results([data]))
+    assert row(text, "ResNet-50: added by copies, fast |").endswith("| 0.060x | met |")
+    assert row(text, "ResNet-50: added by copies, fast, --").endswith("| 0.040x | **missed** |")
+    assert row(text, "ResNet-50: start").endswith("| 1.50 s | met |")
+    assert row(text, "ResNet-50: launches checked").endswith("**missed** |")
+
+
+def test_the_kernel_that_loses_most_comes_first():
+    data = timings("kernels", plain=1, fast=1, fast_no_copies=1)
+    runs = data["groups"]["kernels"]
+    runs["plain"]["measurements"]["gather"] = {"median": 0.002}
+    runs["fast"]["measurements"]["gather"] = {"median": 0.003}
+    runs["fast"]["kernels"] = {"small": 30e-6, "large": 600e-6}
+    runs["fast-no-copies"]["kernels"] = {"small": 10e-6, "large": 500e-6, "canaries": 5e-6}
+    text = everything(Results([data]))
+    assert text.splitlines()[2:6] == [
+        "| All kernels | 630 | 515 | 115 | 1.22 |",
+        "| large | 600 | 500 | 100 | 1.20 |",
+        "| small | 30 | 10 | 20 | 3.00 |",
+        "| canaries | 0 | 5 | -5 | 0.00 |",
+    ]
+    assert row(text, "fast |") == "| fast | 3.00 (1.50x) |"
 
 
 def test_stalls_count_where_lengths_vary():
@@ -55,11 +85,11 @@ def test_the_card_must_fill_at_least_to_its_target():
 
 
 def test_a_run_with_a_problem_meets_nothing():
-    data = timings("resnet", plain=0.05, fast=0.05)
-    data["groups"]["resnet"]["fast"]["problems"].append("exit status 86")
+    data = timings("mlp", plain=0.05, fast=0.05)
+    data["groups"]["mlp"]["fast"]["problems"].append("exit status 86")
     results = Results([data])
-    assert row(targets(results), "ResNet-50: fast") is None
-    assert "exit status 86 (resnet/fast)" in results.remarks()
+    assert row(targets(results), "Small MLP: fast") is None
+    assert "exit status 86 (mlp/fast)" in results.remarks()
 
 
 def test_no_ratio_spans_two_runs():

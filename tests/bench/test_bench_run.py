@@ -53,6 +53,7 @@ def test_a_job_can_have_its_own_configurations(options):
         ("--configs=fast-baseline", "need --baseline-build"),
         ("--configs=fast-baseline --baseline-build=/nowhere", "does not exist"),
         ("--jobs=fill:blocking", "none of these configurations applies"),
+        ("--jobs=mlp:plain+fast --by-kernel=mlp", "needs mlp to run under"),
         ("--seconds=0", "not a positive number"),
     ],
 )

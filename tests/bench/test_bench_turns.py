@@ -103,6 +103,16 @@ def test_slow_and_quick_configurations_take_the_same_steps():
     assert (entry["median"], entry["mean"], entry["rounds"]) == (1, 4, [4] * 4)
 
 
+def test_a_budget_spends_its_savings_and_then_never_waits():
+    configs = ["plain", "fast", "fast-no-copies", "fast-budget"]
+    assert planned("transformer", configs) == [configs]
+    card = Card()
+    results = measure("transformer", card, [Worker(card, config) for config in configs])
+    assert [config for config, _ in card.requests[-6:]].count("fast-budget") == 5
+    assert card.requests[-5] == ("fast-budget", "run 2000 5")
+    assert [result["measurements"]["transformer"]["steps"] for result in results] == [4] * 4
+
+
 def test_each_peak_is_its_own():
     card = Card()
     workers = [Worker(card, "plain", [5, 40, 100]), Worker(card, "fast", [9, 20, 300, 30])]

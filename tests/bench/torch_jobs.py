@@ -5,6 +5,7 @@
 Each job builds its model and returns a function that takes one step. `tiny` shrinks the batch.
 """
 
+import collections
 import contextlib
 import gc
 import importlib
@@ -17,22 +18,26 @@ import sys
 import time
 from pathlib import Path
 
+import bench_catalogue
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 sys.path.append(str(Path(__file__).parents[1] / "frameworks/programs"))  # for serving.py
 
 WIDTH, HEADS, LAYERS, VOCABULARY, CONTEXT = 768, 12, 12, 32000, 1024
 SHORTEST_SEQUENCE = 200
 SHORTEST_PROMPT, LONGEST_PROMPT, NEW_TOKENS = 16, 512, 8
+PROFILED_STEPS = 3
 FILL_BYTES = 9 << 19  # 4.5 MiB
 # Imported before CUDA starts, since every process of the run can do that at the same time.
 # The optimizers would import torch._dynamo at first use.
 IMPORTS = {
     "resnet": ["torch._dynamo", "torchvision"],
     "generate": ["transformers.models.gpt2.modeling_gpt2"],
-    "matmul": ["triton_matmul"],
+    "matmul": ["triton_kernels"],
+    "kernels": ["triton_kernels"],
     "serve": ["serving"],
     "decode": [],
     "fill": [],
@@ -192,10 +197,44 @@ def serve(tiny):
 
 
 def matmul(_):
-    import triton_matmul
+    import triton_kernels
 
     a, b, c = (torch.ones(4096, 4096, dtype=torch.half) for _ in range(3))
-    return lambda: triton_matmul.multiply(a, b, c)
+    return lambda: triton_kernels.multiply(a, b, c)
+
+
+def attention(tiny):
+    shape = (1 if tiny else 8, 16, 2048, 64)
+    q, k, v, gradient = (
+        torch.randn(shape, dtype=torch.bfloat16).requires_grad_() for _ in range(4)
+    )
+
+    def step():
+        with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
+            attended = functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+        torch.autograd.grad(attended, (q, k, v), gradient)
+
+    return step
+
+
+def gather(tiny):
+    """The table fits in the L2 cache, so that waiting for memory hides less of the checks."""
+    table = torch.randn(1 << 22)
+    index = torch.randint(len(table), (1 << (10 if tiny else 26),))
+    result = torch.empty(len(index))
+    return lambda: torch.gather(table, 0, index, out=result)
+
+
+def reduction(tiny):
+    x, result = torch.randn(16 if tiny else 16384, 16384), torch.empty(16384)
+    return lambda: torch.sum(x, 0, out=result)
+
+
+def stencil(tiny):
+    import triton_kernels
+
+    source, target = (torch.randn(16 if tiny else 16384, 8192) for _ in range(2))
+    return lambda: triton_kernels.smooth(source, target)
 
 
 def fill(_):
@@ -216,6 +255,10 @@ JOBS = {
         compiled,
         serve,
         matmul,
+        attention,
+        gather,
+        reduction,
+        stencil,
         fill,
     )
 }
@@ -228,10 +271,10 @@ class Worker:
         self.name, self.step, self.launches = name, None, 0
         self.tensors = []  # never freed, which would take as long as allocating them
 
-    def _build(self, tiny):
+    def _build(self, case, tiny):
         torch.manual_seed(0)
         with torch.device("cuda"):
-            self.step = JOBS[self.name](tiny)
+            self.step = JOBS[case](tiny)
         self._timed_step()
 
     def _timed_step(self):
@@ -241,14 +284,15 @@ class Worker:
         return time.perf_counter() - start
 
     def prepare(self):
-        self._build(tiny=True)
+        for case in bench_catalogue.JOBS[self.name].cases or [self.name]:
+            self._build(case, tiny=True)
         self.step = None
         gc.collect()
         torch.cuda.empty_cache()
         return {}
 
-    def begin(self, _):
-        self._build(tiny=False)
+    def begin(self, case):
+        self._build(case, tiny=False)
         return {}
 
     def run(self, count, seconds):
@@ -256,8 +300,18 @@ class Worker:
         steps = [self._timed_step()]
         while len(steps) < int(count) and time.perf_counter() < deadline:
             steps.append(self._timed_step())
-        self.launches += len(steps) * (1 if self.name in ("graph", "matmul") else 100)
+        self.launches += len(steps) * (1 if self.name in ("graph", "matmul", "kernels") else 100)
         return {"steps": steps, "launches": self.launches}
+
+    def profile(self):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            for _ in range(PROFILED_STEPS):
+                self._timed_step()
+        kernels = collections.Counter()
+        for event in profile.events():
+            if event.device_type == torch.autograd.DeviceType.CUDA:
+                kernels[event.name] += event.time_range.elapsed_us() / 1e6 / PROFILED_STEPS
+        return {"kernels": kernels}
 
     def fill(self):
         with contextlib.suppress(torch.cuda.OutOfMemoryError):

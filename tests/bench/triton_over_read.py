@@ -1,4 +1,4 @@
-"""A read of one element too many. It stays in the buffer's slack, so only --thorough sees it."""
+"""A read of one element too many. It stays in the buffer's slack, where no guard page sees it."""
 
 import torch
 import triton
