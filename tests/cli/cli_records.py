@@ -9,6 +9,7 @@ NOTE, INCIDENT, REPEAT, LAUNCH, _, ALLOCATION, STACK, _, PYTHON_FRAME = range(1,
 WITHDRAWAL, PROBLEM = 12, 18
 FAULT, CANARY = 1, 2
 HAS_ADDRESS, DUMP_IS_USERS, PRELIMINARY = 1, 32, 1024
+HEADER = struct.Struct("<8sIiiiQ72s256s4I12Q")
 BUFFER = 0x7F00_0000_0000
 
 
@@ -69,6 +70,10 @@ def withdrawal(number):
     return frame(item(NOTE, b"", "A false alarm.") + item(WITHDRAWAL, struct.pack("<I", number)))
 
 
+def is_stalled(path):
+    return HEADER.unpack_from(path.read_bytes())[-2]
+
+
 class Record:
     """The record of this process, in the directory of the gpuguard run around it by default."""
 
@@ -82,7 +87,7 @@ class Record:
         values |= {"kernels": 0, "checked_kernels": 0, "checked_launches": 0}
         values |= {"stalled": 0, "checkable_launches": 0} | counters
         head = (b"gpuguard", 1, pid, rank, 13000, time.time_ns(), host.encode(), b"app", 0, 1, 0)
-        header = struct.pack("<8sIiiiQ72s256s4I12Q", *head, *values.values())
+        header = HEADER.pack(*head, *values.values())
         draft = self.path.with_suffix(".draft")
         draft.write_bytes(header.ljust(4096, b"\0"))
         draft.rename(self.path)

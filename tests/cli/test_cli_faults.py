@@ -4,9 +4,10 @@ import os
 import re
 import signal
 import subprocess
+import time
 
 import pytest
-from cli_records import Record, overrun, withdrawal
+from cli_records import Record, is_stalled, overrun, withdrawal
 from cli_support import worker
 
 ANNOUNCED = r"gpuguard: process (\d+) has faulted \(out-of-bounds write in kernel .*\); waiting"
@@ -52,6 +53,22 @@ def test_eight_processes_killed_while_they_wait_for_their_dumps(shell, faulty, m
     for report in (live, shell.json()):
         (finding,) = report["findings"]
         assert (finding["count"], {each["pid"] for each in finding["occurrences"]}) == (8, pids)
+
+
+@pytest.mark.parametrize("mode", ["sync", "fast"])
+@pytest.mark.parametrize(("ending", "status"), [("true", 125), ("exit 3", 3)])
+def test_worker_killed_before_its_fault_shows(shell, faulty, mode, ending, status):
+    command = ["sh", "-c", f'"$@" & echo $!; wait; {ending}', "sh", *faulty]
+    process = start(shell, "run", command, ENDLESS_DUMP | {"SIMCUDA_FAULT_QUEUE": "0"}, mode=mode)
+    pid, deadline = int(process.stdout.readline()), time.monotonic() + 60
+    while not any(map(is_stalled, shell.directory.glob("runs/*/*.rec"))):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    os.kill(pid, signal.SIGKILL)
+    ended, printed = finish(process)
+    assert ended == status
+    assert f"Process {pid} was killed while its GPU was making no progress" in printed
+    assert shell.report("runs").returncode == 125
 
 
 def test_bare_preload_has_written_its_result_before_the_dump(shell, faulty):

@@ -10,6 +10,7 @@
 #include "evidence/lasting.h"
 #include "evidence/publish.h"
 #include "evidence/queue.h"
+#include "evidence/stall.h"
 #include "evidence/suspects.h"
 #include "record/journal.h"
 #include "record/reporter.h"
@@ -315,6 +316,7 @@ static CUresult look_for_fault(CUresult result)
 
 static CUresult for_program(CUresult result)
 {
+    stall_recheck();
     return result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY ? lasting_error() ?: result
                                                                     : result;
 }
@@ -343,6 +345,7 @@ CUresult fault_filter_wait(CUresult result, struct fence fence)
 
 void fault_patrol(void)
 {
+    stall_watch();
     suspects_confirm_progress();
     /* An access that a patch saw may be about to fault, and the two are one finding. */
     if (!settings.thorough)
