@@ -120,7 +120,9 @@ def test_doctor_checks_the_reported_address(shell):
     ],
 )
 def test_doctor_says_what_has_been_tried(shell, machine, expected):
-    status, lines = doctor(shell, **{f"SIMCUDA_{key}": str(n) for key, n in machine.items()})
+    status, lines = doctor(
+        shell, **{"SIMCUDA_MINOR": "0"} | {f"SIMCUDA_{key}": str(n) for key, n in machine.items()}
+    )
     assert status == 0, lines
     assert [sum(text.startswith(start) for text in lines) for start in expected] == [1] * len(
         expected

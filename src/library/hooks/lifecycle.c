@@ -2,7 +2,7 @@
  * prepares Python and Julia. */
 #include "base/fatal.h"
 #include "checks/background.h"
-#include "checks/sync.h"
+#include "checks/finish.h"
 #include "checks/thorough.h"
 #include "checks/watcher.h"
 #include "common/pools.h"
@@ -51,10 +51,7 @@ static void check_at_exit(void)
     static atomic_flag done = ATOMIC_FLAG_INIT;
     if (!is_owner() || atomic_flag_test_and_set(&done))
         return;
-    for (struct context *context = contexts; context; context = context->next) {
-        if (context_checked(context) && !sync_briefly(context))
-            sync_check(context, NULL);
-    }
+    finish_process();
     selection_note();
     background_stop();
     watcher_prepare_exit();
@@ -99,6 +96,15 @@ static int conclude_abruptly(int status)
     else
         run_last_checks();
     return incidents_conclude(status);
+}
+
+/* The exec may fail, so gpuguard keeps running where it can. */
+static void check_before_exec(void)
+{
+    if (is_owner() && may_be_in_signal_handler())
+        deputy_work();
+    else if (is_owner())
+        finish_process();
 }
 
 /* Python's worker processes end this way. */
@@ -239,6 +245,7 @@ static void start(void)
     watcher_choose(deepbind_bypasses());
     context_on_new = on_new_context;
     deputy_start(run_last_checks);
+    exec_on_replace = check_before_exec;
     owner = getpid();
     pthread_atfork(NULL, NULL, after_fork_in_child);
     hooks_active = true;
