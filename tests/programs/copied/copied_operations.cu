@@ -1,9 +1,9 @@
 // The last thread's atomic, asynchronous copy or awaited flag lies just beyond its buffer. With a
 // source size, the twin's last threads point beyond it too, and read nothing there.
 // expect: kind=out-of-bounds size=1008 offset=1008 block=0,0,0 on=gpu modes=sync,fast
-// variant reduce: kernel=reduce access=atomic|write thread=252,0,0
-// variant exchange: kernel=exchange access=atomic|write thread=252,0,0
-// variant compare: kernel=compare access=atomic|write thread=126,0,0
+// variant reduce: kernel=reduce access=write thread=252,0,0
+// variant exchange: kernel=exchange access=write thread=252,0,0
+// variant compare: kernel=compare access=write thread=126,0,0
 // variant async: kernel=stage access=read thread=63,0,0
 // variant async_sized: kernel=stage_some access=read thread=62,0,0 size=1000 offset=992..1000
 // variant spin: kernel=await access=read thread=0,0,0 size=1024 offset=1024 error=700 error_at=any
