@@ -4,6 +4,7 @@
 #include "base/fatal.h"
 #include "base/platform.h"
 #include "checks/capture.h"
+#include "checks/stream_races.h"
 #include "checks/stream_reuse.h"
 #include "checks/sync.h"
 #include "checks/unseen.h"
@@ -31,17 +32,24 @@ struct deferred_free {
 
 static struct deferred_free *deferred;
 
+static void reclaim_unless_capturing(void)
+{
+    if (state_hold_off_captures()) {
+        reclaim_with_wait();
+        state_allow_captures();
+    }
+}
+
 bool memory_relieve(void)
 {
     for (struct context *context = contexts; context; context = context->next) {
-        if (context_checked(context) && !sync_briefly(context))
+        if (context_checked(context) && !driver_error_is_fatal(sync_briefly(context)))
             sync_check_freed(context);
         if (context_alive(context))
             memory_finish_deferred_frees(context, false);
     }
     reclaim_idle(0);
-    if (!state.captures)
-        reclaim_with_wait();
+    reclaim_unless_capturing();
     return contexts != NULL;
 }
 
@@ -103,13 +111,15 @@ static CUresult wait_for_users(const struct allocation *allocation)
         result = sync_context(context, sync_call_driver);
         events_host_saw_context(context);
     }
+    if (result == CUDA_SUCCESS)
+        sync_before_telling();
     return result;
 }
 
 /* The wait that has just ended may have begun before the free, so each has one of its own. */
 void memory_finish_deferred_frees(struct context *context, bool ended)
 {
-    while (ended || !state.captures) {
+    while (ended || state_hold_off_captures()) {
         state_lock();
         struct deferred_free *entry = deferred;
         while (entry && entry->allocation->device != context->device)
@@ -117,9 +127,12 @@ void memory_finish_deferred_frees(struct context *context, bool ended)
         if (entry)
             LL_DELETE(deferred, entry);
         state_unlock();
+        bool waited = entry && !ended && wait_for_users(entry->allocation) == CUDA_SUCCESS;
+        if (!ended)
+            state_allow_captures();
         if (!entry)
             return;
-        if (!ended && wait_for_users(entry->allocation) == CUDA_SUCCESS)
+        if (waited)
             sync_check(context, entry->allocation);
         release(entry->allocation);
         free(entry);
@@ -129,8 +142,8 @@ void memory_finish_deferred_frees(struct context *context, bool ended)
 void memory_after_wait(struct context *context)
 {
     memory_finish_deferred_frees(context, false);
-    if (!context->device->can_map && !state.captures)
-        reclaim_with_wait();
+    if (!context->device->can_map)
+        reclaim_unless_capturing();
 }
 
 bool memory_has_deferred_frees(void)
@@ -140,7 +153,7 @@ bool memory_has_deferred_frees(void)
 
 static CUresult free_outright(struct allocation *allocation)
 {
-    if (state.captures) {
+    if (!state_hold_off_captures()) {
         struct deferred_free *entry = calloc_or_die(1, sizeof *entry);
         entry->allocation = allocation;
         state_lock();
@@ -150,6 +163,7 @@ static CUresult free_outright(struct allocation *allocation)
     }
     struct context *context = allocation->context ? allocation->context : context_current();
     CUresult result = wait_for_users(allocation);
+    state_allow_captures();
     if (result != CUDA_SUCCESS) {
         state_lock();
         allocation->given_up = false;
@@ -182,7 +196,11 @@ static enum verdict judge(const struct free_request *request, const struct alloc
 static CUresult free_imported(const struct free_request *request,
                               const struct allocation *allocation)
 {
-    CUresult result = request->stream || state.captures ? CUDA_SUCCESS : wait_for_users(allocation);
+    CUresult result = CUDA_SUCCESS;
+    if (!request->stream && state_hold_off_captures()) {
+        result = wait_for_users(allocation);
+        state_allow_captures();
+    }
     struct fence after =
         request->stream ? canaries_flush_unlocked(request->stream) : (struct fence){0};
     ipc_close(request->address, after, request->stack);
@@ -206,10 +224,10 @@ bool memory_free(struct free_request *request, CUresult *result)
     request->newest_id = allocation_newest_id();
     struct order_point last_kernel = allocation ? allocation->last_kernel : (struct order_point){0};
     if (verdict == GOOD && !owner) {
-        if (settings.checks & CHECK_STREAMS)
-            stream_reuse_freed(allocation, stream, 0);
         allocation->given_up = true;
         allocation->given_up_at = request->stack;
+        if (settings.checks & CHECK_STREAMS)
+            stream_races_free(allocation, stream, request->api, request->stack);
     } else if (verdict == ALREADY_KEPT && !owner) {
         graph_owner_give_up(allocation, stream ? fence_next(stream) : (struct fence){0},
                             request->stack);
@@ -259,7 +277,8 @@ void memory_untrack(CUdeviceptr address, uint64_t size, uint32_t stack)
     tracked_remove(address, size, stack);
     state_unlock();
     for (struct context *context = contexts; declared && context; context = context->next) {
-        if (context_checked(context))
-            sync_briefly(context);
+        if (context_checked(context) && sync_launches(context) == CUDA_ERROR_NOT_READY)
+            journal_problem("Memory with declared buffers was unmapped while their checks were "
+                            "still queued, so a later fault may be gpuguard's own.");
     }
 }

@@ -82,6 +82,11 @@ void pooled_adopt(struct allocation *tensor, uint64_t red_zone, bool captured)
     LL_PREPEND(short_canaries, entry);
 }
 
+uint32_t pooled_round(void)
+{
+    return current_round;
+}
+
 bool pooled_round_has_canaries(void)
 {
     return short_canaries != NULL;

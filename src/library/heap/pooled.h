@@ -16,6 +16,8 @@ void pooled_adopt(struct allocation *tensor, uint64_t red_zone, bool captured);
 /* The tensor's red zone is ours no longer, though checks of it may still be queued. */
 void pooled_leave_red_zone(const struct allocation *tensor);
 
+uint32_t pooled_round(void);
+
 /* Whether the round's end will take away canaries, so that checks of them should come first. */
 bool pooled_round_has_canaries(void);
 

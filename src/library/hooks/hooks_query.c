@@ -208,8 +208,10 @@ HOOK(cuIpcCloseMemHandle, (CUdeviceptr address), (address))
     struct allocation buffer;
     CUresult result = CUDA_SUCCESS;
     if (queries_locate(address, &buffer) == PLACE_INSIDE &&
-        buffer.facts.kind == ALLOCATION_IMPORTED && !state.captures)
+        buffer.facts.kind == ALLOCATION_IMPORTED && state_hold_off_captures()) {
         result = sync_context(buffer.context, sync_call_driver);
+        state_allow_captures();
+    }
     return ipc_close(address, (struct fence){0}, stacks_capture(STACK_HEAP)) ? result
                                                                              : real(address);
 }

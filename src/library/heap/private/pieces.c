@@ -10,7 +10,6 @@
 
 #include <utlist.h>
 
-#define REACH (16 * KIB)
 enum { FREED_LIMIT = 1024 };
 
 static struct slot *freed; /* oldest first */
@@ -45,7 +44,7 @@ static bool is_gap(const struct slot *piece)
 
 static void allow_ends(const struct slot *piece)
 {
-    uint64_t reach = least(piece->span, REACH);
+    uint64_t reach = least(piece->span, PIECE_REACH);
     bounds_poison(piece->start, reach, false);
     if (piece->span > reach)
         bounds_poison(piece_end(piece) - reach, reach, false);
@@ -61,7 +60,7 @@ static void update_bounds(const struct slot *piece)
     if (streams_wait_for_host())
         return;
     bool follows_region = piece_is_live(before(piece));
-    uint64_t reach = least(piece->span, REACH);
+    uint64_t reach = least(piece->span, PIECE_REACH);
     uint64_t slack = follows_region ? least(settings.slack, piece->span) : 0;
     if ((follows_region || !is_gap(piece)) && slack < reach)
         bounds_poison(piece->start + slack, reach - slack, true);
@@ -191,9 +190,9 @@ void pieces_free(struct slot *region, uint32_t stack)
 struct slot *pieces_region_beside(const struct slot *gap, uint64_t address)
 {
     struct slot *left = before(gap), *right = after(gap);
-    uint64_t from_left = piece_is_live(left) ? address - gap->start : REACH;
-    uint64_t from_right = piece_is_live(right) ? piece_end(gap) - 1 - address : REACH;
-    if (least(from_left, from_right) >= REACH)
+    uint64_t from_left = piece_is_live(left) ? address - gap->start : PIECE_REACH;
+    uint64_t from_right = piece_is_live(right) ? piece_end(gap) - 1 - address : PIECE_REACH;
+    if (least(from_left, from_right) >= PIECE_REACH)
         return NULL;
     return from_left <= from_right ? left : right;
 }

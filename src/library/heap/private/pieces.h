@@ -6,7 +6,11 @@
  */
 #pragma once
 
+#include "base/platform.h"
 #include "heap/private/slot.h"
+
+/* How far into a vacant piece the forbidden bytes beside a region go. */
+#define PIECE_REACH (16 * KIB)
 
 /* NULL outside every pool. */
 struct slot *pieces_at(uint64_t address);
