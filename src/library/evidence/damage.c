@@ -28,6 +28,7 @@ struct inquiry {
     uint64_t checked_at;         /* after this launch */
     uint64_t window_at;          /* its previous check came after this one */
     uint64_t clean_at;           /* and the buffer's after this one */
+    uint64_t last_holder; /* the serial number of its last launch there that had the buffer */
     uint64_t base_key, known_key;
     int64_t first, last; /* as in `struct reach` */
     uint64_t candidates, holders;
@@ -61,6 +62,8 @@ static void consider(struct inquiry *inquiry, const struct operation *launch, st
     bool holder = operation_mentions(work, inquiry->buffer);
     if (!work->kernel || (!holder && launch->id > inquiry->checked_at))
         return;
+    if (holder && launch->fence.stream == inquiry->stream)
+        inquiry->last_holder = launch->serial;
     if (!inquiry->listing) {
         inquiry->candidates++;
         inquiry->holders += holder;
@@ -93,6 +96,29 @@ static void consider(struct inquiry *inquiry, const struct operation *launch, st
         inquiry->known_key = known->key;
 }
 
+/* Whatever waits for a launch waits for its check too. The clocks know only what a stream has
+ * waited for by now, so the launch must also have been queued after a wait for something that new.
+ */
+static bool follows_check(const struct inquiry *inquiry, const struct operation *launch)
+{
+    struct order_point checked = {inquiry->stream, inquiry->last_holder};
+    return launch->id > inquiry->checked_at && checked.serial &&
+           launch->awaited >= checked.serial && order_precedes(checked, launch->fence.stream);
+}
+
+/* A graph with a check after each node would have found damage to a node's own buffers itself. */
+static bool was_cleared(const struct inquiry *inquiry, const struct operation *launch,
+                        const struct replay_node *node)
+{
+    const struct operation *work = &node->launch;
+    return launch->round && launch->id <= inquiry->checked_at && work->kernel &&
+           work->kernel->selected && work->buffer_count <= CANARY_TASKS &&
+           inquiry->buffer->facts.kind != ALLOCATION_DECLARED &&
+           operation_mentions(work, inquiry->buffer) &&
+           order_precedes((struct order_point){launch->fence.stream, launch->serial},
+                          inquiry->stream);
+}
+
 static void consider_launches(struct inquiry *inquiry)
 {
     const struct record_allocation *buffer = &inquiry->buffer->facts;
@@ -107,12 +133,14 @@ static void consider_launches(struct inquiry *inquiry)
     for (uint64_t id = first; id <= last; id++) {
         const struct operation *launch = log_launch(id);
         bool same_stream = launch->fence.stream == inquiry->stream;
-        if (!launch->fence.stream ||
+        if (!launch->fence.stream || follows_check(inquiry, launch) ||
             (same_stream ? id > inquiry->checked_at : id <= inquiry->clean_at))
             continue;
         struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
-        for (uint32_t i = 0; replay && i < replay->node_count; i++)
-            consider(inquiry, launch, replay, &replay->nodes[i]);
+        for (uint32_t i = 0; replay && i < replay->node_count; i++) {
+            if (!was_cleared(inquiry, launch, &replay->nodes[i]))
+                consider(inquiry, launch, replay, &replay->nodes[i]);
+        }
         if (!launch->replay)
             consider(inquiry, launch, NULL, NULL);
     }
@@ -153,7 +181,7 @@ static void report(const struct context *context, const struct canary_damage *da
     struct inquiry inquiry = {.buffer = (const struct allocation *)damage->owner,
                               .checked_at = state.clock};
     uint64_t seen = inquiry.buffer->overrun_seen;
-    if (inquiry.buffer->muted || (seen && (uint32_t)seen > damage->since)) {
+    if (seen && (uint32_t)seen > damage->since) {
         state_unlock();
         return;
     }

@@ -60,6 +60,7 @@ void log_add(struct operation *operation, struct stream *stream)
     if (stream) {
         operation->stream_id = stream->stream_id;
         order_add(stream, operation->serial);
+        operation->awaited = order_newest_awaited(stream);
     }
     if (operation->kernel)
         operation->kernel->needed_until = state.clock + LOG_LENGTH;

@@ -29,6 +29,7 @@ struct operation {
      * the driver refused has neither. */
     struct fence fence;
     uint64_t stream_id;
+    uint64_t awaited; /* order_newest_awaited, as it was queued */
     uint32_t stack;
     uint8_t kind;
 

@@ -25,9 +25,10 @@ static void advance(struct order_clock *clock, uint32_t number, uint64_t serial)
         if (clock->count)
             memcpy(longer, clock->serials, clock->count * sizeof *longer);
         free(clock->serials);
-        *clock = (struct order_clock){longer, number + 1};
+        *clock = (struct order_clock){longer, number + 1, clock->newest};
     }
     clock->serials[number] = serial;
+    clock->newest = most(clock->newest, serial);
     advanced_after = newest_serial;
 }
 
@@ -108,6 +109,11 @@ bool order_precedes_all(struct order_point point)
 uint64_t order_seen_by_host(const struct stream *stream)
 {
     return serial_in(&host, stream->number);
+}
+
+uint64_t order_newest_awaited(const struct stream *stream)
+{
+    return most(stream->order.before.newest, host.newest);
 }
 
 bool order_changed_since(uint64_t serial)

@@ -21,6 +21,7 @@ struct order_point {
 struct order_clock {
     uint64_t *serials;
     uint32_t count;
+    uint64_t newest; /* the highest of them */
 };
 
 /* A point, and the work of other streams that comes before it. */
@@ -43,6 +44,9 @@ bool order_precedes_all(struct order_point point);
 
 /* The serial number of the stream's last operation that the host is known to have waited for. */
 uint64_t order_seen_by_host(const struct stream *stream);
+
+/* The newest operation of another stream that is known to come before the stream's latest. */
+uint64_t order_newest_awaited(const struct stream *stream);
 
 /* Whether any clock has advanced since the operation with this serial number was queued. If none
  * has, order_precedes still answers as it would have then. */
