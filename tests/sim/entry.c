@@ -108,7 +108,7 @@ static void start(void)
     settings.version = version_played();
     settings.major = (int)setting("SIMCUDA_MAJOR", 9, 99);
     /* No such GPU exists, so nothing takes the kernels here for machine code. */
-    settings.minor = (int)setting("SIMCUDA_MINOR", 0, 9);
+    settings.minor = (int)setting("SIMCUDA_MINOR", 9, 9);
     settings.peers = setting("SIMCUDA_PEERS", 1, 1);
     settings.vmm = setting("SIMCUDA_VMM", 1, 1);
     settings.fault_queue = setting("SIMCUDA_FAULT_QUEUE", 1, 1);

@@ -19,10 +19,10 @@ struct known_node {
 
 static struct known_node *known_nodes;
 
-static void end_round(const struct stream *stream)
+static void end_round(void)
 {
     state_lock();
-    pooled_end_round(stream);
+    pooled_end_round(NULL);
     state_unlock();
 }
 
@@ -42,7 +42,7 @@ void capture_beginning(struct stream *stream)
     state_unlock();
     if (open)
         canaries_flush(stream, 0);
-    end_round(stream);
+    end_round();
     state.captures++;
     stream_unlock(stream);
     state_await_capture_turn();
@@ -85,7 +85,7 @@ void capture_ended(struct stream *stream)
     if (stream && stream->key.thread && stream->began_capture)
         pthread_setspecific(capturing_thread, NULL);
     if (!stream || capture_disown(stream)) {
-        end_round(stream);
+        end_round();
         state.captures--;
     }
 }
