@@ -78,6 +78,7 @@ add_heap_case(a_size_that_is_new_takes_the_block_of_another GPUGUARD_QUARANTINE=
 add_heap_case(any_call_that_runs_out_of_memory_gets_the_cache)
 add_heap_case(the_cache_leaves_the_last_room_free)
 add_heap_case(each_framework_is_held_to_its_own_limit)
+add_heap_case(small_buffers_share_pages_and_keep_their_own_addresses)
 
 set(program heap_steady)
 add_heap_case(new_shapes_need_no_mapping GPUGUARD_MODE=fast)

@@ -1,6 +1,7 @@
 /* Orders of calls that the model's random programs do not reach. Each needs a process of its own:
  *
  *     heap_cases TEST [NAME=VALUE...] */
+#include "heap/private/layout.h"
 #include "heap_world.h"
 
 /* From now on a stream-ordered free queues no marker. */
@@ -231,6 +232,35 @@ TEST(each_framework_is_held_to_its_own_limit)
     OK(cuMemAlloc_v2(&buffer, 2 * GIB));
 }
 
+TEST(small_buffers_share_pages_and_keep_their_own_addresses)
+{
+    enum { COUNT = 600, SIZE = 4096 };
+    CUdeviceptr buffers[COUNT];
+    heap_share_pages(world.device);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < COUNT; i++) {
+            OK(cuMemAllocAsync(&buffers[i], SIZE + i % 7, world.streams[0]));
+            world_launch(KERNEL_STAMP, world.streams[0], buffers[i], SIZE, 1 + i % 255);
+        }
+        assert_in_range(world_memory_in_use(), 0, 400 * MIB);
+        for (int i = 0; i < COUNT; i++) {
+            assert_false(world_is_mapped(buffers[i] + GPU_PAGE));
+            assert_int_equal(world_look_up(buffers[i] + 100 * MIB).address, buffers[i]);
+            world_launch(KERNEL_VERIFY, world.streams[0], buffers[i], SIZE, 1 + i % 255);
+            if (round == 0)
+                OK(cuMemFreeAsync(buffers[i], world.streams[0]));
+        }
+    }
+    CUdeviceptr last = buffers[COUNT - 1];
+    OK(cuCtxSynchronize());
+    assert_int_equal(world.spoiled + world_incident_count(), 0);
+    world_launch(KERNEL_POKE, world.streams[0], last, SIZE + 4000, 0);
+    OK(cuMemFree_v2(last));
+    assert_int_equal(world_incident_count(), 1);
+    assert_false(world_is_mapped(last));
+    assert_int_equal(world_look_up(last).state, ALLOCATION_FREED);
+}
+
 int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
@@ -246,6 +276,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(any_call_that_runs_out_of_memory_gets_the_cache),
         cmocka_unit_test(the_cache_leaves_the_last_room_free),
         cmocka_unit_test(each_framework_is_held_to_its_own_limit),
+        cmocka_unit_test(small_buffers_share_pages_and_keep_their_own_addresses),
         cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
     };
     cmocka_set_test_filter(arguments[1]);

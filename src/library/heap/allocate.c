@@ -95,14 +95,14 @@ static struct allocation *place(const struct heap_request *request, enum block_k
         state_lock();
         return NULL;
     }
-    struct allocation *allocation =
-        block_occupy(block, view,
-                     (struct record_allocation){
-                         .kind = (uint8_t)request->kind,
-                         .protection = kind == BLOCK_GUARDED ? PROTECTION_GUARD : PROTECTION_CANARY,
-                         .peers = peers,
-                         .stack = request->stack,
-                     });
+    struct allocation *allocation = block_occupy(
+        block, view,
+        (struct record_allocation){
+            .kind = (uint8_t)request->kind,
+            .protection = block_has_views(block) ? PROTECTION_GUARD : PROTECTION_CANARY,
+            .peers = peers,
+            .stack = request->stack,
+        });
     if (request->kind == ALLOCATION_DEVICE || block->context)
         allocation->context = request->context;
     allocation->pool = request->pool;
@@ -131,6 +131,15 @@ static bool takes_turn_at_front(const struct heap_request *request)
            request->kind == ALLOCATION_STREAM_ORDERED && sites_turn_is_due(request->stack);
 }
 
+static struct allocation *place_shared(const struct heap_request *request, uint64_t align)
+{
+    static bool noted;
+    if (!noted)
+        noted = journal_note("Some small buffers share pages, so a kernel with no checked copy can "
+                             "read near them unseen. Setting --max-overhead gives each its own.");
+    return place(request, BLOCK_SHARED, layout_shared(request->size, align));
+}
+
 static struct allocation *place_as_well_as_possible(const struct heap_request *request)
 {
     uint64_t align = most(request->align, settings.align);
@@ -141,7 +150,10 @@ static struct allocation *place_as_well_as_possible(const struct heap_request *r
         bool small = request->size <= SMALL_BUFFER;
         bool affordable = accounts_can_guard(request->device, request->quota, &guarded);
         if (affordable && !(small && arena_nearly_full())) {
-            struct allocation *allocation = place(request, BLOCK_GUARDED, guarded);
+            struct allocation *allocation =
+                accounts_should_share(request->device, request->size, request->stack)
+                    ? place_shared(request, align)
+                    : place(request, BLOCK_GUARDED, guarded);
             if (allocation || !small)
                 return allocation;
         }

@@ -30,8 +30,7 @@ static CUmemGenericAllocationHandle locate(const struct allocation *holder, uint
         return 0;
     const struct slot *chunk = block->chunk ? block->chunk->slot : NULL;
     answer->device_bytes = chunk ? chunk->bytes : block->layout.bytes;
-    answer->offset =
-        chunk ? address - chunk->base : block->layout.offset + (address - holder->facts.address);
+    answer->offset = block->place + block->layout.offset + (address - holder->facts.address);
     if (address == holder->facts.address && layout_has_canaries(&block->layout))
         answer->canary = canary_word(block->pattern);
     return chunk ? chunk->own_memory : block->memory;

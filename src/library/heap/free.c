@@ -79,7 +79,7 @@ void heap_free_in_order(struct allocation *allocation, struct stream *stream, ui
     struct block *block = allocation->block;
     struct slot *slot = allocation->slot;
     canaries_request_last(stream, allocation);
-    bool guarded = block->kind == BLOCK_GUARDED;
+    bool guarded = block_has_views(block);
     bool prompt = (guarded && wants_prompt_unmap(block, stream)) || block->exported ||
                   allocation->graph_holds;
     /* No other thread can queue the marker that would let a large block go. */

@@ -32,6 +32,9 @@ struct heap_usage {
 /* The buffer's address, or 0 if the device or the address space is full. */
 CUdeviceptr heap_allocate(const struct heap_request *request);
 
+/* Most kernels on the device have checked copies, so its small buffers can do with shared pages. */
+void heap_share_pages(const struct device *device);
+
 /* Frees the buffer at this point in the stream. The caller has set `given_up`. */
 void heap_free_in_order(struct allocation *allocation, struct stream *stream, uint32_t stack);
 

@@ -93,7 +93,7 @@ static bool prepare_offer(struct name name, struct offer *offer, int *file)
     CUmemGenericAllocationHandle memory = block->chunk ? slot->own_memory : block->memory;
     CUdeviceptr base = slot->base;
     *offer = (struct offer){.bytes = slot->bytes,
-                            .offset = allocation->facts.address - base,
+                            .offset = block->place + block->layout.offset,
                             .size = allocation->facts.size};
     state_unlock();
 

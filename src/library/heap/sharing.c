@@ -14,7 +14,8 @@
  * share one mapping, so it keeps the peers of them all. */
 static void set_peers(struct allocation *allocation, uint64_t peers)
 {
-    const struct chunk *chunk = allocation->block ? allocation->block->chunk : NULL;
+    const struct block *block = allocation->block;
+    const struct chunk *chunk = block && !block_has_views(block) ? block->chunk : NULL;
     if (!chunk || !chunk->context) {
         struct slot *slot = chunk ? chunk->slot : allocation->slot;
         state_unlock();

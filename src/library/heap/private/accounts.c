@@ -3,10 +3,23 @@
 
 #include "heap/pool.h"
 #include "heap/private/cache.h"
+#include "heap/private/sites.h"
 #include "record/journal.h"
 
 #define LEAST_AUTOMATIC_BUDGET (2 * GIB)
 enum { AUTOMATIC_SHARE = 25, SHARE_OF_LIMIT = 8 };
+
+/* Up to this size, at least four buffers fit a page. */
+#define SHARING_BUFFER (GPU_PAGE / 4 - 2 * (uint64_t)CANARY_WIDTH)
+
+/* So many of them keep a page each, which also catches NVIDIA's libraries reading just past them.
+ * As many again are for those that are soon freed, or a model's weights would take them all. */
+enum { OWN_PAGES = 64 };
+
+static struct small_buffers {
+    bool may_share;
+    uint64_t with_own_page;
+} small_buffers[DEVICE_LIMIT];
 
 /* What the buffer's pages take beyond a packed cell and its share of a chunk. */
 static uint64_t cost_of_guards(const struct layout *guarded)
@@ -25,8 +38,13 @@ static void account(struct allocation *allocation, uint64_t sign)
     usage->needed += sign * (layout->bytes - layout->surplus);
     usage->used += sign * layout->size;
     usage->peak = most(usage->peak, usage->needed);
-    if (allocation->block->kind == BLOCK_GUARDED)
+    if (allocation->block->kind == BLOCK_GUARDED) {
         usage->overhead += sign * cost_of_guards(layout);
+        small_buffers[allocation->device->ordinal].with_own_page +=
+            sign * (layout->size <= SHARING_BUFFER);
+    } else if (allocation->block->kind == BLOCK_SHARED) {
+        usage->overhead += sign * GPU_PAGE; /* which bounds their mappings */
+    }
     quota_account(allocation->device, allocation->quota, sign * layout->size, sign * layout->bytes);
     if (allocation->pool)
         pool_account(allocation->pool, sign * layout->size, sign * layout->bytes);
@@ -59,6 +77,21 @@ bool accounts_can_guard(const struct device *device, enum quota quota, const str
     uint64_t cost = cost_of_guards(guarded);
     return !cost ||
            cache_usage(device)->overhead + cost <= budget_for(device, quota, guarded->size);
+}
+
+bool accounts_should_share(const struct device *device, uint64_t size, uint32_t stack)
+{
+    const struct small_buffers *small = &small_buffers[device->ordinal];
+    return small->may_share && size <= SHARING_BUFFER && small->with_own_page >= OWN_PAGES &&
+           (small->with_own_page >= 2 * (uint64_t)OWN_PAGES || !sites_is_short_lived(stack));
+}
+
+/* A user who names a budget wants it spent. */
+void heap_share_pages(const struct device *device)
+{
+    state_lock();
+    small_buffers[device->ordinal].may_share = settings.max_overhead == OPTION_AUTOMATIC;
+    state_unlock();
 }
 
 struct heap_usage heap_usage(const struct device *device)

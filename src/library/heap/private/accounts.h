@@ -11,5 +11,8 @@
 void accounts_add(struct allocation *allocation);
 void accounts_remove(struct allocation *allocation);
 
+/* Whether a buffer that can be guarded is to get a shared block for that. */
+bool accounts_should_share(const struct device *device, uint64_t size, uint32_t stack);
+
 bool accounts_can_guard(const struct device *device, enum quota quota,
                         const struct layout *guarded);

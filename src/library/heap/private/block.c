@@ -85,16 +85,21 @@ void block_unpoison(const struct block *block, const struct slot *slot)
     /* A cell can have had any layout before. The other kinds have only ever had this one. */
     if (block->kind == BLOCK_DECLARED)
         bounds_poison(slot->base + block->layout.size, block->layout.back, false);
-    else if (block->kind != BLOCK_GUARDED)
+    else if (!block_has_views(block))
         bounds_poison(slot->base, slot->bytes, false);
+}
+
+static uint64_t address_in(const struct block *block, const struct slot *slot)
+{
+    return slot->base + (block->kind == BLOCK_SHARED ? block->place : 0) + block->layout.offset;
 }
 
 void block_set_bounds(const struct block *block, const struct slot *slot)
 {
     const struct layout *layout = &block->layout;
-    uint64_t begin = slot->base + layout->offset;
+    uint64_t begin = address_in(block, slot);
     uint64_t slack = block->kind == BLOCK_DECLARED ? 0 : settings.slack;
-    if (block->kind == BLOCK_GUARDED) {
+    if (block_has_views(block)) {
         bounds_allow(slot->start, slot->span, begin, begin + layout->size + slack);
         return;
     }
@@ -106,7 +111,7 @@ void block_set_bounds(const struct block *block, const struct slot *slot)
 struct allocation *block_occupy(struct block *block, struct slot *slot,
                                 struct record_allocation facts)
 {
-    facts.address = slot->base + block->layout.offset;
+    facts.address = address_in(block, slot);
     facts.size = block->layout.size;
     block_evict(block);
     block->tenant = slot_occupy(slot, block->device, facts);

@@ -3,7 +3,10 @@
  *
  * A guarded block is mapped several times. Each buffer gets one of its views, in turn, so the
  * memory can be reused at once while the freed address is not. The canary kernel uses a mapping of
- * its own, so unmapping a view never has to wait for gpuguard's checks. */
+ * its own, so unmapping a view never has to wait for gpuguard's checks.
+ *
+ * A shared block is a cell of a chunk, like a packed one, but has views too. Each maps the whole
+ * chunk, so a far or stale access faults, and a near one does not. */
 #pragma once
 
 #include "heap/private/layout.h"
@@ -11,7 +14,7 @@
 
 enum { BLOCK_VIEWS = 3 };
 
-enum block_kind { BLOCK_GUARDED, BLOCK_PACKED, BLOCK_PINNED, BLOCK_DECLARED };
+enum block_kind { BLOCK_GUARDED, BLOCK_SHARED, BLOCK_PACKED, BLOCK_PINNED, BLOCK_DECLARED };
 
 /* A launch reads the fields up to `views`, and the cache those up to `arming`. */
 struct block {
@@ -52,6 +55,7 @@ struct block {
     struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
     struct layout wanted;    /* by an allocation that is waiting for its last check; else size 0 */
     struct chunk *chunk;
+    uint64_t place; /* of its cell in the chunk */
     CUmemGenericAllocationHandle memory;
 };
 
@@ -66,6 +70,11 @@ void block_delete(struct block *block);
 static inline bool block_is_ours(const struct block *block)
 {
     return block && block->kind <= BLOCK_PACKED;
+}
+
+static inline bool block_has_views(const struct block *block)
+{
+    return block->kind <= BLOCK_SHARED;
 }
 
 /* Ends the last tenant's claim, and makes ready for a buffer with this layout. Unless its canaries

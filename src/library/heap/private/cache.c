@@ -16,6 +16,7 @@
 
 enum {
     LOOK_AHEAD = 8,
+    SHARED_LIMIT = 1024, /* shared blocks take little memory, but their views take addresses */
     LENDING_CLASSES = 4 * SIZE_CLASS_STEPS, /* a block serves down to a sixteenth of its size */
 };
 
@@ -48,6 +49,7 @@ static struct cache {
     uint64_t leeway;      /* above the usual limit; see cache_make_room */
     uint64_t leeway_peak; /* when that was last cut */
     uint64_t freed_bytes; /* ever; the clock of the quarantine */
+    uint64_t shared_count;
     struct block *blocks; /* longest idle first */
     struct block *classes[BLOCK_PACKED + 1][SIZE_CLASSES];
 } caches[DEVICE_LIMIT];
@@ -94,7 +96,8 @@ void cache_put(struct block *block, struct stream *stream)
 {
     struct cache *cache = cache_of(block->device);
     cache->usage.cached += block->layout.bytes;
-    cache->freed_bytes += block->layout.bytes;
+    cache->freed_bytes += block->kind == BLOCK_SHARED ? GPU_PAGE : block->layout.bytes;
+    cache->shared_count += block->kind == BLOCK_SHARED;
     block->cached_at_bytes = cache->freed_bytes;
     block->cached_at_time = clock_coarse();
     if (stream)
@@ -127,6 +130,7 @@ void cache_remove(struct block *block)
     DL_DELETE(cache->blocks, block);
     /* NOLINTEND(clang-analyzer-core.NullDereference) */
     cache->usage.cached -= block->layout.bytes;
+    cache->shared_count -= block->kind == BLOCK_SHARED;
 }
 
 /* By how much a block of `bytes` would take the total past its limit. That is the program's own
@@ -221,7 +225,8 @@ struct block *cache_choose(const struct cache_request *request)
 
     struct cache *cache = cache_of(request->device);
     uint64_t bytes = request->layout.bytes, largest = largest_block(request);
-    bool full = excess(cache, bytes, 0) > 0;
+    bool full = excess(cache, bytes, 0) > 0 ||
+                (request->kind == BLOCK_SHARED && cache->shared_count > SHARED_LIMIT);
     bool only_stale = request->stream && seen && bytes <= WORTH_REARMING && !full;
     /* The sizes of a job peak at different times. Lending one size's blocks to another keeps the
      * total near the program's own peak, with no driver call. */

@@ -30,12 +30,22 @@ struct layout layout_at_front(struct layout layout)
     return with_canaries(layout);
 }
 
-struct layout layout_packed(uint64_t size, uint64_t align)
+static struct layout in_cell(uint64_t size, uint64_t align, uint64_t front, uint64_t back)
 {
-    struct layout layout = {.offset = most(align, LEAST_FRONT), .size = size};
-    uint64_t needed = layout.offset + size + settings.slack + LEAST_BACK;
+    struct layout layout = {.offset = most(align, front), .size = size};
+    uint64_t needed = layout.offset + size + settings.slack + back;
     layout.bytes = size_class_round_up(round_up(needed, align));
     return with_canaries(layout);
+}
+
+struct layout layout_packed(uint64_t size, uint64_t align)
+{
+    return in_cell(size, align, LEAST_FRONT, LEAST_BACK);
+}
+
+struct layout layout_shared(uint64_t size, uint64_t align)
+{
+    return in_cell(size, align, CANARY_WIDTH, CANARY_WIDTH);
 }
 
 struct layout layout_stretched(struct layout layout, uint64_t bytes)

@@ -28,6 +28,9 @@ struct layout layout_at_front(struct layout layout);
 /* A buffer between two canaries, in a cell of a size class. */
 struct layout layout_packed(uint64_t size, uint64_t align);
 
+/* The same with canaries as wide as a guarded buffer's. */
+struct layout layout_shared(uint64_t size, uint64_t align);
+
 /* The same buffer in a block of `bytes`, which may be more than it needs. */
 struct layout layout_stretched(struct layout layout, uint64_t bytes);
 

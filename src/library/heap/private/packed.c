@@ -88,7 +88,7 @@ static struct chunk *create_chunk(struct device *device, struct context *context
     return chunk;
 }
 
-static struct block *take_cell(struct chunk *chunk)
+static struct block *take_cell(enum block_kind kind, struct chunk *chunk)
 {
     while (chunk->cells[chunk->cursor])
         chunk->cursor = (chunk->cursor + 1) % cell_count(chunk);
@@ -97,17 +97,21 @@ static struct block *take_cell(struct chunk *chunk)
         DL_DELETE(*list_for(chunk->device, chunk->cell_bytes), chunk);
 
     uint64_t bytes = chunk->cell_bytes, base = chunk->slot->base + chunk->cursor * bytes;
-    struct block *block = block_new(BLOCK_PACKED, chunk->device);
+    struct block *block = block_new(kind, chunk->device);
     block->layout.bytes = bytes;
     block->inner = base;
     block->chunk = chunk;
     block->context = chunk->context;
-    block->views[0] = chunk->cells[chunk->cursor] = slot_create(base, bytes, base, bytes);
-    block->views[0]->block = block;
+    block->place = chunk->cursor * bytes;
+    struct slot *cell = chunk->cells[chunk->cursor] = slot_create(base, bytes, base, bytes);
+    cell->block = block;
+    if (kind == BLOCK_PACKED)
+        block->views[0] = cell;
     return block;
 }
 
-struct block *packed_create(struct device *device, struct context *context, uint64_t cell_bytes)
+struct block *packed_create(enum block_kind kind, struct device *device, struct context *context,
+                            uint64_t cell_bytes)
 {
     state_lock();
     struct chunk *chunk = *list_for(device, cell_bytes);
@@ -115,7 +119,7 @@ struct block *packed_create(struct device *device, struct context *context, uint
         chunk = chunk->next;
     if (!chunk)
         chunk = create_chunk(device, context, cell_bytes);
-    struct block *block = chunk ? take_cell(chunk) : NULL;
+    struct block *block = chunk ? take_cell(kind, chunk) : NULL;
     state_unlock();
     return block;
 }
@@ -123,9 +127,10 @@ struct block *packed_create(struct device *device, struct context *context, uint
 void packed_release(struct block *block)
 {
     struct chunk *chunk = block->chunk, **list = list_for(chunk->device, chunk->cell_bytes);
-    chunk->cells[(block->inner - chunk->slot->base) / chunk->cell_bytes] = NULL;
-    block_unpoison(block, block->views[0]);
-    slot_destroy(block->views[0]);
+    struct slot **cell = &chunk->cells[block->place / chunk->cell_bytes];
+    block_unpoison(block, *cell);
+    slot_destroy(*cell);
+    *cell = NULL;
     if (chunk->used-- == cell_count(chunk))
         DL_APPEND(*list, chunk);
     if (chunk->used > 0)

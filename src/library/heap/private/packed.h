@@ -16,7 +16,8 @@ struct chunk {
 
 /* Hold no lock. NULL if the device has no memory for it. `context` is current, and on that device.
  */
-struct block *packed_create(struct device *device, struct context *context, uint64_t cell_bytes);
+struct block *packed_create(enum block_kind kind, struct device *device, struct context *context,
+                            uint64_t cell_bytes);
 
 /* Frees the empty chunks that came from cuMemAlloc, which waits for the device. Hold no lock. */
 void packed_trim(void);

@@ -33,14 +33,14 @@ struct block *supply_create(enum block_kind kind, struct device *device, struct 
 {
     CUstreamCaptureMode mode = driver_relax_capture_mode();
     struct block *block = kind == BLOCK_GUARDED ? create_guarded(device, bytes)
-                                                : packed_create(device, context, bytes);
+                                                : packed_create(kind, device, context, bytes);
     driver_restore_capture_mode(mode);
     return block;
 }
 
 void supply_turn_view(struct block *block)
 {
-    if (block->kind == BLOCK_GUARDED && !arena_crowded())
+    if (block_has_views(block) && !arena_crowded())
         block->turn = (block->turn + 1) % BLOCK_VIEWS;
 }
 
@@ -48,7 +48,7 @@ void supply_turn_view(struct block *block)
 struct slot *supply_view(const struct block *block, uint64_t peers)
 {
     struct slot *view = block->views[block->turn];
-    if (block->kind == BLOCK_GUARDED)
+    if (block_has_views(block))
         return view && view->peers == peers ? view : NULL;
     return !peers || block->context || !(peers & ~block->chunk->slot->peers) ? view : NULL;
 }
@@ -62,6 +62,9 @@ bool supply_map_view(struct block *block, uint64_t peers)
     CUstreamCaptureMode mode = driver_relax_capture_mode();
     if (block->kind == BLOCK_GUARDED) {
         view = mapper_map(block->memory, block->layout.bytes, block->device, peers);
+    } else if (block->kind == BLOCK_SHARED) {
+        const struct slot *chunk = block->chunk->slot;
+        view = mapper_map(chunk->own_memory, chunk->bytes, block->device, peers);
     } else {
         mapper_lock();
         mapper_set_peers(block->chunk->slot, block->chunk->slot->peers | peers);
@@ -79,7 +82,7 @@ bool supply_map_view(struct block *block, uint64_t peers)
 void supply_unmap_view_later(struct slot *view)
 {
     struct block *block = view->block;
-    if (!block || block->kind != BLOCK_GUARDED)
+    if (!block || !block_has_views(block))
         return;
     for (size_t i = 0; i < BLOCK_VIEWS; i++) {
         if (block->views[i] == view)
@@ -113,7 +116,7 @@ static struct block *take_finished(void)
             continue;
         DL_DELETE(destroyed, block);
         block_evict(block);
-        if (block->kind == BLOCK_PACKED)
+        if (block->chunk)
             packed_release(block);
         if (block->kind == BLOCK_GUARDED)
             LL_PREPEND(guarded, block);
