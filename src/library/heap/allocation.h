@@ -55,7 +55,6 @@ struct allocation {
     bool exported; /* another process may have it open */
     bool sync_memops;
     bool from_pool; /* imported, from another process's pool */
-    bool muted;     /* damage to its canaries proves nothing */
     uint8_t flags;  /* the program's own, for pinned memory */
 };
 
