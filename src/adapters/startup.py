@@ -200,7 +200,7 @@ def lend_backward_stack(autograd: Any) -> None:
 def after_cupy(cupy: Any) -> None:
     explain_before_exit()
     cuda = cupy.cuda
-    ours = split_cupy_allocator(cuda) if SPLIT else watched_cupy_allocator(cuda.get_allocator())
+    ours = split_cupy_allocator(cupy) if SPLIT else watched_cupy_allocator(cuda.get_allocator())
     cuda.set_allocator(ours)
 
     def install(original: Any, allocator: Any = None) -> Any:
@@ -214,10 +214,13 @@ def after_cupy(cupy: Any) -> None:
     override(cuda, "using_allocator", install)
 
 
-def split_cupy_allocator(cuda: Any) -> Any:
+def split_cupy_allocator(cupy: Any) -> Any:
     """Stream-ordered allocation, plus what programs rely on CuPy's pool for."""
+    import ctypes
     import gc
 
+    cuda, pool = cupy.cuda, cupy.get_default_memory_pool()
+    limits: dict[int, int] = {}
     out_of_memory = 2  # cudaErrorMemoryAllocation
 
     def request(size: int) -> Any:
@@ -229,6 +232,10 @@ def split_cupy_allocator(cuda: Any) -> Any:
             return None
 
     def allocate(size: int) -> Any:
+        device, limit = cuda.get_device_id(), pool.get_limit()
+        if limits.get(device, 0) != limit:
+            limits[device] = limit
+            library().gpuguard_v1_limit_current_pool(device, ctypes.c_uint64(limit))
         pointer = request(size)
         if pointer is None:
             gc.collect()
@@ -272,6 +279,18 @@ def after_xla_client(client: Any) -> None:
     override(client, "generate_pjrt_gpu_plugin_options", read_settings)
 
 
+def limit_jax_memory(backend: Any) -> None:
+    """The allocator that we switch JAX to does not keep to the program's share of the card."""
+    import ctypes
+    import os
+
+    share = os.getenv("XLA_CLIENT_MEM_FRACTION") or os.getenv("XLA_PYTHON_CLIENT_MEM_FRACTION")
+    if share:
+        for device in backend.local_devices():
+            ordinal = device.local_hardware_id
+            library().gpuguard_v1_limit_named_pools(ordinal, ctypes.c_double(float(share)))
+
+
 def after_xla_bridge(bridge: Any) -> None:
     import os
 
@@ -280,6 +299,8 @@ def after_xla_bridge(bridge: Any) -> None:
         allocator = os.environ.get(JAX_SETTINGS[0], "default").lower()
         if platform == "cuda" and allocator != "cuda_async":
             pool_whole(f"JAX used its {allocator} allocator, so its arrays were not guarded apart.")
+        elif platform == "cuda" and SPLIT:
+            adapt("jax", limit_jax_memory, backend)
         return backend
 
     explain_before_exit()

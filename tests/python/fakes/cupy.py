@@ -15,6 +15,13 @@ class MemoryPool:
     def malloc(self, size):
         return SimpleNamespace(origin="pool")
 
+    def get_limit(self):
+        return 0
+
+
+def get_default_memory_pool():
+    return MemoryPool()
+
 
 def malloc_async(size):
     if size > 1000:
@@ -30,6 +37,7 @@ cuda = SimpleNamespace(
     allocator=MemoryPool().malloc,
     get_allocator=lambda: cuda.allocator,
     set_allocator=set_allocator,
+    get_device_id=lambda: 0,
     stream=SimpleNamespace(ptr=0),
     get_current_stream=lambda: cuda.stream,
     malloc_async=malloc_async,
