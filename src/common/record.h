@@ -104,6 +104,7 @@ enum record_type {
     RECORD_OTHER,      /* tail: API name, the kernel's mangled name; each NUL-ended */
     RECORD_OTHER_SITE, /* a record_site in the same kernel as the SITE: a race's other side */
     RECORD_PROBLEM,    /* after a NOTE, which is then a reason why the check is incomplete; empty */
+    RECORD_DUMP,       /* no fixed part; tail: the GPU core dump of a fatal ACCESS, NUL-ended */
 };
 
 enum incident_type {
@@ -337,7 +338,9 @@ static inline uint64_t record_reach(const struct record_incident *incident,
                                     const struct record_allocation *buffer)
 {
     uint64_t start = incident->span_end ? incident->span_start : incident->address;
-    uint64_t end = incident->span_end ?: incident->address + incident->length;
+    uint64_t end = incident->span_end;
+    if (!end && __builtin_add_overflow(incident->address, incident->length, &end))
+        end = UINT64_MAX;
     uint64_t before = start < buffer->address ? buffer->address - start : 0;
     uint64_t after =
         end > buffer->address + buffer->size ? end - buffer->address - buffer->size : 0;

@@ -205,7 +205,10 @@ static void report(struct record_incident facts)
         if (context->dying)
             facts.device = context->device->ordinal;
     }
-    if (!accesses_explain(&facts))
+    incidents_stand_in_for_fault(true, dump);
+    bool explained = accesses_explain(&facts);
+    incidents_stand_in_for_fault(false, NULL);
+    if (!explained)
         publish(facts, dump);
     /* After dumping a stack overflow, the process has been seen to crash on its way out. */
     if (dump)

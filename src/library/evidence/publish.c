@@ -37,6 +37,20 @@ static uint32_t announced; /* the number of the open preliminary incident, or 0 
 static _Atomic bool announced_counts;
 static _Atomic uint32_t being_explained; /* unsuppressed ones that `announced` does not cover */
 
+static THREAD_LOCAL bool standing_in;
+static const char *fault_dump;
+
+void incidents_stand_in_for_fault(bool on, const char *dump)
+{
+    standing_in = on;
+    fault_dump = dump;
+}
+
+static bool is_fault(const struct record_incident *facts)
+{
+    return facts->type == INCIDENT_FAULT || (standing_in && facts->error);
+}
+
 /* The last resort, when there is no record or no program to read it. Names are mangled or short,
  * and anything unprintable in them is left out. */
 static void print_raw(const struct incident *incident)
@@ -137,7 +151,7 @@ static bool write_new(struct incident *incident)
 {
     static uint32_t numbers;
     bool preliminary = incident->facts.flags & INCIDENT_PRELIMINARY;
-    bool replaces = announced && incident->facts.type == INCIDENT_FAULT;
+    bool replaces = announced && is_fault(&incident->facts);
     if (!incident->facts.number)
         incident->facts.number = replaces ? announced : ++numbers;
     incident_complete(incident);
@@ -213,6 +227,12 @@ static bool add_explanation(struct incident *incident)
 
 void incident_publish(struct incident *incident)
 {
+    if (standing_in && incident->facts.error) {
+        /* No fault is a repeat, though its access may have been seen before. */
+        incident->key = hash_mix(incident->key, incident->facts.time_ns);
+        frame_add(&incident->frame, RECORD_DUMP, NULL, 0);
+        frame_add_text(&incident->frame, fault_dump ? basename(fault_dump) : NULL);
+    }
     /* The search is slow, so it waits until the incident is known to be no repeat. */
     bool explained = false, counted_early = false;
     if (incident->launch_count && !is_repeat(incident, &explained)) {
@@ -236,7 +256,7 @@ void incident_publish(struct incident *incident)
         make_recent(entry);
     }
     being_explained -= counted_early;
-    if (incident->facts.type == INCIDENT_FAULT) {
+    if (is_fault(&incident->facts)) {
         announced = 0;
         announced_counts = false;
     }

@@ -12,6 +12,10 @@ void incident_publish(struct incident *incident);
 void incident_announce(struct incident *incident);
 void incident_withdraw(void);
 
+/* While it is set, an access with an error that this thread publishes is the cause of a real fault.
+ * It replaces the announcement as that would, and names the dump, which may be NULL. */
+void incidents_stand_in_for_fault(bool on, const char *dump);
+
 bool incident_was_published(uint64_t key);
 
 /* Whether any has been published, as new or as a repeat, since incidents_show_recent. That writes

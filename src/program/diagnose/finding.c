@@ -354,12 +354,17 @@ static void write_why(json_t *finding, const struct diagnosis *diagnosis)
     json_decref(keys);
 }
 
+/* The path to free, or NULL. */
+static char *locate(const char *directory, const char *file)
+{
+    return file && *file ? concat(*file == '/' ? "" : directory, file, NULL) : NULL;
+}
+
 /* Returns the path of the evidence file, for `end`. */
 static char *begin(struct diagnosis *diagnosis, struct diagnoser *diagnoser, const char *directory,
                    const struct incident *incident)
 {
     const struct record_incident *raw = &incident->raw;
-    const char *file = incident->evidence_file;
     *diagnosis = (struct diagnosis){
         .diagnoser = diagnoser,
         .incident = incident,
@@ -375,7 +380,7 @@ static char *begin(struct diagnosis *diagnosis, struct diagnoser *diagnoser, con
     };
     explanation_open(diagnosis);
     symbols_recheck_files(diagnoser);
-    return *file ? concat(*file == '/' ? "" : directory, file, NULL) : NULL;
+    return locate(directory, incident->evidence_file);
 }
 
 static void end(struct diagnosis *diagnosis, char *path)
@@ -401,7 +406,7 @@ json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *he
         incident->raw.flags & INCIDENT_EXPORTED && !explanation_site(&diagnosis);
     json_t *finding = NULL;
     if (diagnose(&diagnosis, path)) {
-        bool has_dump = incident->raw.type == INCIDENT_FAULT && path && access(path, F_OK) == 0;
+        char *dump = locate(directory, incident->dump);
         finding = json_object();
         write_what(finding, &diagnosis);
         write_process(finding, header, incident);
@@ -410,7 +415,9 @@ json_t *finding_make(struct diagnoser *diagnoser, const struct record_header *he
         write_why(finding, &diagnosis);
         json_object_set(finding, "hints", diagnosis.hints);
         json_object_set(finding, "notes", diagnosis.notes);
-        json_object_set_new(finding, "dump", diagnose_text(has_dump ? path : NULL));
+        json_object_set_new(finding, "dump",
+                            diagnose_text(dump && access(dump, F_OK) == 0 ? dump : NULL));
+        free(dump);
     }
     end(&diagnosis, path);
     return finding;

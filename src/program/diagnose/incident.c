@@ -116,6 +116,7 @@ static void take_first(struct incident *incident, struct item *item)
         incident->api = take_string(item);
         incident->test = take_string(item);
         incident->evidence_file = take_string(item);
+        incident->dump = incident->raw.type == INCIDENT_FAULT ? incident->evidence_file : NULL;
         if (incident->raw.type < INCIDENT_FAULT || incident->raw.type > INCIDENT_RACE)
             item->flaw = "the incident is of an unknown type";
         if (incident->raw.count > INT64_MAX)
@@ -177,6 +178,9 @@ static void take_later(struct incident *incident, struct item *item, struct reco
         break;
     case RECORD_EXPLANATION:
         incident->explanation = take_string(item);
+        break;
+    case RECORD_DUMP:
+        incident->dump = take_string(item);
         break;
     case RECORD_PROBLEM:
         incident->is_problem = true;

@@ -48,6 +48,7 @@ struct incident {
     const char *api;
     const char *test;
     const char *evidence_file;
+    const char *dump; /* a fault's evidence file, or an access's dump; NULL or empty without one */
     struct record_site site;
     const char *site_function; /* NULL without a site */
     struct record_site other_site;

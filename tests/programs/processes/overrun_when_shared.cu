@@ -25,8 +25,6 @@ static void run(bool bug)
         borrow(channel[0], 249 + (bug && variant("borrower")));
     cudaIpcMemHandle_t handle;
     CHECK(cudaMalloc(&values, 1000)); // @alloc
-    LAUNCH(fill, 1, 250, 0, values, 250);
-    CHECK(cudaDeviceSynchronize());
     CHECK(cudaIpcGetMemHandle(&handle, values));
     EXPECT(write(channel[1], &handle, sizeof handle) == sizeof handle);
     EXPECT(child_succeeded(child));
