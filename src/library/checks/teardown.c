@@ -79,9 +79,9 @@ static struct context *primary_of(CUdevice device)
     CUcontext handle = context_primary_handle(device);
     if (handle || !context_primary_is_active(device))
         return context_find(handle);
-    /* A dead context cannot be retained. */
+    /* A dead context cannot be retained, and its fault may not have been noticed yet. */
     struct context *context = contexts;
-    while (context && (context->ended || !context->error || context->device->ordinal != device))
+    while (context && (context->ended || context->device->ordinal != device))
         context = context->next;
     return context;
 }
