@@ -88,7 +88,7 @@ set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
   OBJECT_DEPENDS "${embedded}/canary.fatbin;${embedded}/canary.ptx;${adapters}")
 
 # Everything below the hooks, which the heap's own tests link as well.
-set(core_folders base rewrite driver record stacks model heap/private heap evidence checks)
+set(core_folders base rewrite driver record stacks model heap/private heap evidence checks checks/checked)
 list(TRANSFORM core_folders REPLACE ".+" "src/library/\\0/*.c")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(gpuguard_core STATIC ${core_sources} ${thorough_sources} src/library/hooks/embedded.S)
@@ -96,7 +96,16 @@ target_include_directories(gpuguard_core PUBLIC kernels src/library)
 if(GPUGUARD_SANITIZE)
   target_compile_definitions(gpuguard_core PUBLIC GPUGUARD_CHECK_LOCKS)
 endif()
-target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread)
+# Linked statically and hidden, so that they do not stand in for the program's own.
+foreach(name zstd lz4)
+  find_library(GPUGUARD_LIB_${name} lib${name}.a)
+  if(NOT GPUGUARD_LIB_${name})
+    message(FATAL_ERROR "lib${name}.a was not found. On Debian or Ubuntu, run:\n"
+      "  sudo apt-get install libzstd-dev liblz4-dev")
+  endif()
+endforeach()
+target_link_libraries(gpuguard_core PUBLIC gpuguard_common cuda_headers ${CMAKE_DL_LIBS} pthread
+  ${GPUGUARD_LIB_zstd} ${GPUGUARD_LIB_lz4})
 
 # A child of vfork runs these on its parent's stack and never returns from them, which would leave
 # AddressSanitizer's marks there.
@@ -108,7 +117,7 @@ add_library(gpuguard_library SHARED ${hook_sources} src/library/hooks/detour.S)
 target_link_libraries(gpuguard_library PRIVATE gpuguard_core)
 target_link_options(gpuguard_library PRIVATE
   "LINKER:--version-script=${CMAKE_SOURCE_DIR}/src/library/hooks/exports.map"
-  LINKER:-Bsymbolic LINKER:-z,now LINKER:-z,nodelete)
+  LINKER:--exclude-libs,libzstd.a:liblz4.a LINKER:-Bsymbolic LINKER:-z,now LINKER:-z,nodelete)
 set_target_properties(gpuguard_library PROPERTIES
   OUTPUT_NAME gpuguard
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib"

@@ -30,7 +30,7 @@ set(bundle_folder "${PROJECT_BINARY_DIR}/lib/gpuguard")
 add_custom_command(OUTPUT "${bundle_folder}/licenses/README"
   COMMAND "${CMAKE_COMMAND}" "-Dfolder=${bundle_folder}" "-Dunwind=${GPUGUARD_BUNDLED_UNWIND}"
     "-Dshared=${GPUGUARD_LIB_dw};${GPUGUARD_LIB_elf};${GPUGUARD_LIB_jansson}"
-    "-Dcompiled_in=${GPUGUARD_LIB_iberty};/usr/include/uthash.h" "-Dconda=${GPUGUARD_CONDA}"
+    "-Dcompiled_in=${GPUGUARD_LIB_iberty};${GPUGUARD_LIB_zstd};${GPUGUARD_LIB_lz4};/usr/include/uthash.h" "-Dconda=${GPUGUARD_CONDA}"
     -P "${packaging}/bundle.cmake"
   DEPENDS "${packaging}/bundle.cmake" "${packaging}/notices.cmake" VERBATIM)
 if(GPUGUARD_BUNDLE)

@@ -16,7 +16,7 @@ FINDING_KEYS = {
     *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),
     *("writer", "origin", "values", "rerun", "other"),
 }
-SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged")
+SCOPES = ("sim", "gpu", "dump", "junk_dump", "thorough", "aged", "copied")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ class Case:
     @property
     def has_bug(self):
         return "kind" in self.keys
+
+    @property
+    def needs_copies(self):
+        return self.source.parent.name == "copied"
 
     def expected(self, scopes):
         """The keys that hold in these scopes: `dump.kind` replaces `kind` when there is a dump."""

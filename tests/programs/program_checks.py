@@ -144,7 +144,7 @@ def check_cause(finding, keys):
 
 
 def check_finding(case, finding, keys, scopes, suffix):
-    has_site = bool({"dump", "thorough"} & set(scopes)) or keys.get("rerun") == "yes"
+    has_site = bool({"dump", "thorough", "copied"} & set(scopes)) or keys.get("rerun") == "yes"
     for key, path in (FIELDS | SITE_FIELDS if has_site else FIELDS).items():
         if key in keys and as_text(field(finding, path)) not in keys[key].split("|"):
             yield f"{key}: expected {keys[key]}, got {as_text(field(finding, path))}"
@@ -185,6 +185,18 @@ def check_found_again(case, setup, outcome, keys):
             for finding in outcome.findings
         ]
         yield from min(results, key=len, default=["no finding"])
+
+
+def check_found_by_copies(case, setup, outcome, keys):
+    """The same bugs, with their lines and causes. The program may go on where it used to fail."""
+    yield from check_found_again(case, setup, outcome, keys)
+    wanted = wanted_findings(case, keys)
+    if len(outcome.findings) != len(wanted):
+        yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"
+    for finding, (expected, suffix) in zip(outcome.findings, wanted, strict=False):
+        yield from check_origin(finding, expected.get("origin", "none"))
+        if finding["evidence"] == "thorough":
+            yield from check_line(case, "site" + suffix, [finding["site"]])
 
 
 def check_error(case, setup, outcome, keys):
@@ -245,6 +257,9 @@ def check_bug(case, setup, outcome, keys):
     wanted = wanted_findings(case, keys)
     if setup.mode == "thorough" and keys.get("modes") != "thorough":
         yield from check_found_again(case, setup, outcome, keys)
+        return
+    if setup.twist == "copied" and not case.needs_copies:
+        yield from check_found_by_copies(case, setup, outcome, keys)
         return
     if len(outcome.findings) != len(wanted):
         yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"

@@ -28,8 +28,8 @@ SANITIZER_SETTINGS = {
 class Setup:
     """Where and how a program runs. `start` is "run", "preload", or "plain" for no gpuguard.
 
-    `twist` is "nodumps" for a simulated driver that has no core dumps, or "aged" for a process
-    that first uses up what gpuguard allows a young one.
+    `twist` is "nodumps" for a simulated driver that has no core dumps, "aged" for a process that
+    first uses up what gpuguard allows a young one, or "copied" for a GPU with checked copies.
     """
 
     target: str
@@ -45,7 +45,8 @@ class Setup:
         return "-".join(filter(None, astuple(self)))
 
     def scopes(self, case):
-        return self.evidence_scopes(case) + (["aged"] if self.twist == "aged" else [])
+        twists = [self.twist] if self.twist in ("aged", "copied") else []
+        return self.evidence_scopes(case) + twists
 
     def evidence_scopes(self, case):
         dumps = self.watch == "shim" and self.twist != "nodumps"
@@ -131,6 +132,8 @@ def run_command(build, setup, command, options=(), variables=None, timeout=TIMEO
     with tempfile.TemporaryDirectory(prefix="program-", ignore_cleanup_errors=True) as folder:
         mode = "--thorough" if setup.mode == "thorough" else f"--mode={setup.mode}"
         options = [f"--watch={setup.watch}", mode, f"--json={folder}/%p.json", *options]
+        if setup.target == "gpu" and setup.twist != "copied":
+            options.insert(0, "--rewrite=off")
         if setup.start == "run":
             command = [str(build / "bin" / "gpuguard"), "run", *options, "--", *command]
         elif setup.start == "preload":

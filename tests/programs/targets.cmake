@@ -35,6 +35,7 @@ set(gpu_flags_profile_then_misaligned ${gpu_flags_profile_then_fault})
 set(gpu_flags_cublas_leading_dimension ${shared_runtime} -l:libcublas.so.13)
 set(gpu_flags_stack_overflow ${shared_runtime} -Xptxas=-suppress-stack-size-warning)
 set(gpu_flags_fatal_private_access ${gpu_flags_stack_overflow})
+set(gpu_flags_copied_crowded ${shared_runtime} -gencode=arch=compute_90a,code=sm_90a)
 set(gpu_flags_child_kernel -rdc=true)
 set(gpu_flags_known_pools ${shared_runtime} -Xlinker=--export-dynamic)
 

@@ -36,6 +36,13 @@ def setups(case, target, matrix):
     modes = case.keys.get("modes", "sync,fast,thorough").split(",")
     if modes == ["thorough"]:
         return [Setup(target, *THOROUGH)]
+    copied = [
+        Setup(target, *row[:2], row[2] if row[2] in modes else modes[0], "copied")
+        for row in MATRICES["one" if matrix == "one" else "two"]
+        if target == "gpu"
+    ]
+    if case.needs_copies:
+        return copied
     every = [
         Setup(target, *row, "nodumps" if target == "sim" and row in WITHOUT_DUMPS else "")
         for row in MATRICES[matrix]
@@ -43,7 +50,7 @@ def setups(case, target, matrix):
     usable = [s for s in every if s.mode != "thorough" or s.mode in modes]
     moved = [s if s.mode in modes else dataclasses.replace(s, mode=modes[0]) for s in usable]
     aged = [] if matrix in ("one", "two") else aged_setups(case, target, modes)
-    return [*dict.fromkeys(moved), *aged]
+    return [*dict.fromkeys(moved), *aged, *copied]
 
 
 def aged_setups(case, target, modes):

@@ -2,6 +2,8 @@
 #include "checks/graph.h"
 
 #include "base/fatal.h"
+#include "checks/checked.h"
+#include "checks/checked/copy.h"
 #include "checks/copies.h"
 #include "checks/footprints.h"
 #include "checks/graph_contents.h"
@@ -16,6 +18,7 @@
 #include "checks/unwritten.h"
 #include "evidence/damage.h"
 #include "evidence/fault.h"
+#include "evidence/lasting.h"
 #include "heap/canaries.h"
 #include "heap/heap.h"
 #include "heap/reclaim.h"
@@ -41,6 +44,7 @@ struct graph {
     uint64_t builds, replays, fresh_replays;
     uint64_t verified_at; /* allocation_graph_frees when its copies were last found in bounds, plus
                              one */
+    uint64_t freed_count; /* of its nodes' buffers, when their checked copies got their bounds */
     bool lost;            /* it has changed in a way that `contents` does not show */
     struct fence last;
     struct order_stamp last_order; /* under --checks=streams */
@@ -92,6 +96,21 @@ static void read_graph(struct graph *graph, CUgraph source)
                                       graph->own_copy);
 }
 
+/* The executable graph then runs checked copies, and so does any instrumented one. No call shows
+ * the program what an executable graph holds. */
+static void swap_kernels(struct graph *graph)
+{
+    struct replay *replay = graph->contents.replay;
+    if (!graph->own_copy || !checked_swap_nodes(replay, graph->copies, graph->context))
+        return;
+    instrumented_destroy(&graph->instrumented);
+    CUgraphExecUpdateResultInfo outcome;
+    if (driver.cuGraphExecUpdate_v2(graph->executable, graph->own_copy, &outcome)) {
+        checked_disown_nodes(replay);
+        journal_note("Some graphs could not be given checked copies of their kernels.");
+    }
+}
+
 static void unread_graph(struct graph *graph)
 {
     drop_own_copy(graph);
@@ -110,6 +129,7 @@ void graph_instantiated(CUgraphExec executable, CUgraph source, unsigned long lo
     graph->context = context;
     graph->flags = flags;
     read_graph(graph, source);
+    swap_kernels(graph);
     graph->names = calloc_or_die(graph->contents.count, sizeof(CUgraphNode));
     memcpy(graph->names, graph->contents.handles, graph->contents.count * sizeof(CUgraphNode));
     state_lock();
@@ -129,6 +149,7 @@ void graph_updated(CUgraphExec executable, CUgraph source)
     read_graph(graph, source);
     if (lost)
         graph_node_changed(executable, NULL, CUDA_ERROR_NOT_SUPPORTED);
+    swap_kernels(graph);
 }
 
 static void destroy(struct graph *graph)
@@ -155,6 +176,7 @@ void graph_destroyed(CUgraphExec executable)
 
 void graphs_forget_ended(void)
 {
+    copy_forget_code(NULL);
     for (;;) {
         state_lock();
         struct graph *graph = graphs;
@@ -197,11 +219,14 @@ void graph_node_changed(CUgraphExec executable, CUgraphNode node, CUresult copie
         changed = &replay->nodes[graph->contents.places[graph->last_named]];
     if (!changed || changed->type == CU_GRAPH_NODE_TYPE_GRAPH) {
         graph->lost = true;
+        checked_disown_nodes(replay);
         drop_own_copy(graph);
         note_not_instrumented();
         return;
     }
     graph_contents_reread_node(replay, changed, graph->copies[graph->last_named]);
+    checked_swap_node(replay, changed, graph->copies[graph->last_named], executable, node,
+                      graph->context);
     instrumented_destroy(&graph->instrumented);
     graph->fresh_replays = graph->verified_at = 0;
 }
@@ -215,9 +240,11 @@ static bool verify(struct graph *graph)
     struct fence to_unmap = reclaim_unmap_fence();
     const struct replay *replay = graph->contents.replay;
     bool stale = false;
+    uint64_t freed_count = 0;
     for (uint32_t i = 0; graph->verified_at != now && i < replay->node_count; i++) {
         const struct operation *work = &replay->nodes[i].launch;
         for (uint32_t k = 0; k < work->buffer_count; k++) {
+            freed_count += !allocation_live(work->buffers[k]);
             if (!reclaim_is_still_mapped(work->buffers[k]))
                 continue;
             struct fence freed = reclaim_unmap_soon(work->buffers[k]);
@@ -228,6 +255,10 @@ static bool verify(struct graph *graph)
     state_unlock();
     if (stale || to_unmap.stream)
         launch_unmap_freed(to_unmap, stale);
+    if (graph->verified_at != now && freed_count != graph->freed_count) {
+        graph->freed_count = freed_count;
+        swap_kernels(graph);
+    }
 
     for (uint32_t i = 0; graph->verified_at != now && !graph->lost && i < replay->node_count; i++) {
         const struct span *spans = replay->nodes[i].spans;
@@ -304,6 +335,7 @@ static struct fence follow(struct graph *graph, struct stream *stream)
         record_instrumented_done(graph, stream);
     state_lock();
     journal_header->launches += replay->kernel_count;
+    checked_count(replay->checkable_count, replay->checked_count);
     uint64_t others = schedule_others_after_graph(stream, graph->last_was_instrumented);
     state_unlock();
     struct fence fence = canaries_flush(stream, others);
@@ -334,6 +366,8 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     struct stream *stream = graph ? stream_get(cu_stream, per_thread) : NULL;
     if (!stream || !stream_usable(stream))
         return fault_filter(launch(executable, cu_stream));
+    if (lasting_of(stream->context->device))
+        return lasting_of(stream->context->device);
     end_round_of_pooled_tensors(stream);
     if (!verify(graph))
         return CUDA_ERROR_INVALID_VALUE;

@@ -10,9 +10,11 @@
 #include "checks/thorough.h"
 #include "checks/unseen.h"
 #include "checks/unwritten.h"
+#include "evidence/copy_records.h"
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/fault.h"
+#include "evidence/lasting.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "heap/reclaim.h"
@@ -162,7 +164,7 @@ static struct pooled_list *pooled_tensors_of(const struct launch_call *call, str
 }
 
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
-                  bool per_thread)
+                  bool per_thread, bool can_swap)
 {
     *watch = (struct launch_watch){0};
     struct stream *stream = call->function ? stream_get(cu_stream, per_thread) : NULL;
@@ -170,12 +172,15 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         fault_note_later_use(stream ? stream->context : NULL);
         return;
     }
+    if (can_swap && (watch->refusal = lasting_of(stream->context->device)))
+        return;
     struct kernel *kernel = modules_kernel(call->function);
     bool capturing = state.captures && !stream_usable(stream);
     unwritten_classify(kernel);
     if (capturing) {
         if (settings.thorough)
             thorough_prepare_capture(call, kernel, stream->context);
+        checked_note_node(call->function);
         watch->capturing = stream;
         watch->tensors = pooled_any() ? pooled_tensors_of(call, kernel) : NULL;
         return;
@@ -185,6 +190,9 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     struct thorough_launch thorough = {0};
     if (settings.thorough)
         thorough = thorough_prepare_launch(call, kernel, stream->context, stack);
+    struct checked_launch checked = {0};
+    if (can_swap)
+        checked_choose(&checked, call, kernel, stream->context, stack);
     launch_finish_last_check();
     settle_before_work(stream, kernel->suspect || thorough.checked);
     unwritten_await_fills(stream);
@@ -211,6 +219,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     prepare_canaries(stream, &launch, plan.buffers);
     journal_header->launches++;
     log_add(&launch, stream);
+    checked_describe(&checked, &launch);
     if (thorough.checked && settings.thorough_budget)
         bounds_use_until(launch.fence);
     canaries_count_launch(stream);
@@ -229,6 +238,8 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     if (watch->due)
         watch->others = schedule_others(stream, watch->check_now ? occasion : AFTER_BATCH);
     state_unlock();
+    checked_finish(&checked, stream);
+    watch->checked = checked;
 }
 
 CUresult launch_wait(struct fence fence, bool *blocked)
@@ -274,7 +285,7 @@ static CUresult await_launch(const struct launch_watch *watch, struct stream *st
         damage_collect(stream->context);
         return CUDA_SUCCESS;
     }
-    if (signal.stream && stream_await_signal(signal)) {
+    if (signal.stream && stream_await_signal(signal) && !copy_records_waiting()) {
         last_check = fence;
         return fault_filter(CUDA_SUCCESS);
     }
@@ -300,6 +311,8 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
     struct fence fence = {0}, signal = {0};
     bool made = result == CUDA_SUCCESS;
     if (made) {
+        if (watch->checked.is_checkable)
+            checked_count(1, watch->checked.is_complete);
         if (watch->routine && stream_usable(stream))
             signal = stream_signal(stream);
         if (watch->kernel->selected)

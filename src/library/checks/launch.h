@@ -2,6 +2,7 @@
 #pragma once
 
 #include "checks/arguments.h"
+#include "checks/checked.h"
 #include "checks/thorough.h"
 
 /* Carries a launch from launch_begin to launch_end, on one thread. */
@@ -12,14 +13,17 @@ struct launch_watch {
     struct kernel *kernel;
     uint64_t id;
     struct thorough_launch thorough;
-    bool check_now;  /* for this launch's own sake */
-    bool routine;    /* and sync mode need not wait for that check */
-    bool due;        /* for its own sake or another reason, */
-    uint64_t others; /* with so many buffers in rotation */
+    struct checked_launch checked;
+    CUresult refusal; /* the lasting error, if the launch is not to be made */
+    bool check_now;   /* for this launch's own sake */
+    bool routine;     /* and sync mode need not wait for that check */
+    bool due;         /* for its own sake or another reason, */
+    uint64_t others;  /* with so many buffers in rotation */
 };
 
+/* Only a caller that `can_swap` gets a checked copy to launch. */
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
-                  bool per_thread);
+                  bool per_thread, bool can_swap);
 
 /* Takes the driver's answer and returns the program's. It waits for the kernel in sync mode, and
  * for one that --thorough checks. */

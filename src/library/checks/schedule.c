@@ -84,7 +84,9 @@ bool schedule_batch_is_due(const struct stream *stream)
 
 bool schedule_node_checks(const struct replay *replay, uint64_t launches)
 {
-    return launches < NOVEL_LAUNCHES || replay->suspect || state.patches_anywhere ||
+    if (launches < NOVEL_LAUNCHES || replay->suspect || state.patches_anywhere)
+        return true;
+    return replay->checked_count < replay->kernel_count &&
            allowance_take(settings.mode == MODE_SYNC ? &sync_node_checks : &spare_checks,
                           replay->kernel_count + replay->arming_count);
 }

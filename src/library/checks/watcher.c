@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "base/platform.h"
+#include "checks/checked/support.h"
 #include "checks/cupti_watcher.h"
 #include "common/toolkit.h"
 #include "evidence/dump.h"
@@ -21,6 +22,7 @@ static THREAD_LOCAL struct {
     struct launch_watch watch;
     enum { IDLE, WRAPPER_WATCHES, LEFT_TO_CUPTI, CUPTI_WATCHES, CUPTI_FINISHED } stage;
     bool wrapped;
+    unsigned tries;
     CUresult result;
 } current;
 
@@ -35,7 +37,7 @@ static void callback_enter(const struct launch_call *call, CUstream cu_stream, b
     if (current.stage == WRAPPER_WATCHES)
         return;
     current.stage = CUPTI_WATCHES;
-    launch_begin(&current.watch, call, cu_stream, per_thread);
+    launch_begin(&current.watch, call, cu_stream, per_thread, false);
 }
 
 static CUresult callback_leave(CUresult result)
@@ -104,14 +106,37 @@ void watcher_prepare_exit(void)
     clock_sleep(5 * MILLISECONDS); /* for the callbacks that have already begun */
 }
 
+static bool swaps_kernels(void)
+{
+    const struct context *context = checked_is_possible() ? context_current() : NULL;
+    return context && checked_in_use(context->device);
+}
+
 void watcher_enter(const struct launch_call *call, CUstream cu_stream, bool per_thread)
 {
     current.wrapped = true;
-    current.stage = by_cupti ? LEFT_TO_CUPTI : WRAPPER_WATCHES;
+    current.tries = 0;
+    current.stage = by_cupti && !swaps_kernels() ? LEFT_TO_CUPTI : WRAPPER_WATCHES;
     if (current.stage == WRAPPER_WATCHES)
-        launch_begin(&current.watch, call, cu_stream, per_thread);
+        launch_begin(&current.watch, call, cu_stream, per_thread, true);
     else
         current.watch = (struct launch_watch){0};
+}
+
+bool watcher_next(struct launch_call *call, CUresult *result)
+{
+    struct checked_launch *checked = &current.watch.checked;
+    if (current.tries++ == 0) {
+        *result = current.watch.refusal;
+        if (checked->copy)
+            checked_exchange(checked, call);
+        return *result == CUDA_SUCCESS;
+    }
+    if (!checked->copy || *result == CUDA_SUCCESS || driver_error_is_fatal(*result))
+        return false;
+    checked_exchange(checked, call);
+    *checked = (struct checked_launch){.is_checkable = true};
+    return true;
 }
 
 /* If CUPTI was detached in the middle of the call, its second callback never came. */

@@ -4,6 +4,7 @@
 #include "evidence/failures.h"
 #include "evidence/publish.h"
 #include "heap/bounds.h"
+#include "heap/zones.h"
 #include "record/journal.h"
 
 #include <stdio.h>
@@ -65,6 +66,40 @@ static uint32_t add_latest_launch(struct incident *incident, const struct kernel
     return 0;
 }
 
+/* Returns what describes the kernel's launch, which for a graph is its node; or NULL. */
+static const struct operation *work_of(const struct access_origin *origin,
+                                       const struct replay **replay)
+{
+    const struct operation *launch = log_launch(origin->launch);
+    *replay = launch && launch->replay ? replay_find(launch->replay) : NULL;
+    if (*replay)
+        return &(*replay)->nodes[origin->node].launch;
+    return launch && launch->kernel ? launch : NULL;
+}
+
+struct allocation *access_owner(const struct access_origin *origin, uint64_t address)
+{
+    const struct replay *replay;
+    const struct operation *work = work_of(origin, &replay);
+    struct allocation *given =
+        work ? zones_owner(work->buffers, work->buffer_count, address) : NULL;
+    return given ?: heap_find_innermost(address);
+}
+
+static uint32_t add_known_launch(struct incident *incident, const struct access_origin *origin)
+{
+    const struct replay *replay;
+    if (!work_of(origin, &replay))
+        return 0;
+    const struct operation *launch = log_launch(origin->launch);
+    if (replay)
+        incident_add_node(incident, launch, replay, &replay->nodes[origin->node]);
+    else
+        incident_add_launch(incident, launch);
+    incident->facts.device = launch->fence.stream->context->device->ordinal;
+    return launch->stack;
+}
+
 static void add_owner(struct incident *incident, struct allocation *buffer)
 {
     incident_add_allocation(incident, buffer);
@@ -87,7 +122,6 @@ bool access_is_to_host_memory(const struct access_site *site)
 
 static uint32_t flags_for(const struct access_site *site)
 {
-    bool near_stack = site->address + site->limit + LARGEST_FRAME >= bounds_table->stack_top;
     switch (site->reason) {
     case ACCESS_UNWRITTEN:
         return INCIDENT_UNWRITTEN;
@@ -106,7 +140,9 @@ static uint32_t flags_for(const struct access_site *site)
     case ACCESS_FIRST_IN_REGION:
         return access_is_to_host_memory(site) ? INCIDENT_HOST_ADDRESS : 0;
     case ACCESS_BELOW_STACK:
-        return near_stack ? INCIDENT_STACK_OVERFLOW : 0;
+        return site->address + site->limit + LARGEST_FRAME >= bounds_table->stack_top
+                   ? INCIDENT_STACK_OVERFLOW
+                   : 0;
     default:
         return 0;
     }
@@ -178,7 +214,7 @@ static uint64_t place_of(const struct access_site *site, const struct kernel *ke
 }
 
 void access_report(const struct access_site *site, const struct patched_function *function,
-                   const struct record_incident *fault)
+                   const struct record_incident *fault, const struct access_origin *origin)
 {
     struct record_incident facts = {.type = INCIDENT_ACCESS,
                                     .flags = INCIDENT_HAS_ADDRESS | flags_for(site),
@@ -188,18 +224,23 @@ void access_report(const struct access_site *site, const struct patched_function
                                     .count = site->count,
                                     .error = fault ? fault->error : 0,
                                     .space = site->space,
-                                    .limit = site->limit};
+                                    .limit = site->limit,
+                                    .span_start = origin ? origin->span_start : 0,
+                                    .span_end = origin ? origin->span_end : 0};
     char *cubin = accesses_function_holds(function, site->pc) ? save_cubin(function) : NULL;
     struct incident incident;
     incident_begin(&incident, facts, NULL, cubin ? basename(cubin) : NULL);
     free(cubin);
     add_site(&incident, site, function);
     state_lock();
-    struct allocation *buffer =
-        site->space == ACCESS_IN_GLOBAL ? heap_find_innermost(site->address) : NULL;
+    struct allocation *buffer = origin ? access_owner(origin, site->address)
+                                : site->space == ACCESS_IN_GLOBAL
+                                    ? heap_find_innermost(site->address)
+                                    : NULL;
     if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
         buffer = allocation_recall(site->address);
-    uint32_t stack = add_latest_launch(&incident, function->kernel, buffer);
+    uint32_t stack = origin ? add_known_launch(&incident, origin)
+                            : add_latest_launch(&incident, function->kernel, buffer);
     add_owner(&incident, buffer);
     failures_add_latest(&incident.facts);
     uint64_t place = place_of(site, function->kernel, buffer);

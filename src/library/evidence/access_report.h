@@ -4,9 +4,21 @@
 
 #include "access.h"
 #include "evidence/accesses.h"
+#include "evidence/replay.h"
 
-/* `fault` is the one that the access caused, or NULL. */
+/* What a checked copy knows beyond a site. */
+struct access_origin {
+    uint64_t launch; /* an id; 0 if it has left the log */
+    uint32_t node;   /* an index, if that launched a graph */
+    uint64_t span_start, span_end;
+};
+
+/* `fault` is the one that the access caused. It and `origin` may be NULL. */
 void access_report(const struct access_site *site, const struct patched_function *function,
-                   const struct record_incident *fault);
+                   const struct record_incident *fault, const struct access_origin *origin);
+
+/* The buffer that the address was in or beside when the launch was made. This one needs the state
+ * lock. */
+struct allocation *access_owner(const struct access_origin *origin, uint64_t address);
 
 bool access_is_to_host_memory(const struct access_site *site);

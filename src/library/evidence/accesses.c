@@ -3,6 +3,7 @@
 
 #include "base/lock.h"
 #include "evidence/access_report.h"
+#include "evidence/copy_records.h"
 #include "heap/bounds.h"
 #include "heap/heap.h"
 #include "model/log.h"
@@ -192,7 +193,7 @@ bool accesses_explain(const struct record_incident *fault)
 {
     static struct access_site sites[2 * ACCESS_SITES];
     if (!bounds_table)
-        return false;
+        return copy_records_explain(fault);
     lock_take(&lock);
     size_t count = 0;
     if (__atomic_exchange_n(&bounds_table->has_sites, 0, __ATOMIC_ACQUIRE) || fault) {
@@ -207,7 +208,7 @@ bool accesses_explain(const struct record_incident *fault)
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
         if (is_cause || is_error(site, fault))
-            access_report(site, function_of(site), is_cause ? fault : NULL);
+            access_report(site, function_of(site), is_cause ? fault : NULL, NULL);
         explained |= is_cause;
     }
     lock_release(&lock);

@@ -1,6 +1,7 @@
 /* Turns what the patches of --thorough have seen into incidents. Without it these do nothing. */
 #pragma once
 
+#include "common/family.h"
 #include "evidence/plain_access.h"
 #include "model/kernels.h"
 
@@ -10,8 +11,9 @@ struct patched_function {
     uint64_t pc, size;
     const void *cubin; /* may be NULL */
     size_t cubin_size;
-    struct machine_code code; /* empty without --checks=init or races */
-    bool swaps_words;         /* it makes 8- or 16-bit atomics on the word that ends a buffer */
+    struct machine_code code;    /* empty without --checks=init or races */
+    const struct family *family; /* only of a checked copy */
+    bool swaps_words;            /* it makes 8- or 16-bit atomics on the word that ends a buffer */
     bool spreads_races; /* one of its warps wrote memory after a racing load of global memory */
     struct patched_function *next; /* among those that share a place */
 };

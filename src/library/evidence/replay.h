@@ -17,14 +17,17 @@ struct replay_node {
     uint32_t number; /* from 1 among the kernel nodes */
     uint32_t *after; /* the nodes of its graph that it depends on */
     uint32_t after_count;
-    uint64_t newest_id; /* of the allocations when it was captured */
-    uint32_t round;     /* of the pooled tensors then; see heap/pooled.h */
+    bool checkable, checked; /* it could run a checked copy, and runs a complete one */
+    uint64_t newest_id;      /* of the allocations when it was captured */
+    uint32_t round;          /* of the pooled tensors then; see heap/pooled.h */
 };
 
 struct replay {
     uint64_t serial;
     struct replay_node *nodes;
     uint32_t node_count, kernel_count;
+    uint32_t first_ticket;                   /* of its nodes' checked copies; 0 if it has none */
+    uint32_t checkable_count, checked_count; /* of its kernel nodes */
     uint32_t arming_count; /* kernel nodes that may need canaries written before them */
     uint64_t searched;     /* the last search for a buffer's uses that went through it */
     bool may_block;

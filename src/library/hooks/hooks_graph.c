@@ -1,5 +1,6 @@
 /* The calls that build, update and launch graphs. */
 #include "checks/capture.h"
+#include "checks/checked.h"
 #include "checks/graph.h"
 #include "checks/graph_contents.h"
 #include "checks/memory.h"
@@ -44,6 +45,7 @@ static void note_node(CUgraphNode node, CUfunction function)
 {
     capture_note_node(node);
     thorough_prepare_node(function);
+    checked_note_node(function);
 }
 
 FOLLOW(cuGraphAddKernelNode, (PLACE, const CUDA_KERNEL_NODE_PARAMS_v1 *shape),

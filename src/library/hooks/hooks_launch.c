@@ -17,18 +17,24 @@ HOOK_PAIR(cuLaunchKernel, _ptsz,
           (CUfunction f, SHAPE, CUstream stream, void **parameters, void **extra),
           (f, SHAPE_VALUES, stream, parameters, extra))
 {
-    watcher_enter(&LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, extra),
-                  stream, call.per_thread);
-    return watcher_leave(real(f, SHAPE_VALUES, stream, parameters, extra));
+    struct launch_call launch =
+        LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, extra);
+    CUresult result = CUDA_SUCCESS;
+    for (watcher_enter(&launch, stream, call.per_thread); watcher_next(&launch, &result);)
+        result = real(launch.function, SHAPE_VALUES, stream, launch.parameters, launch.extra);
+    return watcher_leave(result);
 }
 
 HOOK_PAIR(cuLaunchCooperativeKernel, _ptsz,
           (CUfunction f, SHAPE, CUstream stream, void **parameters),
           (f, SHAPE_VALUES, stream, parameters))
 {
-    watcher_enter(&LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, NULL),
-                  stream, call.per_thread);
-    return watcher_leave(real(f, SHAPE_VALUES, stream, parameters));
+    struct launch_call launch =
+        LAUNCH_CALL(call.api, f, gx, gy, gz, bx, by, bz, shared, parameters, NULL);
+    CUresult result = CUDA_SUCCESS;
+    for (watcher_enter(&launch, stream, call.per_thread); watcher_next(&launch, &result);)
+        result = real(launch.function, SHAPE_VALUES, stream, launch.parameters);
+    return watcher_leave(result);
 }
 
 HOOK_PAIR(cuLaunchKernelEx, _ptsz,
@@ -39,8 +45,10 @@ HOOK_PAIR(cuLaunchKernelEx, _ptsz,
         return real(config, f, parameters, extra);
     struct launch_call launch = arguments_of_config(call.api, f, config, parameters, extra);
     sync_before_extended_launch(config, call.per_thread);
-    watcher_enter(&launch, config->hStream, call.per_thread);
-    CUresult result = watcher_leave(real(config, f, parameters, extra));
+    CUresult result = CUDA_SUCCESS;
+    for (watcher_enter(&launch, config->hStream, call.per_thread); watcher_next(&launch, &result);)
+        result = real(config, launch.function, launch.parameters, launch.extra);
+    result = watcher_leave(result);
     if (result == CUDA_SUCCESS)
         sync_after_extended_launch(config, call.per_thread);
     return result;
@@ -82,7 +90,7 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
         const CUDA_LAUNCH_PARAMS *one = &launches[i];
         struct launch_watch watch;
         launch_begin(&watch, &LAUNCH_CALL_OF(call.api, one->function, one, one->kernelParams, NULL),
-                     one->hStream, false);
+                     one->hStream, false, false);
         result = launch_end(&watch, result);
     }
     return fault_filter(result);

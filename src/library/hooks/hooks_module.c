@@ -1,4 +1,5 @@
 /* The calls that load and unload code, and find kernels in it. */
+#include "checks/checked/copy.h"
 #include "evidence/fault.h"
 #include "hooks/hook.h"
 #include "model/code.h"
@@ -52,6 +53,13 @@ ON_SUCCESS(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char
 ON_SUCCESS(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
            note_function(*f, kernel))
 
+ON_SUCCESS(cuFuncSetAttribute, (CUfunction f, CUfunction_attribute attribute, int value),
+           (f, attribute, value), modules_kernel(f)->attribute_changes++)
+ON_SUCCESS(cuKernelSetAttribute,
+           (CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device),
+           (attribute, value, kernel, device),
+           modules_kernel((CUfunction)kernel)->attribute_changes++)
+
 /* Unloading waits for the module's kernels, whose findings still need the code. So it is forgotten
  * last. */
 #define UNLOADS(name, type)                                                                        \
@@ -59,8 +67,10 @@ ON_SUCCESS(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
     {                                                                                              \
         CUresult result = fault_filter(real(handle));                                              \
         modules_unloaded();                                                                        \
-        if (result == CUDA_SUCCESS)                                                                \
+        if (result == CUDA_SUCCESS) {                                                              \
+            copy_forget_code(handle);                                                              \
             code_forget(handle);                                                                   \
+        }                                                                                          \
         return result;                                                                             \
     }
 

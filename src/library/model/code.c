@@ -42,7 +42,7 @@ static _Atomic uint64_t copied_bytes;
 
 static bool wanted(void)
 {
-    return settings.explain || settings.save_launch;
+    return settings.explain || settings.save_launch || settings.rewrite != REWRITE_OFF;
 }
 
 uint64_t code_name_key(const char *name)
@@ -178,12 +178,29 @@ static const struct image *only_image_with(uint64_t name_key)
     return image;
 }
 
-int code_open(const void *function, uint64_t name_key)
+static const struct image *image_of(const void *function, const void *module, uint64_t name_key)
 {
     state_assert_locked();
     const struct part *part = find(function);
-    const struct image *image =
-        part && part->name_key == name_key ? part->image : only_image_with(name_key);
+    if (!part || part->name_key != name_key)
+        part = module ? find(module) : NULL;
+    return part ? part->image : only_image_with(name_key);
+}
+
+struct code code_find(const void *function, const void *module, uint64_t name_key)
+{
+    state_lock();
+    const struct image *image = image_of(function, module, name_key);
+    struct code code = {0};
+    if (image)
+        code = (struct code){image->handle, image->bytes, image->size, image->path};
+    state_unlock();
+    return code;
+}
+
+int code_open(const void *function, uint64_t name_key)
+{
+    const struct image *image = image_of(function, NULL, name_key);
     if (image && image->path)
         return open(image->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     return image && image->bytes ? parcel_make(image->bytes, image->size) : -1;

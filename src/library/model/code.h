@@ -1,7 +1,8 @@
-/* The code that the program's kernels were loaded from, kept so that a launch can be run again.
+/* The code that the program's kernels were loaded from, kept to be rewritten or run again.
  * Handles are those of modules, libraries, functions and kernels alike. Hold no lock. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 /* A module or a library has been loaded. */
@@ -15,6 +16,17 @@ void code_forget(const void *handle);
 
 /* Stands for a kernel's name, which may be gone by the time that its code is wanted. */
 uint64_t code_name_key(const char *name);
+
+/* It is good until its module or library is unloaded. */
+struct code {
+    const void *handle; /* of that; NULL if the code is not known */
+    const void *bytes;  /* NULL for a file, and for code that was too large to copy */
+    size_t size;
+    const char *path;
+};
+
+/* `module` is the one that the driver says the function is in. */
+struct code code_find(const void *function, const void *module, uint64_t name_key);
 
 /* Returns a file to close that holds the function's module, or -1. Needs the state lock. */
 int code_open(const void *function, uint64_t name_key);

@@ -61,7 +61,7 @@ static struct known_kernel *describe(CUfunction function, const char *fallback, 
     known->kernel.parameter_bytes = bytes;
     known->kernel.selected = selection_decide(name);
     known->kernel.hash = record_checksum(known->key, *key_size);
-    known->kernel.may_block = known_to_block(name);
+    known->kernel.may_block = known->kernel.waits_for_ranks = known_to_block(name);
     return known;
 }
 

@@ -84,6 +84,12 @@ const char *cubin_symbol_name(const struct cubin *cubin, unsigned symbol)
            cubin->symbols[symbol].st_name;
 }
 
+bool cubin_is_literal(const char *name)
+{
+    return *name == '$' || strncmp(name, "__unnamed_", strlen("__unnamed_")) == 0 ||
+           strncmp(name, "__cudart_", strlen("__cudart_")) == 0;
+}
+
 unsigned cubin_section(const struct cubin *cubin, const char *prefix, const char *name)
 {
     size_t length = strlen(prefix);

@@ -29,6 +29,9 @@ bool cubin_has_bytes(const Elf64_Shdr *section);
 const char *cubin_section_name(const struct cubin *cubin, unsigned section);
 const char *cubin_symbol_name(const struct cubin *cubin, unsigned symbol);
 
+/* Whether a symbol is one of the compiler's own strings and tables, which never change. */
+bool cubin_is_literal(const char *name);
+
 /* The section whose name is these two together, or 0. */
 unsigned cubin_section(const struct cubin *cubin, const char *prefix, const char *name);
 

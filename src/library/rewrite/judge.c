@@ -100,14 +100,17 @@ static void grade(struct assembly *out)
     alu(out, choose(LEVEL, LEVEL, REGISTER(RZ), GOES));
 }
 
-static void fill_cache(struct assembly *out, unsigned cache)
+/* An interval is of no use if its bounds would wrap around once an offset is taken from them. */
+static void fill_cache(struct assembly *out, const struct judge *judge)
 {
     static const uint8_t sources[CACHE_REGISTERS] = {B2, B, C};
     alu(out, compare(FIRST, B2, EQUAL, REGISTER(HIGH), AND, PT));
     alu(out, choose(B, B, REGISTER(RZ), FIRST));
     alu(out, compare(FIRST, D, EQUAL, REGISTER(HIGH), AND, PT));
     alu(out, choose(C, C, NUMBER(UINT32_MAX), FIRST));
-    condition(out, compare(FIRST, LEVEL, EQUAL, REGISTER(RZ), AND, GOES));
+    alu(out, compare(FIRST, C, GREATER_EQUAL, NUMBER(judge->highest_end), AND, GOES));
+    alu(out, compare(FIRST, B, LESS_EQUAL, NUMBER(judge->lowest_first - 1), AND, FIRST));
+    condition(out, compare(FIRST, LEVEL, EQUAL, REGISTER(RZ), AND, FIRST));
     condition(out, vote(A, SECOND, FIRST));
     emit(out, highest_bit(A, A), SLOW);
     emit(out, shuffle(B2, HIGH, A), SLOW | WAITS(1));
@@ -115,7 +118,7 @@ static void fill_cache(struct assembly *out, unsigned cache)
     emit(out, shuffle(C, C, A), SLOW);
     condition(out, choose(B2, B2, NUMBER(CACHE_EMPTY), SECOND));
     for (unsigned i = 0; i < CACHE_REGISTERS; i++)
-        emit(out, to_uniform(out->family, cache + i, sources[i]),
+        emit(out, to_uniform(out->family, judge->cache + i, sources[i]),
              out->family->id >= HOPPER ? STALL_BOARD : SLOW);
 }
 
@@ -181,6 +184,7 @@ static void write_record(struct assembly *out, const struct judge *judge)
     alu(out, move(C, REGISTER(D)));
     alu(out, move(D, NUMBER(judge->request->serial)));
     alu(out, multiply_add(E, LAST_BYTE, 1 << 16, LEVEL));
+    alu(out, guarded(NOT | GOES, add(E, E, NUMBER(1 << 8))));
     store_part(out, offsetof(struct copy_record, ticket));
     pack_specials(out, C, BLOCK_X, 1, 0);
     pack_specials(out, D, BLOCK_Z, 2, 16);
@@ -204,7 +208,7 @@ void judge_emit(struct assembly *out, const struct judge *judge)
     search(out, judge);
     grade(out);
     if (judge->cache)
-        fill_cache(out, judge->cache);
+        fill_cache(out, judge);
 
     condition(out, compare(FIRST, LEVEL, UNEQUAL, REGISTER(RZ), AND, PT));
     condition(out, vote(RZ, SECOND, FIRST));

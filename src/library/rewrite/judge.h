@@ -25,6 +25,7 @@ struct judge {
     const struct rewrite_request *request;
     uint32_t header, map; /* offsets in bank 0 */
     unsigned cache;       /* where it leaves the interval of an allowed thread; 0 for nowhere */
+    int32_t lowest_first, highest_end; /* of the offsets that are taken from a cache's bounds */
 };
 
 void judge_emit(struct assembly *out, const struct judge *judge);

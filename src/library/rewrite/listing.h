@@ -8,6 +8,7 @@ enum { ALL_PREDICATES = 0x7f, SCOREBOARDS = 6 };
 
 enum operation_code {
     CODE_SELECT = 0x007,
+    CODE_AWAIT_COUNT = 0x11a,
     CODE_LOAD_GLOBAL = 0x181,
     CODE_LOAD_CONSTANT = 0x182,
     CODE_LOAD_LOCAL = 0x183,

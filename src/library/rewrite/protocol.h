@@ -39,7 +39,8 @@ struct copy_record {
     uint32_t site; /* the instruction's index plus one, from COPY_SITE_INDEX_AT */
     uint32_t number;
     uint32_t ticket, copy;
-    uint16_t level, last_byte;
+    uint8_t level, was_skipped;
+    uint16_t last_byte;
     uint32_t number_again;
     uint32_t block_x;
     uint16_t block_y, block_z;

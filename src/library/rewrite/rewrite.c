@@ -45,7 +45,7 @@ static const char *objection_to_symbols(const struct cubin *cubin)
 
 static void note_habits(struct work *work)
 {
-    enum { SWAP_GENERIC = 0x18b, SWAP_GLOBAL = 0x1a9, FORM_3 = 3, FORM_5 = 5 };
+    enum { FORM_3 = 3, FORM_5 = 5 };
     const struct listing *listing = &work->listing;
     bool has_functions = false;
     for (unsigned i = 1; i < work->cubin.section_count; i++)
@@ -54,8 +54,6 @@ static void note_habits(struct work *work)
         unsigned form = field(step->bits, 9, 3);
         bool has_constant = (form == FORM_3 || form == FORM_5) && step->operation < 0x140;
         bool calls_out = has_functions && step->operation == CODE_CALL_ABSOLUTE;
-        work->copy->swaps_words |=
-            step->operation == SWAP_GENERIC || step->operation == SWAP_GLOBAL;
         work->copy->reads_constants |=
             calls_out || ((has_constant || step->operation == CODE_LOAD_CONSTANT) &&
                           field(step->bits, 54, 5) == REWRITE_USER_BANK);

@@ -51,13 +51,13 @@ struct rewritten {
     struct rewrite_pointer pointers[REWRITE_POINTERS];
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;
+    uint64_t pointers_used; /* those that some address comes from */
 
     uint32_t accesses;
     const char *gap;         /* why some of them are not checked, or NULL */
     bool uses_only_pointers; /* every address comes from one of those above */
     bool follows_memory;     /* it has pointers that are not among its arguments */
     bool reads_constants;    /* of __constant__ variables, of which it has its own */
-    bool swaps_words;        /* as atomics on 8 or 16 bits do */
 };
 
 /* `kernel` is what rewrite_extract gave. Returns why there is no copy, or NULL. */

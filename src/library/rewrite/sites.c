@@ -92,7 +92,8 @@ static bool is_final(const struct listing *listing, uint32_t head, const struct 
     for (const struct step *step = &listing->steps[head]; step < own; step++) {
         if (writes(step, site->base) || writes(step, site->base + 1) || step->writes & own->reads)
             return false;
-        waits |= field(step->bits, WAITS_AT, SCOREBOARDS);
+        waits |= step->operation == CODE_AWAIT_COUNT ? ALL_SCOREBOARDS
+                                                     : field(step->bits, WAITS_AT, SCOREBOARDS);
     }
     return !(waits & site->waits);
 }

@@ -28,7 +28,7 @@ struct writer {
     unsigned scratch, cache_count; /* the caches follow the scratch uniform registers */
     uint64_t owners[CACHE_LIMIT];  /* the origin that each cache is for; guesses share the first */
     unsigned owner_count;
-    uint64_t pointers_used;
+    int32_t lowest_first, highest_end; /* of any probe */
     bool has_other_origins;
 };
 
@@ -74,7 +74,7 @@ static int guess_for(struct writer *writer, const struct probe *probe)
         real += pointers >> i & 1 &&
                 (pointer->variable || writer->request->words[pointer->offset / 8] == WORD_POINTER);
     }
-    writer->pointers_used |= pointers;
+    writer->copy->pointers_used |= pointers;
     if (!real && (!pointers || probe->origin != pointers)) {
         writer->has_other_origins = true;
         copy->follows_memory |= (probe->origin & ORIGIN_MEMORY) != 0;
@@ -95,6 +95,9 @@ static int guess_for(struct writer *writer, const struct probe *probe)
 
 static void find_bounds(struct writer *writer, struct probe *probe)
 {
+    writer->lowest_first =
+        probe->first < writer->lowest_first ? probe->first : writer->lowest_first;
+    writer->highest_end = probe->end > writer->highest_end ? probe->end : writer->highest_end;
     probe->guess = guess_for(writer, probe);
     unsigned owner = 0;
     if (probe->guess == NO_GUESS) {
@@ -475,7 +478,7 @@ static void size_parameter(struct writer *writer)
 {
     enum { EDGES_PER_BUFFER = 4, MOST_BUFFERS = 16 };
     struct rewritten *copy = writer->copy;
-    unsigned buffers = __builtin_popcountll(writer->pointers_used);
+    unsigned buffers = __builtin_popcountll(writer->copy->pointers_used);
     for (size_t i = 0; writer->has_other_origins && i < writer->request->word_count; i++)
         buffers += writer->request->words[i] == WORD_POINTER;
     copy->uses_only_pointers = !writer->has_other_origins;
@@ -517,7 +520,8 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     out->place = 0;
     uint32_t map =
         writer.header + sizeof(struct copy_header) + copy->guess_count * sizeof(struct copy_bounds);
-    judge_emit(out, &(struct judge){request, writer.header, map, writer.scratch});
+    judge_emit(out, &(struct judge){request, writer.header, map, writer.scratch,
+                                    writer.lowest_first, writer.highest_end});
     for (sites_begin(&finder, listing); sites_next_group(&finder, &group);) {
         aim(out, doubts[group.sites->index], out->count);
         emit_second_copy(&writer, &group);

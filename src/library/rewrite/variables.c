@@ -9,21 +9,10 @@
 
 enum { ADDRESS = 2, GENERIC_ADDRESS = 4, LOW_IN_CODE = 56, HIGH_IN_CODE = 57 }; /* relocations */
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 static bool is_in_globals(const struct cubin *cubin, unsigned section)
 {
     return section < cubin->section_count &&
-           starts_with(cubin_section_name(cubin, section), ".nv.global");
-}
-
-/* The compiler's own strings and tables never change. */
-static bool is_literal(const char *name)
-{
-    return *name == '$' || starts_with(name, "__unnamed_") || starts_with(name, "__cudart_");
+           strncmp(cubin_section_name(cubin, section), ".nv.global", strlen(".nv.global")) == 0;
 }
 
 static bool is_variable(const struct cubin *cubin, unsigned symbol)
@@ -67,7 +56,7 @@ static const char *resolve(struct builder *builder, const uint64_t *addresses,
             uint64_t symbol = ELF64_R_SYM(entry.r_info);
             if (symbol >= cubin->symbol_count ||
                 !is_in_globals(cubin, cubin->symbols[symbol].st_shndx) ||
-                is_literal(cubin_symbol_name(cubin, symbol)))
+                cubin_is_literal(cubin_symbol_name(cubin, symbol)))
                 continue;
             if (!addresses[symbol] || !apply(cubin, table, &entry, addresses[symbol]))
                 return "it cannot share one of its module's variables";
@@ -89,7 +78,7 @@ const char *variables_share(struct builder *builder, const struct rewrite_reques
         const char *name = cubin_symbol_name(cubin, i);
         if (!is_variable(cubin, i))
             continue;
-        if (is_literal(name)) {
+        if (cubin_is_literal(name)) {
             builder->parts[cubin->symbols[i].st_shndx].dropped = false;
         } else {
             addresses[i] = request->find_variable(request->context, name);

@@ -1,6 +1,7 @@
 /* Finds code, functions and source lines in a cubin. */
 #include "diagnose/cubin.h"
 
+#include "common/places.h"
 #include "diagnose/frames.h"
 #include "diagnose/text.h"
 
@@ -204,11 +205,54 @@ struct cubin_function cubin_function_at(const struct cubin *cubin, uint64_t addr
     return function;
 }
 
+/* Returns the table of a checked copy whose code has this header, or NULL. */
+static const unsigned char *find_places(const struct cubin *cubin, const GElf_Shdr *code,
+                                        struct places *counts)
+{
+    size_t names;
+    GElf_Shdr header;
+    if (elf_getshdrstrndx(cubin->elf, &names))
+        return NULL;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(cubin->elf, section));) {
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(cubin->elf, names, header.sh_name) : NULL;
+        if (!name || strcmp(name, PLACES_SECTION) != 0 || !lies_in_image(&header, cubin->size) ||
+            header.sh_size < sizeof *counts)
+            continue;
+        memcpy(counts, cubin->image + header.sh_offset, sizeof *counts);
+        uint64_t original = counts->original_count, added = counts->added_count;
+        if ((original + added) * INSTRUCTION_BYTES == code->sh_size &&
+            header.sh_size ==
+                sizeof *counts + added * sizeof(uint32_t) + original * INSTRUCTION_BYTES)
+            return cubin->image + header.sh_offset + sizeof *counts;
+    }
+    return NULL;
+}
+
+uint64_t cubin_original_address(const struct cubin *cubin, uint64_t address)
+{
+    GElf_Shdr header;
+    struct places counts;
+    const unsigned char *table =
+        find_code(cubin->elf, address, &header) ? find_places(cubin, &header, &counts) : NULL;
+    uint64_t index = table ? (address - header.sh_addr) / INSTRUCTION_BYTES : 0;
+    if (!table || index < counts.original_count)
+        return address;
+    uint32_t place;
+    memcpy(&place, table + (index - counts.original_count) * sizeof place, sizeof place);
+    return header.sh_addr + (uint64_t)place * INSTRUCTION_BYTES;
+}
+
 struct cubin_code cubin_code_at(const struct cubin *cubin, uint64_t address)
 {
     GElf_Shdr header;
     if (!find_code(cubin->elf, address, &header) || !lies_in_image(&header, cubin->size))
         return (struct cubin_code){0};
+    struct places counts;
+    const unsigned char *table = find_places(cubin, &header, &counts);
+    if (table)
+        return (struct cubin_code){table + counts.added_count * sizeof(uint32_t), header.sh_addr,
+                                   (uint64_t)counts.original_count * INSTRUCTION_BYTES};
     return (struct cubin_code){cubin->image + header.sh_offset, header.sh_addr, header.sh_size};
 }
 

@@ -40,5 +40,9 @@ struct cubin_code cubin_code_at(const struct cubin *cubin, uint64_t address);
 /* Its compute capability, as in sm_90. */
 unsigned cubin_capability(const struct cubin *cubin);
 
+/* In a checked copy, the place in the original code that a thread at `address` has reached. Any
+ * other address stays as it is. cubin_code_at gives that original code too. */
+uint64_t cubin_original_address(const struct cubin *cubin, uint64_t address);
+
 /* Appends the frames at `address`, inlined calls first. */
 void cubin_add_frames(struct cubin *cubin, uint64_t address, json_t *frames);

@@ -276,6 +276,29 @@ static void read_sms(struct dump *dump, const struct section *sms)
         read_device(dump, sms);
 }
 
+/* Lanes mostly stop together, and a look-up is slow. */
+static void lead_back(struct dump *dump, uint64_t *pc, uint64_t last[2])
+{
+    if (*pc != last[0]) {
+        const struct cubin *cubin = dump_cubin_at(dump, *pc);
+        last[0] = *pc;
+        last[1] = cubin ? cubin_original_address(cubin, *pc) : *pc;
+    }
+    *pc = last[1];
+}
+
+/* A fault in the code that a checked copy adds is that of the original instruction. */
+static void lead_all_back(struct dump *dump)
+{
+    uint64_t faulting[2] = {0}, stopped[2] = {0};
+    lead_back(dump, &dump->pc, faulting);
+    for (struct dump_warp *warp = dump->warps; warp < dump->warps + dump->warp_count; warp++) {
+        lead_back(dump, &warp->pc, faulting);
+        for (size_t i = 0; i < warp->lane_count; i++)
+            lead_back(dump, &warp->lanes[i].pc, stopped);
+    }
+}
+
 static bool read_fault(struct dump *dump, char problem[DIAGNOSE_PROBLEM_SIZE])
 {
     const struct section *sections = dump->file->sections;
@@ -287,6 +310,8 @@ static bool read_fault(struct dump *dump, char problem[DIAGNOSE_PROBLEM_SIZE])
         for (size_t row = 0; row < count && dump->warp_count < DUMP_WARP_LIMIT; row++)
             read_warp(dump, &sections[i], row);
     }
+    if (dump->exception)
+        lead_all_back(dump);
     return dump->exception || text_fail(problem, "it records no exception");
 }
 

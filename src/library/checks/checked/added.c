@@ -1,0 +1,189 @@
+/* Works out the added parameter of a checked copy, for one launch or one node of a graph. */
+#include "checks/checked/added.h"
+
+#include "base/fatal.h"
+#include "base/platform.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* No GPU has memory below the first, or from the second on. */
+#define LOWEST_ADDRESS (64 * KIB)
+#define ADDRESS_LIMIT (UINT64_C(1) << 57)
+
+enum { FIXED_EDGES = 4, SORTED_BY_HAND = 32 };
+
+static int by_beginning(const void *left, const void *right)
+{
+    const struct zone *a = left, *b = right;
+    return (a->begin > b->begin) - (a->begin < b->begin);
+}
+
+static void sort(struct zone *zones, size_t count)
+{
+    if (count > SORTED_BY_HAND) {
+        qsort(zones, count, sizeof *zones, by_beginning);
+        return;
+    }
+    for (size_t i = 1; i < count; i++) {
+        struct zone zone = zones[i];
+        size_t at = i;
+        for (; at > 0 && zones[at - 1].begin > zone.begin; at--)
+            zones[at] = zones[at - 1];
+        zones[at] = zone;
+    }
+}
+
+/* The map has room for FIXED_EDGES, and two for each zone. */
+static void write_map(struct copy_map *map, struct zone *zones, size_t count)
+{
+    sort(zones, count);
+    uint64_t *edge = map->edges;
+    *edge++ = 0;
+    *edge = LOWEST_ADDRESS;
+    for (const struct zone *zone = zones; zone < zones + count; zone++) {
+        if (zone->begin > *edge) {
+            *++edge = zone->begin;
+            *++edge = zone->end;
+        } else {
+            *edge = most(*edge, zone->end);
+        }
+    }
+    *++edge = ADDRESS_LIMIT;
+    *++edge = UINT64_MAX;
+    map->count = edge - map->edges;
+}
+
+static struct zone interval_at(const struct copy_map *map, uint64_t address)
+{
+    for (uint64_t i = 1; i < map->count; i += 2) {
+        if (address >= map->edges[i] && address < map->edges[i + 1])
+            return (struct zone){map->edges[i], map->edges[i + 1]};
+    }
+    return (struct zone){0};
+}
+
+static uint64_t value_of(const struct rewrite_pointer *pointer, const struct operation *launch)
+{
+    uint64_t value = pointer->variable;
+    if (!value && pointer->offset + sizeof value <= launch->argument_bytes)
+        memcpy(&value, launch->arguments + pointer->offset, sizeof value);
+    return value;
+}
+
+static struct allocation *buffer_of(const struct rewrite_pointer *pointer,
+                                    const struct operation *launch)
+{
+    uint64_t value = value_of(pointer, launch);
+    if (value < LOWEST_ADDRESS)
+        return NULL;
+    return pointer->variable ? heap_find(value)
+                             : zones_owner(launch->buffers, launch->buffer_count, value);
+}
+
+static struct copy_bounds bounds_for(const struct rewrite_guess *guess, struct zone allowed)
+{
+    int64_t first = (int64_t)allowed.begin - guess->first, last = (int64_t)allowed.end - guess->end;
+    if (first > last || last < 0 || allowed.begin == allowed.end)
+        return (struct copy_bounds){UINT64_MAX, 0};
+    return (struct copy_bounds){first < 0 ? 0 : first, last};
+}
+
+/* Returns false if there is no room for them. Leaving zones out only lets accesses through. */
+static bool add_zones(struct zone *zones, size_t *count, size_t room,
+                      const struct allocation *buffer, uint32_t round)
+{
+    struct zone around[ZONES_LIMIT];
+    for (unsigned i = 0, found = zones_around(buffer, round, around); i < found; i++) {
+        bool is_known = false;
+        for (size_t k = 0; k < *count; k++)
+            is_known |= zones[k].begin == around[i].begin && zones[k].end == around[i].end;
+        if (!is_known && *count == room)
+            return false;
+        if (!is_known)
+            zones[(*count)++] = around[i];
+    }
+    return true;
+}
+
+bool added_describe(void *added, const struct copy *copy, const struct operation *launch,
+                    uint32_t round)
+{
+    const struct rewritten *facts = &copy->facts;
+    struct copy_bounds *bounds = (struct copy_bounds *)((struct copy_header *)added + 1);
+    struct copy_map *map = (struct copy_map *)(bounds + facts->guess_count);
+    size_t room = (facts->edge_limit - FIXED_EDGES) / 2, count = 0;
+    struct zone zones[room + 1], allowed[REWRITE_POINTERS];
+    uint64_t known = 0;
+    bool is_whole = true;
+    for (uint64_t rest = facts->pointers_used; rest; rest &= rest - 1) {
+        unsigned i = __builtin_ctzll(rest);
+        const struct allocation *buffer = buffer_of(&facts->pointers[i], launch);
+        known |= (uint64_t)(buffer && zones_allowed(buffer, round, &allowed[i])) << i;
+        is_whole &= !buffer || add_zones(zones, &count, room, buffer, round);
+    }
+    for (uint32_t i = 0; !facts->uses_only_pointers && is_whole && i < launch->buffer_count; i++)
+        is_whole = add_zones(zones, &count, room, launch->buffers[i], round);
+    write_map(map, zones, count);
+
+    for (uint32_t i = 0; i < facts->guess_count; i++) {
+        const struct rewrite_guess *guess = &facts->guesses[i];
+        struct zone zone = {0};
+        if (guess->pointers & known)
+            zone = allowed[__builtin_ctzll(guess->pointers & known)];
+        for (uint64_t rest = guess->pointers & known ? 0 : guess->pointers; rest && !zone.end;
+             rest &= rest - 1)
+            zone = interval_at(map, value_of(&facts->pointers[__builtin_ctzll(rest)], launch));
+        bounds[i] = bounds_for(guess, zone);
+    }
+    return is_whole;
+}
+
+static void gather(struct large_map *large, const struct allocation *buffer, uint32_t round)
+{
+    if (large->zone_count + ZONES_LIMIT > large->capacity) {
+        large->capacity = 2 * large->capacity + 256;
+        large->zones = reallocarray(large->zones, large->capacity, sizeof *large->zones);
+        large->map = realloc(large->map, sizeof *large->map + (2 * large->capacity + FIXED_EDGES) *
+                                                                  sizeof(uint64_t));
+        if (!large->zones || !large->map)
+            fatal("out of host memory");
+    }
+    if (buffer)
+        large->zone_count += zones_around(buffer, round, large->zones + large->zone_count);
+}
+
+bool large_map_fill(struct large_map *large, const struct copy *copy,
+                    const struct operation *launch, uint32_t round, const struct device *device)
+{
+    bool may_change = false;
+    large->zone_count = 0;
+    gather(large, NULL, round);
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        gather(large, launch->buffers[i], round);
+    for (uint32_t i = 0; i < copy->facts.pointer_count; i++)
+        gather(large, heap_find(copy->facts.pointers[i].variable), round);
+    for (const struct allocation *each = device ? allocation_list(device) : NULL; each;
+         each = each->next) {
+        gather(large, each, round);
+        may_change |= each->facts.kind == ALLOCATION_STREAM_ORDERED ||
+                      each->facts.kind == ALLOCATION_DECLARED;
+    }
+    write_map(large->map, large->zones, large->zone_count);
+    large->bytes = sizeof *large->map + (large->map->count + 1) * sizeof(uint64_t);
+    return may_change;
+}
+
+void large_map_release(struct large_map *large)
+{
+    free(large->zones);
+    free(large->map);
+}
+
+void added_list_parameters(void **parameters, const struct kernel *kernel, void *arguments,
+                           void *added)
+{
+    for (uint32_t i = 0; i < kernel->parameter_count; i++)
+        parameters[i] = (char *)arguments + kernel->parameters[i].offset;
+    parameters[kernel->parameter_count] = added;
+}

@@ -1,0 +1,289 @@
+/* Each kernel's checked copy: made at its first launch, and kept until its module goes. */
+#include "checks/checked/copy.h"
+
+#include "base/fatal.h"
+#include "base/platform.h"
+#include "checks/checked/closed.h"
+#include "checks/checked/source.h"
+#include "checks/checked/support.h"
+#include "checks/checked/variables.h"
+#include "common/image.h"
+#include "evidence/copy_records.h"
+#include "model/selection.h"
+#include "record/journal.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* One copy can have several: the runtime launches a CUkernel, and a graph has its CUfunction. */
+struct handle {
+    struct handle_key {
+        CUfunction function;
+        uint64_t context; /* its serial number */
+    } key;
+    struct copy *copy;
+    UT_hash_handle hh;
+};
+
+/* Held while a copy is made or dropped. The table needs only the state lock. */
+static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHING);
+static struct handle *handles;
+static struct copy *copies;
+
+static struct copy *find(CUfunction function, const struct context *context)
+{
+    struct handle_key key = {function, context->serial};
+    struct handle *handle;
+    state_lock();
+    HASH_FIND(hh, handles, &key, sizeof key, handle);
+    struct copy *copy = handle ? handle->copy : NULL;
+    state_unlock();
+    return copy;
+}
+
+static void add_handle(CUfunction function, struct copy *copy)
+{
+    struct handle *handle = calloc_or_die(1, sizeof *handle);
+    *handle = (struct handle){.key = {function, copy->context_serial}, .copy = copy};
+    state_lock();
+    HASH_ADD(hh, handles, key, sizeof handle->key, handle);
+    state_unlock();
+}
+
+static int attribute_of(CUfunction function, CUfunction_attribute attribute)
+{
+    int value = -1;
+    driver.cuFuncGetAttribute(&value, attribute, function);
+    return value;
+}
+
+static void take_attributes(struct copy *copy)
+{
+    static const CUfunction_attribute settable[] = {
+        CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+        CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED,
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH,
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+        CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH,
+        CU_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
+    };
+    uint32_t changes = copy->enrolled.kernel->attribute_changes;
+    for (size_t i = 0; i < LENGTH(settable); i++) {
+        int value = attribute_of(copy->original, settable[i]);
+        if (value != attribute_of(copy->function, settable[i]))
+            driver.cuFuncSetAttribute(copy->function, settable[i], value);
+    }
+    copy->attribute_changes = changes;
+}
+
+/* Returns, to free, what each word of the arguments is. */
+static uint8_t *classify_words(const struct launch_call *call, struct kernel *kernel)
+{
+    struct operation launch;
+    uint64_t space[arguments_words(kernel)];
+    uint8_t *words = calloc_or_die(kernel->parameter_bytes / 8, 1);
+    state_lock();
+    arguments_describe(&launch, call, kernel, space);
+    for (uint32_t i = 0; i < launch.argument_bytes / 8; i++) {
+        bool is_pointer = heap_find(space[i]) != NULL;
+        words[i] = is_pointer ? WORD_POINTER : space[i] ? WORD_OTHER : WORD_NULL;
+    }
+    state_unlock();
+    return words;
+}
+
+static const char *load(struct copy *copy)
+{
+    const char *name = copy->enrolled.kernel->name;
+    CUfunction function;
+    CUresult result = driver.cuModuleLoadData(&copy->module, copy->facts.cubin);
+    if (result != CUDA_SUCCESS)
+        copy->module = NULL;
+    result = result ?: driver.cuModuleGetFunction(&function, copy->module, name);
+    result = result ?: driver.cuFuncLoad(function);
+    if (getenv("XLOG") && result)
+        fprintf(stderr, "XLOG load error %d\n", result);
+    if (result != CUDA_SUCCESS)
+        return result == CUDA_ERROR_OUT_OF_MEMORY ? "the GPU had no room for its copy"
+                                                  : "the driver refused its copy";
+    if (attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK) <
+        attribute_of(copy->original, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK))
+        return "its copy would not fit where it does";
+    copy->function = function;
+    return NULL;
+}
+
+static const char *rewrite_and_load(struct copy *copy, const struct launch_call *call,
+                                    CUmodule module, struct copy_post post)
+{
+    struct patched_function *enrolled = &copy->enrolled;
+    struct kernel *kernel = enrolled->kernel;
+    struct found_variables variables = {.module = module};
+    uint8_t *words = classify_words(call, kernel);
+    copy->serial = copy_records_enrol(enrolled);
+    struct rewrite_request request = {kernel->name,   words,        kernel->parameter_bytes / 8,
+                                      post.scratch,   post.mailbox, copy->serial,
+                                      variables_find, &variables};
+    const char *problem = rewrite(enrolled->cubin, enrolled->cubin_size, &request, &copy->facts);
+    problem = problem ?: load(copy);
+    if (!problem && !variables_link_constants(copy, module)) {
+        copy->function = NULL;
+        problem = "it cannot share its module's constants";
+    }
+    if (!problem) {
+        variables_track_used(&variables, copy);
+        take_attributes(copy);
+    }
+    variables_forget_found(&variables);
+    free(copy->facts.cubin);
+    free(words);
+    return problem;
+}
+
+/* Returns why the kernel has no copy, or NULL. */
+static const char *make(struct copy *copy, const struct launch_call *call, const struct code *code,
+                        CUmodule module)
+{
+    struct patched_function *enrolled = &copy->enrolled;
+    const struct kernel *kernel = enrolled->kernel;
+    if (kernel->waits_for_ranks)
+        return "it waits for other ranks, and loading a copy could block them";
+    unsigned architecture = checked_architecture(copy->context->device);
+    struct wanted_kernel wanted = {kernel->name, architecture,
+                                   attribute_of(copy->original, CU_FUNC_ATTRIBUTE_NUM_REGS)};
+    enrolled->cubin = code->handle ? source_extract(code, &wanted, &enrolled->cubin_size) : NULL;
+    if (!enrolled->cubin)
+        return "its machine code was not found";
+    enrolled->family = family_find(architecture / 10, architecture % 10);
+    enrolled->code.size = enrolled->cubin_size;
+    enrolled->code.bytes = image_kernel_code(enrolled->cubin, kernel->name, &enrolled->code.size);
+    enrolled->size = enrolled->code.size;
+    enrolled->pc = kernel->hash / 2; /* it only has to tell places apart */
+    struct copy_post post = copy_records_post(copy->context);
+    return post.scratch ? rewrite_and_load(copy, call, module, post)
+                        : "the GPU had no room for its copy";
+}
+
+static void note_gap(struct kernel *kernel, const char *how, const char *why)
+{
+    selection_classify(kernel);
+    if (why && kernel->origin == KERNEL_OF_PROGRAM)
+        journal_note("Kernel %.200s %s: %s.", kernel->name, how, why);
+}
+
+/* NULL if the handle is no kernel's: then the launch is about to fail too. */
+static struct copy *get(const struct launch_call *call, struct kernel *kernel,
+                        struct context *context, bool may_make)
+{
+    CUmodule module;
+    CUfunction original = call->function;
+    if (driver.cuFuncGetModule(&module, original) != CUDA_SUCCESS &&
+        (driver.cuKernelGetFunction(&original, (CUkernel)call->function) ||
+         driver.cuFuncGetModule(&module, original)))
+        return NULL;
+    struct copy *copy = find(original, context);
+    if (!copy) {
+        struct code code = code_find(call->function, module, code_name_key(kernel->name));
+        copy = calloc_or_die(1, sizeof *copy);
+        *copy = (struct copy){.is_checkable = !closed_kernel(kernel->name, code.bytes),
+                              .original = original,
+                              .original_module = module,
+                              .code = code,
+                              .context = context,
+                              .context_serial = context->serial,
+                              .enrolled.kernel = kernel_hold(kernel)};
+        copy->is_settled = !copy->is_checkable;
+        DL_APPEND(copies, copy);
+        add_handle(original, copy);
+    }
+    if (!find(call->function, context))
+        add_handle(call->function, copy);
+    if (!copy->is_settled && may_make) {
+        uint64_t began = clock_now();
+        const char *problem = make(copy, call, &copy->code, copy->original_module);
+        note_gap(kernel, problem ? "ran without a checked copy" : "was checked only in part",
+                 problem ?: copy->facts.gap);
+        if (getenv("XLOG"))
+            fprintf(stderr,
+                    "XLOG %.1f ms regs=%u acc=%u guess=%u add=%u mem=%d only=%d const=%zu %s %s "
+                    "%.150s\n",
+                    (clock_now() - began) / 1e6, copy->facts.registers, copy->facts.accesses,
+                    copy->facts.guess_count, copy->facts.parameter_bytes,
+                    copy->facts.follows_memory, copy->facts.uses_only_pointers,
+                    copy->constants.size, problem ?: "ok", copy->facts.gap ?: "", kernel->name);
+        copy->is_settled = true;
+    }
+    return copy;
+}
+
+const struct copy *copy_for(const struct launch_call *call, struct kernel *kernel,
+                            struct context *context, bool may_make)
+{
+    static const struct copy none, not_yet = {.is_checkable = true};
+    struct copy *copy = find(call->function, context);
+    if (!copy || (!copy->is_settled && may_make)) {
+        lock_take(&lock);
+        bool entered = context_enter(context);
+        CUstreamCaptureMode mode = driver_relax_capture_mode();
+        copy = get(call, kernel, context, may_make);
+        driver_restore_capture_mode(mode);
+        context_leave(entered);
+        lock_release(&lock);
+    }
+    if (!copy || copy->enrolled.kernel != kernel)
+        return &none;
+    if (!copy->is_settled)
+        return &not_yet;
+    if (copy->function && copy->attribute_changes != kernel->attribute_changes)
+        take_attributes(copy);
+    return copy;
+}
+
+static bool has_ended(const struct copy *copy)
+{
+    return copy->context->ended || copy->context->serial != copy->context_serial;
+}
+
+static void drop(struct copy *copy)
+{
+    struct handle *handle, *next;
+    state_lock();
+    HASH_ITER (hh, handles, handle, next) {
+        if (handle->copy == copy) {
+            HASH_DEL(handles, handle); /* NOLINT(clang-analyzer-unix.Malloc): uthash */
+            free(handle);
+        }
+    }
+    state_unlock();
+    if (copy->module && !has_ended(copy)) {
+        bool entered = context_enter(copy->context);
+        driver.cuModuleUnload(copy->module);
+        context_leave(entered);
+    }
+    if (copy->serial)
+        copy_records_withdraw(copy->serial);
+    if (!has_ended(copy))
+        variables_untrack(copy);
+    kernel_drop(copy->enrolled.kernel);
+    DL_DELETE(copies, copy);
+    free((void *)copy->enrolled.cubin);
+    free(copy);
+}
+
+/* A kernel whose code is not known may have been in any module. */
+void copy_forget_code(const void *code)
+{
+    struct copy *copy, *next;
+    lock_take(&lock);
+    DL_FOREACH_SAFE (copies, copy, next) {
+        if (has_ended(copy) || (code && (!copy->code.handle || copy->code.handle == code))) {
+            source_forget(copy->code.handle);
+            drop(copy);
+        }
+    }
+    lock_release(&lock);
+}

@@ -1,0 +1,39 @@
+/* Each kernel's checked copy: made at its first launch, and kept until its module goes. Hold no
+ * lock unless one is named. */
+#pragma once
+
+#include "checks/arguments.h"
+#include "evidence/accesses.h"
+#include "model/code.h"
+#include "rewrite/rewrite.h"
+
+struct copy {
+    CUfunction function; /* NULL if there is none */
+    bool is_checkable;   /* the kernel is not one of NVIDIA's */
+    struct rewritten facts;
+    struct {
+        CUdeviceptr original, own;
+        size_t size;
+    } constants; /* its __constant__ variables, to bring over before each launch */
+
+    /* The rest is copy.c's. */
+    CUfunction original;
+    CUmodule module, original_module;
+    struct code code;
+    struct context *context;
+    uint64_t context_serial;
+    _Atomic bool is_settled; /* it has been made, or never will be */
+    struct patched_function enrolled;
+    uint32_t serial;
+    _Atomic uint32_t attribute_changes;
+    struct copy *prev, *next;
+};
+
+/* Never NULL. A new copy expects pointers where this launch has them. If the kernel's copy has not
+ * been made yet and `may_make` is false, it has no function. */
+const struct copy *copy_for(const struct launch_call *call, struct kernel *kernel,
+                            struct context *context, bool may_make);
+
+/* The program has unloaded this module or library. With NULL too, it drops the copies of contexts
+ * that have ended. */
+void copy_forget_code(const void *code);

@@ -1,0 +1,16 @@
+/* Decides whether a device's kernels get checked copies. Hold no lock. */
+#pragma once
+
+#include "model/context.h"
+
+/* Whether any device's may. */
+bool checked_is_possible(void);
+
+/* The first call for a device may take a self-test. */
+bool checked_in_use(const struct device *device);
+
+/* Whether the user wants a core dump of a bad access, which then must not be skipped. */
+bool checked_faults_are_wanted(void);
+
+/* Such as 90 for compute capability 9.0. */
+unsigned checked_architecture(const struct device *device);

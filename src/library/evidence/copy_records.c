@@ -1,0 +1,383 @@
+/* Turns what checked copies have recorded into incidents.
+ *
+ * An instruction is recorded again whenever it does worse, so its records are merged until its
+ * launch has finished. */
+#include "evidence/copy_records.h"
+
+#include "base/fatal.h"
+#include "base/lock.h"
+#include "base/platform.h"
+#include "common/instruction.h"
+#include "evidence/access_report.h"
+#include "evidence/lasting.h"
+#include "evidence/queue.h"
+#include "heap/heap.h"
+#include "record/journal.h"
+#include "rewrite/protocol.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <uthash.h>
+#include <utlist.h>
+
+/* Within this of a buffer, a plain run would usually have gone on. */
+#define NEAR (2 * MIB)
+
+/* A launch that still runs so long after a skipped access may be waiting for what it did not get.
+ */
+#define SKIPPING_PATIENCE (2 * SECONDS)
+
+struct post {
+    struct context *context;
+    uint64_t context_serial;
+    struct copy_post addresses;
+    struct copy_mailbox *mailbox;
+    _Atomic uint32_t read;
+    uint64_t failed_launch; /* which gave the lasting error */
+    struct post *next;
+};
+
+/* One instruction's bad accesses in one launch. */
+struct offence {
+    struct post *post;
+    struct copy_record first; /* of those that are outside altogether, if any is */
+    uint64_t worst_address, span_start, span_end;
+    unsigned worst_level;
+    uint64_t launch, noticed;
+    uint32_t node;
+    bool is_due;
+    struct offence *prev, *next;
+};
+
+struct enrolment {
+    uint32_t serial;
+    struct patched_function *function;
+    UT_hash_handle hh;
+};
+
+static struct lock lock = LOCK_INITIALIZER(LOCK_ACCESSES);
+static struct post *_Atomic posts;
+static struct offence *offences;
+static _Atomic bool any_offence;
+static struct enrolment *enrolments;
+
+static struct post *post_for(struct context *context)
+{
+    struct post *post;
+    LL_SEARCH_SCALAR(posts, post, context, context);
+    if (post)
+        return post;
+    post = calloc_or_die(1, sizeof *post);
+    post->context = context;
+    post->mailbox = mmap(NULL, sizeof *post->mailbox, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (post->mailbox == MAP_FAILED)
+        fatal("out of host memory");
+    madvise(post->mailbox, sizeof *post->mailbox, MADV_DONTFORK);
+    post->next = posts;
+    return posts = post;
+}
+
+/* Both go with the context. The mailbox is our own mapping, so that it can still be read. */
+struct copy_post copy_records_post(struct context *context)
+{
+    struct post *post = post_for(context);
+    if (post->context_serial == context->serial)
+        return post->addresses;
+    lock_take(&lock);
+    memset(post->mailbox, 0, sizeof *post->mailbox);
+    post->read = 0;
+    post->context_serial = context->serial;
+    lock_release(&lock);
+    struct stream *stream = stream_own(context);
+    CUdeviceptr scratch, mailbox;
+    bool failed = !stream ||
+                  driver.cuMemHostRegister_v2(post->mailbox, sizeof *post->mailbox,
+                                              CU_MEMHOSTREGISTER_DEVICEMAP) ||
+                  driver.cuMemHostGetDevicePointer_v2(&mailbox, post->mailbox, 0) ||
+                  driver.cuMemAlloc_v2(&scratch, sizeof(struct copy_scratch)) ||
+                  driver.cuMemsetD32Async(scratch, 0, sizeof(struct copy_scratch) / 4,
+                                          stream->key.cu_stream) ||
+                  driver.cuStreamSynchronize(stream->key.cu_stream);
+    return post->addresses = failed ? (struct copy_post){0} : (struct copy_post){scratch, mailbox};
+}
+
+uint32_t copy_records_enrol(struct patched_function *function)
+{
+    static uint32_t serials;
+    struct enrolment *enrolment = calloc_or_die(1, sizeof *enrolment);
+    enrolment->function = function;
+    lock_take(&lock);
+    uint32_t serial = enrolment->serial = ++serials;
+    HASH_ADD(hh, enrolments, serial, sizeof serial, enrolment);
+    lock_release(&lock);
+    return serial;
+}
+
+static struct enrolment *enrolment_of(uint32_t serial)
+{
+    struct enrolment *enrolment;
+    HASH_FIND(hh, enrolments, &serial, sizeof serial, enrolment);
+    return enrolment;
+}
+
+static const struct copy_record *next_record(const struct post *post)
+{
+    return &post->mailbox->records[post->read % COPY_RECORDS];
+}
+
+/* How far the next record is past the one that we expect; negative until it has been written. */
+static int32_t lead(const struct post *post)
+{
+    return (int32_t)(__atomic_load_n(&next_record(post)->number, __ATOMIC_ACQUIRE) - post->read -
+                     1);
+}
+
+bool copy_records_waiting(void)
+{
+    for (const struct post *post = posts; post; post = post->next) {
+        if (lead(post) >= 0)
+            return true;
+    }
+    return any_offence;
+}
+
+/* A node's records are put down to the latest launch of its graph. Needs the state lock. */
+static void find_launch(struct offence *offence)
+{
+    uint32_t ticket = offence->first.ticket;
+    const struct operation *launch;
+    for (uint64_t id = state.clock; (launch = log_launch(id)); id--) {
+        const struct replay *replay =
+            launch->replay && ticket >= FIRST_NODE_TICKET ? replay_find(launch->replay) : NULL;
+        offence->node = replay ? ticket - replay->first_ticket : 0;
+        if (launch->fence.stream &&
+            (replay ? replay->first_ticket && offence->node < replay->node_count
+                    : copy_ticket_of_launch(id) == ticket)) {
+            offence->launch = id;
+            return;
+        }
+    }
+}
+
+static void merge(struct post *post, const struct copy_record *record)
+{
+    struct offence *offence;
+    DL_FOREACH (offences, offence) {
+        if (offence->first.ticket == record->ticket && offence->first.site == record->site)
+            break;
+    }
+    if (!offence) {
+        offence = calloc_or_die(1, sizeof *offence);
+        *offence =
+            (struct offence){post, *record, .span_start = UINT64_MAX, .noticed = clock_now()};
+        state_lock();
+        find_launch(offence);
+        state_unlock();
+        DL_APPEND(offences, offence);
+    }
+    /* The access that is nearest to its buffer is the easiest to understand. */
+    if (record->level < offence->first.level || offence->first.level == COPY_PARTLY_OUTSIDE)
+        offence->first = *record;
+    if (record->level > offence->worst_level) {
+        offence->worst_level = record->level;
+        offence->worst_address = record->address;
+    }
+    offence->span_start = least(offence->span_start, record->address);
+    offence->span_end = most(offence->span_end, record->address + record->last_byte + 1);
+}
+
+static void read_mailbox(struct post *post)
+{
+    for (int32_t ahead; (ahead = lead(post)) >= 0; post->read++) {
+        if (ahead)
+            journal_note("Checked copies met more bad accesses than could be read in time.");
+        any_offence = true;
+        post->read += ahead;
+        struct copy_record record = *next_record(post);
+        if (record.number_again != record.number || record.number_last != record.number)
+            return;
+        merge(post, &record);
+    }
+}
+
+static bool is_finished(const struct offence *offence)
+{
+    state_lock();
+    const struct operation *launch = log_launch(offence->launch);
+    bool finished = !launch || !launch->fence.stream || fence_passed(launch->fence);
+    state_unlock();
+    return finished;
+}
+
+static const struct memory_form *form_at(const struct patched_function *function, uint64_t offset)
+{
+    struct instruction instruction = {.family = function->family};
+    memcpy(instruction.words, (const char *)function->code.bytes + offset, INSTRUCTION_BYTES);
+    return family_memory_form(instruction.family, instruction_operation(instruction));
+}
+
+static uint64_t offset_of(const struct offence *offence)
+{
+    return (uint64_t)((offence->first.site >> COPY_SITE_INDEX_AT) - 1) * INSTRUCTION_BYTES;
+}
+
+/* False if its module has gone. */
+static bool describe(const struct offence *offence, struct access_site *site,
+                     struct patched_function **function)
+{
+    const struct copy_record *record = &offence->first;
+    const struct enrolment *enrolment = enrolment_of(record->copy);
+    uint64_t offset = offset_of(offence);
+    *function = enrolment ? enrolment->function : NULL;
+    const struct memory_form *form =
+        *function && offset < (*function)->code.size ? form_at(*function, offset) : NULL;
+    if (!form)
+        return false;
+    bool reads = form->kind == MEMORY_LOAD || form->kind == MEMORY_ASYNC_COPY;
+    bool is_word = offence->worst_level == COPY_PARTLY_OUTSIDE && record->last_byte == 3;
+    *site = (struct access_site){
+        .pc = (*function)->pc + offset,
+        .address = record->level == COPY_MISALIGNED || offence->worst_level < COPY_MISALIGNED
+                       ? record->address
+                       : offence->worst_address,
+        .size = record->last_byte + 1,
+        .is_write = !reads,
+        .reason = offence->worst_level == COPY_MISALIGNED  ? ACCESS_MISALIGNED
+                  : !is_word || form->kind == MEMORY_STORE ? ACCESS_OUT_OF_BOUNDS
+                  : reads                                  ? ACCESS_WORD_READ
+                                                           : ACCESS_WORD_ATOMIC,
+        .block = {record->block_x, record->block_y, record->block_z},
+        .thread = {record->thread % 1024, record->thread >> 10 & 1023, record->thread >> 20},
+        .count = 1,
+    };
+    return true;
+}
+
+/* The error that a plain run would have got, or CUDA_SUCCESS. */
+static CUresult native_error(const struct offence *offence, const struct record_allocation *owner)
+{
+    if (offence->worst_level == COPY_MISALIGNED)
+        return CUDA_ERROR_MISALIGNED_ADDRESS;
+    uint64_t address = offence->worst_address;
+    bool is_near = owner->id && address + NEAR >= owner->address &&
+                   address < owner->address + owner->size + NEAR;
+    return is_near ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_ADDRESS;
+}
+
+static bool went_ahead_into(const struct offence *offence, const struct record_incident *fault)
+{
+    if (!fault || offence->first.was_skipped || offence->worst_level == COPY_PARTLY_OUTSIDE)
+        return false;
+    return fault->error == (offence->worst_level == COPY_MISALIGNED ? CUDA_ERROR_MISALIGNED_ADDRESS
+                                                                    : CUDA_ERROR_ILLEGAL_ADDRESS);
+}
+
+/* Returns whether it caused the fault. */
+static bool report(const struct offence *offence, const struct record_incident *fault)
+{
+    struct post *post = offence->post;
+    struct access_site site;
+    struct patched_function *function;
+    /* A plain run would have stopped at the lasting error. */
+    if ((lasting_of(post->context->device) && offence->launch >= post->failed_launch) ||
+        !describe(offence, &site, &function) || site.reason == ACCESS_WORD_ATOMIC ||
+        (site.reason == ACCESS_WORD_READ && function->swaps_words))
+        return false;
+    struct access_origin origin = {offence->launch, offence->node, offence->span_start,
+                                   offence->span_end};
+    state_lock();
+    const struct allocation *buffer = access_owner(&origin, site.address);
+    struct record_allocation owner = buffer ? buffer->facts : (struct record_allocation){0};
+    state_unlock();
+    /* The kernel was handed a buffer that was made after its launch. */
+    if (owner.born >= offence->launch && offence->launch && site.reason != ACCESS_MISALIGNED &&
+        offence->span_start >= owner.address && offence->span_end <= owner.address + owner.size)
+        return false;
+    bool is_cause = went_ahead_into(offence, fault);
+    CUresult error = offence->first.was_skipped ? native_error(offence, &owner) : CUDA_SUCCESS;
+    if (error == CUDA_ERROR_ILLEGAL_ADDRESS && !owner.id)
+        site.address = offence->worst_address;
+    struct record_incident ending = {.error = is_cause ? fault->error : (int32_t)error};
+    access_report(&site, function, ending.error ? &ending : NULL, &origin);
+    if (error) {
+        post->failed_launch = offence->launch;
+        lasting_set(post->context->device, error);
+    }
+    return is_cause;
+}
+
+/* An atomic on 8 or 16 bits reads the enclosing word and then swaps it. */
+static void note_swapped_words(void)
+{
+    const struct offence *offence;
+    DL_FOREACH (offences, offence) {
+        struct access_site site;
+        struct patched_function *function;
+        if (describe(offence, &site, &function))
+            function->swaps_words |= site.reason == ACCESS_WORD_ATOMIC;
+    }
+}
+
+/* A launch that goes on and on has its next such access made, which faults or reads what a plain
+ * run would. If even that does not end it, the offence is reported as it stands. */
+static bool has_waited_enough(struct offence *offence)
+{
+    if (clock_now() - offence->noticed < SKIPPING_PATIENCE)
+        return false;
+    if (!offence->first.was_skipped)
+        return true;
+    journal_note(
+        "A kernel still ran 2 s after one of its accesses was skipped, perhaps waiting for "
+        "what that did not do. Its later bad accesses went ahead.");
+    __atomic_store_n(&offence->post->mailbox->unskipped, offence->first.ticket, __ATOMIC_RELEASE);
+    offence->first.was_skipped = false;
+    offence->noticed = clock_now();
+    return false;
+}
+
+static bool collect(const struct record_incident *fault, uint32_t withdrawn)
+{
+    struct offence *offence, *next;
+    for (struct post *post = posts; post; post = post->next)
+        read_mailbox(post);
+    /* More may have been recorded just before a launch finished. */
+    DL_FOREACH (offences, offence)
+        offence->is_due = fault || offence->first.copy == withdrawn || is_finished(offence);
+    for (struct post *post = posts; post; post = post->next)
+        read_mailbox(post);
+    note_swapped_words();
+    bool explained = false;
+    DL_FOREACH_SAFE (offences, offence, next) {
+        /* A kernel whose last store faults still finishes. */
+        bool awaits_fault = !fault && !offence->first.was_skipped && queue_has_fault();
+        if (awaits_fault || (!offence->is_due && !has_waited_enough(offence)))
+            continue;
+        explained |= report(offence, explained ? NULL : fault);
+        DL_DELETE(offences, offence);
+        free(offence);
+    }
+    any_offence = offences;
+    return explained;
+}
+
+bool copy_records_explain(const struct record_incident *fault)
+{
+    if (!copy_records_waiting() && !fault)
+        return false;
+    lock_take(&lock);
+    bool explained = collect(fault, 0);
+    lock_release(&lock);
+    return explained;
+}
+
+void copy_records_withdraw(uint32_t serial)
+{
+    lock_take(&lock);
+    collect(NULL, serial);
+    struct enrolment *enrolment = enrolment_of(serial);
+    HASH_DEL(enrolments, enrolment); /* NOLINT(clang-analyzer-core.NullDereference): uthash */
+    lock_release(&lock);
+    free(enrolment);
+}

@@ -1,0 +1,31 @@
+/* Turns what checked copies have recorded into incidents. */
+#pragma once
+
+#include "evidence/accesses.h"
+#include "model/context.h"
+
+/* The device's addresses for a context's copies to report to. */
+struct copy_post {
+    uint64_t scratch, mailbox;
+};
+
+/* Sets them up on first use, with the context current. Zeros if it cannot. Callers take turns. */
+struct copy_post copy_records_post(struct context *context);
+
+/* Returns the serial number by which records name the function, whose `cubin` is the original. */
+uint32_t copy_records_enrol(struct patched_function *function);
+void copy_records_withdraw(uint32_t serial);
+
+/* A graph's node has a ticket from FIRST_NODE_TICKET on, and any other launch this. */
+#define FIRST_NODE_TICKET (UINT32_C(1) << 31)
+static inline uint32_t copy_ticket_of_launch(uint64_t id)
+{
+    return id % (FIRST_NODE_TICKET - 1) + 1;
+}
+
+/* Whether there is anything to collect. Needs no lock. */
+bool copy_records_waiting(void);
+
+/* Reports those of the launches that have finished. Returns whether one caused the fault, which may
+ * be NULL. Hold no lock but the fault lock. */
+bool copy_records_explain(const struct record_incident *fault);

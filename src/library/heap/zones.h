@@ -1,0 +1,24 @@
+/* The addresses around a buffer that no kernel may touch. Everything here needs the state lock. */
+#pragma once
+
+#include "heap/allocation.h"
+
+struct zone {
+    uint64_t begin, end;
+};
+
+/* Those on both sides of a buffer, and of the one that it was declared in. */
+enum { ZONES_LIMIT = 4 };
+
+/* A graph's node is judged by the round of its capture, and other launches by this. */
+#define ZONES_NOW UINT32_MAX
+
+/* Returns how many there are. */
+unsigned zones_around(const struct allocation *buffer, uint32_t round, struct zone zones[]);
+
+/* What a kernel that was given the buffer may plainly use: nothing, once it has been freed. False
+ * if that is not known. */
+bool zones_allowed(const struct allocation *buffer, uint32_t round, struct zone *allowed);
+
+/* The innermost of the buffers that the address is in or beside, or NULL. */
+struct allocation *zones_owner(struct allocation *const *buffers, uint32_t count, uint64_t address);
