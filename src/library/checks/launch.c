@@ -32,6 +32,9 @@ enum { STALE_TRIALS = 8 };
 static _Atomic uint64_t patience = 2 * SECONDS;
 #define LEAST_PATIENCE (20 * MILLISECONDS)
 
+/* For a free, while some work may be waiting for the host. That work is seldom ahead of it. */
+#define HOST_WAIT_PATIENCE (200 * MILLISECONDS)
+
 /* --checks=streams sees only the launches that it waits for, and its patches make them slow. */
 enum { STREAMS_PATIENCE_FACTOR = 5 };
 
@@ -96,7 +99,9 @@ static bool mark_and_wait(struct fence fence)
         return true;
     bool marked = canaries_flush_unlocked(fence.stream).stream != NULL;
     bool blocked;
-    if (marked)
+    if (marked && streams_wait_for_host_unlocked())
+        fence_await(fence, HOST_WAIT_PATIENCE);
+    else if (marked)
         launch_wait(fence, &blocked);
     return fence_passed(fence);
 }
@@ -115,10 +120,8 @@ static void wait_for_other_streams(const struct stream *stream)
 
 void launch_unmap_freed(struct fence fence, bool insist)
 {
-    state_lock();
-    bool wait = (insist || settings.mode == MODE_SYNC || settings.unmap == UNMAP_PROMPT) &&
-                !streams_wait_for_host();
-    state_unlock();
+    bool wait = insist || ((settings.mode == MODE_SYNC || settings.unmap == UNMAP_PROMPT) &&
+                           !streams_wait_for_host_unlocked());
     if (wait && mark_and_wait(fence) && fence.stream && state.pools_split)
         wait_for_other_streams(fence.stream);
     if (fence_passed(fence))
