@@ -47,7 +47,14 @@ struct operand {
 
 /* A schedule is a stall, and any of the three after it. A result is ready after STALL_ALU cycles,
  * but a predicate takes longer to reach a guard or a branch, and so does a uniform register. */
-enum { STALL_BOARD = 2, STALL_CHAIN = 4, STALL_BRANCH = 5, STALL_ALU = 6, STALL_FAR = 13 };
+enum {
+    STALL_BOARD = 2,
+    STALL_CHAIN = 4,
+    STALL_BRANCH = 5,
+    STALL_ALU = 6,
+    STALL_MEMORY = 8,
+    STALL_FAR = 13
+};
 enum { ALL_SCOREBOARDS = 0x3f };
 #define SETS(scoreboard) (((scoreboard) ^ NO_SCOREBOARD) << 5)  /* until its result is written */
 #define READS(scoreboard) (((scoreboard) ^ NO_SCOREBOARD) << 8) /* until its operands are read */

@@ -8,7 +8,7 @@
 enum { LOW = JUDGE_ADDRESS, HIGH, A = 8, A2, B, B2, C, D, E, F, LAST_BYTE, G, LEVEL, PREDICATES };
 enum { GOES, FIRST, SECOND, THIRD, FOURTH }; /* predicates */
 
-#define AWAITED (STALL_ALU | WAITS(1))
+#define AWAITED (STALL_MEMORY | WAITS(1))
 #define SLOW (STALL_BOARD | SETS(0))
 
 static void alu(struct assembly *out, bits instruction)

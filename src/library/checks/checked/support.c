@@ -4,6 +4,7 @@
 #include "common/family.h"
 #include "common/versions.h"
 #include "evidence/dump.h"
+#include "heap/heap.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
@@ -51,7 +52,12 @@ bool checked_in_use(const struct device *device)
 {
     static _Atomic uint8_t decisions[DEVICE_LIMIT];
     _Atomic uint8_t *decision = &decisions[device->ordinal];
-    if (*decision == UNDECIDED)
-        *decision = decide(device) ? USED : UNUSED;
+    if (*decision == UNDECIDED) {
+        bool used = decide(device);
+        if (used && !settings.thorough_budget && !settings.thorough_launches && !settings.kernel &&
+            !settings.skip_kernel)
+            heap_share_pages(device);
+        *decision = used ? USED : UNUSED;
+    }
     return *decision == USED;
 }
