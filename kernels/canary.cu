@@ -55,15 +55,20 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
                               uint64_t end)
 {
     uint64_t canary = canary_word(task.pattern), first = 0, last = 0;
+    bool was_canary = false; /* the last change looks like part of another canary */
     for (uint64_t at = begin; at < end; at++) {
-        if (*(const uint8_t *)at != canary_byte(canary, at)) {
+        uint8_t found = *(const uint8_t *)at;
+        if (found != canary_byte(canary, at)) {
             *(uint8_t *)at = canary_byte(canary, at);
+            was_canary = first && at % 2 == 0 && found > 0x80 && task.size % 2 == 0;
             first = first ? first : at;
             last = at;
         }
     }
     if (!first)
         return;
+    /* That ends in the same byte as the one that it was written over. */
+    last += was_canary && last + 1 < end;
     unsigned position = atomicAdd(&damage_count, 1);
     volatile canary_damage *damage =
         &((canary_mailbox *)launch.mailbox)->damages[position % CANARY_DAMAGES];

@@ -25,7 +25,7 @@ void landing_await(struct span source, struct span target, struct queueing how)
     const struct allocation *to = target.length ? heap_find(target.address) : NULL;
     bool promised = has_sync_memops(from) || has_sync_memops(to);
     /* cuFFT uploads a pointer so, and then launches in a stream that does not wait for the upload.
-     * It wins that race in a plain run, but our checks can hold up the upload's hardware queue. */
+     * It wins that race in a plain run, and can lose it among our launches and mappings. */
     bool upload = span_is_on_host(source, from) && !from && !streams_wait_for_host();
     state_unlock();
     if (promised) {

@@ -4,7 +4,9 @@
 #include "heap/private/block.h"
 #include "heap/private/cache.h"
 #include "model/busy.h"
+#include "model/log.h"
 
+#include <string.h>
 #include <utlist.h>
 
 /* How many blocks that are not yet free for this stream a launch looks at. */
@@ -24,6 +26,31 @@ static bool visible_from(const struct block *block, const struct stream *stream)
     return visible_in(block, stream->context);
 }
 
+static bool add_user(struct block *block, struct fence launch)
+{
+    bool added = fence_set_add(&block->checks, launch);
+    for (size_t i = 0; block->kind == BLOCK_DECLARED && i < FENCE_SET_SIZE; i++) {
+        if (block->checks.fences[i].stream == launch.stream)
+            block->checks_after[i] = log_newest_serial();
+    }
+    return added;
+}
+
+/* A launch of ours also comes first if the program has put a later operation of its stream first.
+ */
+static bool runs_before(struct fence launch, uint64_t after, const struct stream *stream)
+{
+    return fence_precedes(launch, stream) ||
+           (stream && order_precedes((struct order_point){launch.stream, after + 1}, stream));
+}
+
+/* A red zone is written once, as it is declared, so no other stream can write it for itself. */
+static bool declared_before(const struct block *block, const struct stream *stream)
+{
+    return block->kind == BLOCK_DECLARED && block->arming.fences[0].stream &&
+           runs_before(block->arming.fences[0], block->armed_after, stream);
+}
+
 static bool armed_for(struct block *block, const struct stream *stream)
 {
     bool here = false;
@@ -32,7 +59,7 @@ static bool armed_for(struct block *block, const struct stream *stream)
         block->armed = fence.stream && fence_passed(fence);
         here |= fence.stream == stream;
     }
-    return block->armed || here;
+    return block->armed || here || declared_before(block, stream);
 }
 
 bool canaries_ready(const struct stream *stream, const struct allocation *allocation)
@@ -64,8 +91,7 @@ struct canary_task canaries_task(const struct allocation *allocation, uint64_t s
 
 bool canaries_claim(struct allocation *allocation, struct fence fence)
 {
-    if (!canaries_ready(fence.stream, allocation) ||
-        !fence_set_add(&allocation->block->checks, fence))
+    if (!canaries_ready(fence.stream, allocation) || !add_user(allocation->block, fence))
         return false;
     allocation->block->user = fence;
     return true;
@@ -77,12 +103,29 @@ static volatile struct canary_revocation *revocation(uint32_t pattern,
     return &context->mailbox->revoked[pattern % CANARY_REVOKED];
 }
 
-void canaries_revoke(uint32_t pattern, const struct fence_set *launches,
-                     const struct stream *stream)
+struct canary_users canaries_users(const struct allocation *allocation)
 {
-    for (const struct fence *late = launches->fences; late < launches->fences + FENCE_SET_SIZE;
-         late++) {
-        if (fence_precedes(*late, stream))
+    const struct block *block = allocation->block;
+    struct canary_users users = {.pattern = block->pattern, .launches = block->checks};
+    memcpy(users.after, block->checks_after, sizeof users.after);
+    return users;
+}
+
+void canaries_doubt(struct allocation *allocation, const struct stream *stream)
+{
+    struct block *block = allocation->block;
+    for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
+        if (!runs_before(block->checks.fences[i], block->checks_after[i], stream))
+            block->clean = allocation->facts.born;
+    }
+}
+
+void canaries_revoke(const struct canary_users *users, const struct stream *stream)
+{
+    uint32_t pattern = users->pattern;
+    for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
+        const struct fence *late = &users->launches.fences[i];
+        if (runs_before(*late, users->after[i], stream))
             continue;
         volatile struct canary_revocation *entry = revocation(pattern, late->stream->context);
         bool spare = stream && stream->context == late->stream->context &&
@@ -237,11 +280,12 @@ static void gather_unarmed(struct stream *stream, struct canary_launch *launch)
     DL_FOREACH_SAFE2 (block_first_unarmed(stream->context->device), block, next, unarmed_next) {
         if (launch->count == CANARY_TASKS || skipped == SKIP_LIMIT)
             break;
-        if (!may_arm(block, stream) || !fence_set_add(&block->checks, fence)) {
+        if (!may_arm(block, stream) || !add_user(block, fence)) {
             skipped++;
             continue;
         }
         fence_set_add(&block->arming, fence);
+        block->armed_after = log_newest_serial();
         block_cancel_arming(block);
         launch->tasks[launch->count] = canaries_task(block->tenant, 0);
         launch->tasks[launch->count++].address |= CANARY_ARM;
@@ -307,7 +351,7 @@ static void add_check(struct flush *flush, struct allocation *allocation)
     if (!block || block->flush == flush->serial)
         return;
     if (!canaries_ready(stream, allocation) ||
-        !fence_set_add(&block->checks, (struct fence){stream, stream->issued + 1})) {
+        !add_user(block, (struct fence){stream, stream->issued + 1})) {
         block_set_overdue(block);
         return;
     }

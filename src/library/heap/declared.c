@@ -22,7 +22,8 @@ static const char *problem_with(uint64_t address, uint64_t span)
 static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
 {
     struct allocation *allocation = slot->allocation;
-    canaries_revoke(allocation->block->pattern, &allocation->block->checks, stream);
+    struct canary_users users = canaries_users(allocation);
+    canaries_revoke(&users, stream);
     /* A graph may go on using a pooled tensor's memory, and has the right to. */
     if (allocation->facts.is_pooled) {
         pooled_leave_red_zone(allocation);
@@ -109,6 +110,8 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
     stream_lock(stream);
     state_lock();
     struct slot *slot = starting_at(address);
+    if (slot)
+        canaries_doubt(slot->allocation, stream);
     bool check = slot && canaries_may_be_damaged(slot->allocation);
     if (check)
         canaries_request(stream, slot->allocation);

@@ -25,8 +25,7 @@ static struct short_canary {
  * a replay after those, and it may lay its own tensors there. */
 static struct loose_end {
     uint64_t address;
-    uint32_t pattern;
-    struct fence_set checks;
+    struct canary_users users;
     struct loose_end *prev, *next;
 } * loose_ends;
 
@@ -94,7 +93,7 @@ bool pooled_round_has_canaries(void)
 
 static bool drop_if_over(struct loose_end *end)
 {
-    if (!fence_set_precedes(&end->checks, NULL))
+    if (!fence_set_precedes(&end->users.launches, NULL))
         return false;
     DL_DELETE(loose_ends, end); /* NOLINT(clang-analyzer-core.NullDereference): it is on the list */
     free(end);
@@ -109,8 +108,7 @@ void pooled_leave_red_zone(const struct allocation *tensor)
     if (!block->layout.back || fence_set_precedes(&block->checks, NULL))
         return;
     struct loose_end *end = calloc_or_die(1, sizeof *end);
-    *end = (struct loose_end){
-        .address = tensor->facts.address, .pattern = block->pattern, .checks = block->checks};
+    *end = (struct loose_end){.address = tensor->facts.address, .users = canaries_users(tensor)};
     DL_APPEND(loose_ends, end);
 }
 
@@ -120,7 +118,7 @@ static void revoke_loose_ends(const struct stream *stream)
     DL_FOREACH_SAFE (loose_ends, end, next) {
         const struct allocation *segment = drop_if_over(end) ? NULL : heap_find(end->address);
         if (segment && segment->pooled.serves_graphs)
-            canaries_revoke(end->pattern, &end->checks, stream);
+            canaries_revoke(&end->users, stream);
     }
 }
 

@@ -54,6 +54,8 @@ struct block {
 
     struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
     struct layout wanted;    /* by an allocation that is waiting for its last check; else size 0 */
+    uint64_t checks_after[FENCE_SET_SIZE]; /* the log's newest serial when each was queued */
+    uint64_t armed_after;                  /* and its arming */
     struct chunk *chunk;
     uint64_t place; /* of its cell in the chunk */
     CUmemGenericAllocationHandle memory;
