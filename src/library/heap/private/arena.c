@@ -3,6 +3,7 @@
 
 #include "base/fatal.h"
 #include "heap/bounds.h"
+#include "heap/mapped.h"
 #include "record/journal.h"
 
 #include <sys/resource.h>
@@ -39,6 +40,7 @@ static void reserve(void)
             unit_count = (start + size - arena_start) / UNIT;
             units = calloc_or_die(unit_count, sizeof *units);
             bounds_set_arena(arena_start, unit_count * UNIT);
+            mapped_set_arena(arena_start, unit_count * UNIT);
             state_unlock();
             return;
         }
@@ -97,12 +99,14 @@ struct slot *arena_claim(uint64_t bytes)
     }
     mapped_units += span / UNIT;
     bounds_allow(start, span, base, base + bytes);
+    mapped_note(start, span, base, bytes);
     return slot; /* NOLINT(clang-analyzer-unix.Malloc): a slot has at least one unit */
 }
 
 void arena_give_back(struct slot *slot)
 {
     bounds_allow(slot->start, slot->span, 0, 0);
+    mapped_note(slot->start, slot->span, 0, 0);
     slot->mapped = false;
     mapped_units -= slot->span / UNIT;
 }
