@@ -276,7 +276,8 @@ SPREAD_OUT = {
 def test_bug_that_spans_functions_is_reported(program, expected, setup, guarded):
     fields, findings = expected[0], guarded.findings
     check(findings, "no finding", guarded)
-    finding = findings[0]
+    # Other kernels may follow the same bad index.
+    finding = min(findings, key=lambda f: (f["kernel"] or {}).get("name") != expected[1])
     launch = finding["kernel"] or {}
     found = (
         {name: finding[name] for name in fields},
