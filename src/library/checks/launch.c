@@ -15,7 +15,6 @@
 #include "evidence/dump.h"
 #include "evidence/fault.h"
 #include "evidence/lasting.h"
-#include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "heap/reclaim.h"
 #include "model/busy.h"
@@ -182,7 +181,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     unwritten_classify(kernel);
     if (capturing) {
         if (settings.thorough)
-            thorough_prepare_capture(call, kernel, stream->context);
+            thorough_prepare_launch(call, kernel, stream->context);
         checked_note_node(call->function);
         watch->capturing = stream;
         watch->tensors = pooled_any() ? pooled_tensors_of(call, kernel) : NULL;
@@ -190,14 +189,12 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     }
 
     uint32_t stack = stacks_capture_launch(kernel);
-    struct thorough_launch thorough = {0};
-    if (settings.thorough)
-        thorough = thorough_prepare_launch(call, kernel, stream->context, stack);
+    bool patched = settings.thorough && thorough_prepare_launch(call, kernel, stream->context);
     struct checked_launch checked = {0};
     if (can_swap)
         checked_choose(&checked, call, kernel, stream->context, stack);
     launch_finish_last_check();
-    settle_before_work(stream, kernel->suspect || thorough.checked);
+    settle_before_work(stream, kernel->suspect || patched);
     unwritten_await_fills(stream);
     footprints_begin();
     struct operation launch;
@@ -205,7 +202,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     state_lock();
     arguments_describe(&launch, call, kernel, space);
     launch.stack = stack;
-    struct launch_plan plan = schedule_launch(&launch, stream, thorough.checked);
+    struct launch_plan plan = schedule_launch(&launch, stream, patched);
     struct fence freed = reclaim_unmap_fence();
     bool insist = unmap_stale_buffers_later(&launch, &freed);
     struct fence bar =
@@ -217,24 +214,19 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         launch_unmap_freed(freed, insist);
 
     stream_lock(stream);
-    if (thorough.checked)
+    if (patched)
         thorough_update_table(stream);
     prepare_canaries(stream, &launch, plan.buffers);
     journal_header->launches++;
     log_add(&launch, stream);
     checked_describe(&checked, &launch);
-    if (thorough.checked && settings.thorough_budget)
-        bounds_use_until(launch.fence);
     canaries_count_launch(stream);
     unseen_note_kernel(&launch, stream);
     unwritten_note_launch(&launch);
     if (memory_has_deferred_frees())
         unseen_note_deferred_free();
-    *watch = (struct launch_watch){.stream = stream,
-                                   .kernel = kernel,
-                                   .id = launch.id,
-                                   .thorough = thorough,
-                                   .check_now = launch.checked_at_once};
+    *watch = (struct launch_watch){
+        .stream = stream, .kernel = kernel, .id = launch.id, .check_now = launch.checked_at_once};
     watch->routine = plan.routine && !kernel->may_block && !streams_wait_for_host();
     watch->due = watch->check_now || schedule_batch_is_due(stream);
     enum check_occasion occasion = watch->routine ? AFTER_ROUTINE_LAUNCH : AFTER_LAUNCH;
@@ -284,7 +276,7 @@ static struct fence follow(struct stream *stream, const struct launch_watch *wat
 static CUresult await_launch(const struct launch_watch *watch, struct stream *stream,
                              struct fence fence, struct fence signal)
 {
-    if ((settings.mode == MODE_FAST && !watch->thorough.checked) || !watch->check_now) {
+    if (settings.mode == MODE_FAST || !watch->check_now) {
         damage_collect(stream->context);
         return CUDA_SUCCESS;
     }
@@ -308,8 +300,6 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
     if (!stream)
         return fault_filter(result);
     watch->stream = NULL;
-    if (settings.thorough)
-        thorough_launch_made();
 
     struct fence fence = {0}, signal = {0};
     bool made = result == CUDA_SUCCESS;
@@ -330,7 +320,5 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
 
     result = made ? await_launch(watch, stream, fence, signal) : fault_filter(result);
     footprints_end(made && watch->kernel->selected ? watch->id : 0, fence);
-    if (watch->thorough.began)
-        thorough_finish_launch(&watch->thorough);
     return result;
 }

@@ -3,7 +3,6 @@
 
 #include "checks/arguments.h"
 #include "checks/checked.h"
-#include "checks/thorough.h"
 
 /* Carries a launch from launch_begin to launch_end, on one thread. */
 struct launch_watch {
@@ -12,7 +11,6 @@ struct launch_watch {
     struct pooled_list *tensors; /* of a launch that is being captured */
     struct kernel *kernel;
     uint64_t id;
-    struct thorough_launch thorough;
     struct checked_launch checked;
     CUresult refusal; /* the lasting error, if the launch is not to be made */
     bool check_now;   /* for this launch's own sake */
@@ -25,8 +23,7 @@ struct launch_watch {
 void launch_begin(struct launch_watch *watch, const struct launch_call *call, CUstream cu_stream,
                   bool per_thread, bool can_swap);
 
-/* Takes the driver's answer and returns the program's. It waits for the kernel in sync mode, and
- * for one that --thorough checks. */
+/* Takes the driver's answer and returns the program's. It waits for the kernel in sync mode. */
 CUresult launch_end(struct launch_watch *watch, CUresult result);
 
 /* The parts that the launch of a graph shares. */

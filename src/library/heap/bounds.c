@@ -19,17 +19,9 @@ static struct lock lock = LOCK_INITIALIZER(LOCK_BOUNDS);
 static uint16_t poisoned_bytes[WAYS];
 static uint64_t version = 1, changed_in[CHUNKS];
 
-static struct fence_set uses; /* under the state lock */
-
 bool bounds_are_in_use(void)
 {
-    return bounds_table && (state.patches_anywhere || !fence_set_precedes(&uses, NULL));
-}
-
-void bounds_use_until(struct fence fence)
-{
-    if (!fence_set_add(&uses, fence))
-        state.patches_anywhere = true;
+    return bounds_table != NULL;
 }
 
 /* The lock is held. No field lies across two chunks. */

@@ -16,11 +16,8 @@
 /* NULL without --thorough. */
 extern struct access_table *bounds_table;
 
-/* Whether a patched kernel may be unfinished. Needs the state lock. */
+/* Whether a patched kernel may be unfinished. */
 bool bounds_are_in_use(void);
-
-/* Under --thorough-budget, a patched kernel runs until the fence. Needs the state lock. */
-void bounds_use_until(struct fence fence);
 
 void bounds_start(void);
 void bounds_set_arena(uint64_t start, uint64_t size);

@@ -20,11 +20,11 @@ struct kernel {
     _Atomic bool may_block; /* it can wait for the host, so the host must not wait for it */
     _Atomic bool overran;   /* a wait for it has been given up */
     _Atomic bool suspect;   /* it was one of several candidates for some damage */
-    _Atomic uint8_t origin; /* known only under --checks=init and --thorough-budget */
+    _Atomic uint8_t origin; /* known only once selection_classify has been asked */
     _Atomic uint32_t holds;
     _Atomic uint32_t attribute_changes; /* that the program has made to any of its functions */
 
-    bool counted, checked; /* for the summary of --thorough-budget; under the patching lock */
+    bool counted, checked; /* for the summary of --thorough-budget; under the state lock */
 
     /* Under the state lock. */
     uint64_t stale_launches; /* with a freed buffer among the arguments */

@@ -72,7 +72,7 @@ static void search(struct assembly *out, const struct judge *judge)
     alu(out, compare(FIRST, LOW, GREATER_EQUAL, REGISTER(E), AND, PT));
     alu(out, compare_high(FIRST, HIGH, GREATER_EQUAL, REGISTER(F), PT, FIRST));
     emit(out, choose(A, C, REGISTER(A), FIRST), STALL_BOARD);
-    emit(out, choose(A2, D, REGISTER(A2), FIRST), STALL_BOARD);
+    emit(out, choose(A2, D, REGISTER(A2), FIRST), STALL_CHAIN);
     aim(out, emit(out, guarded(THIRD, branch()), STALL_BRANCH), halve);
 
     load_from_map(out, B, A, EDGES);

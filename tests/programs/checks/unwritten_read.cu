@@ -4,7 +4,7 @@
 // variant fresh:
 // variant reused:
 // variant tail: offset=996
-// variant budget: options='--checks=init --thorough-budget=5' note='budget has no effect with'
+// variant budget: options='--checks=init --thorough-budget=5' note='have no effect with'
 // variant stream_ordered:
 #include "kernels.h"
 

@@ -1,7 +1,5 @@
 // One thread waits inside a launch while another makes more launches than gpuguard remembers.
 // expect: on=sim
-// variant usual:
-// variant unpatching: modes=thorough options=--thorough-launches=1 timeout=30
 #include "kernels.h"
 
 #include <atomic>

@@ -57,6 +57,10 @@ bool checked_in_use(const struct device *device)
         if (used && !settings.thorough_budget && !settings.thorough_launches && !settings.kernel &&
             !settings.skip_kernel)
             heap_share_pages(device);
+        if (!used && (settings.thorough_budget || settings.thorough_launches))
+            journal_note(
+                "--thorough-budget and --thorough-launches chose nothing, as there were no "
+                "checked copies to choose.");
         *decision = used ? USED : UNUSED;
     }
     return *decision == USED;

@@ -13,23 +13,10 @@ void thorough_attach(void)
 }
 
 /* A process with --thorough has stopped at the message above. */
-struct thorough_launch thorough_prepare_launch(UNUSED const struct launch_call *call,
-                                               UNUSED struct kernel *kernel,
-                                               UNUSED struct context *context,
-                                               UNUSED uint32_t stack)
+bool thorough_prepare_launch(UNUSED const struct launch_call *call, UNUSED struct kernel *kernel,
+                             UNUSED struct context *context)
 {
     abort();
-}
-
-void thorough_launch_made(void) {}
-
-void thorough_finish_launch(UNUSED const struct thorough_launch *launch) {}
-
-void thorough_before_capture(UNUSED struct context *context) {}
-
-void thorough_prepare_capture(UNUSED const struct launch_call *call, UNUSED struct kernel *kernel,
-                              UNUSED struct context *context)
-{
 }
 
 void thorough_update_table(UNUSED struct stream *stream) {}

@@ -59,8 +59,7 @@ static bool only_global_accesses(void)
 /* A malloc that went unseen would leave its memory marked as freed. */
 static bool sees_every_malloc(void)
 {
-    return !settings.kernel && !settings.skip_kernel && !settings.thorough_launches &&
-           !settings.thorough_budget;
+    return !settings.kernel && !settings.skip_kernel;
 }
 
 /* Each check's patches do the work of those before it. */

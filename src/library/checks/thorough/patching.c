@@ -1,13 +1,14 @@
-/* Patches and unpatches modules, and tells the patches about each kernel. */
-#include "checks/thorough/patching.h"
+/* Patches modules, and tells the patches about each kernel. */
+#include "checks/thorough.h"
 
 #include "base/fatal.h"
 #include "base/platform.h"
-#include "checks/sync.h"
 #include "checks/thorough/instrument.h"
 #include "common/image.h"
 #include "evidence/accesses.h"
 #include "heap/bounds.h"
+#include "model/modules.h"
+#include "model/selection.h"
 #include "record/journal.h"
 
 #include <stdlib.h>
@@ -16,11 +17,21 @@
 
 enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
 
-#define LAUNCH_CALL_PATIENCE SECONDS
+struct known_function {
+    struct function_key {
+        CUfunction handle; /* as the program gave it, so perhaps a CUkernel */
+        uint64_t context;  /* its serial number */
+    } key;
+    CUfunction function;
+    struct module *module;
+    struct patched_function patched;
+    struct access_kernel *data;
+    bool described; /* to the module's patches */
+    struct known_function *sibling;
+    UT_hash_handle hh;
+};
 
 static struct known_function *functions;
-
-_Atomic uint32_t patching_unqueued;
 
 static void free_unloaded_modules(void)
 {
@@ -42,8 +53,9 @@ static void free_unloaded_modules(void)
     }
 }
 
-struct known_function *patching_find(CUfunction handle, struct kernel *kernel,
-                                     struct context *context)
+/* NULL if the driver does not know the handle. */
+static struct known_function *find(CUfunction handle, struct kernel *kernel,
+                                   struct context *context)
 {
     free_unloaded_modules();
     struct function_key key;
@@ -69,53 +81,6 @@ struct known_function *patching_find(CUfunction handle, struct kernel *kernel,
     LL_PREPEND2(known->module->functions, known, sibling);
     HASH_ADD(hh, functions, key, sizeof key, known);
     return known;
-}
-
-/* Another thread's launch must not get into a stream between a wait for the streams and a change of
- * patches. Returns whether there is none left. One that is stuck at a full queue is waited for only
- * once. */
-static bool await_other_launches(void)
-{
-    static bool stuck;
-    uint64_t deadline = clock_now() + LAUNCH_CALL_PATIENCE;
-    while (patching_unqueued && !stuck && clock_now() < deadline)
-        clock_sleep(20 * MICROSECONDS);
-    stuck = patching_unqueued > 0;
-    return !stuck;
-}
-
-bool patching_make_idle(struct context *context)
-{
-    return await_other_launches() && sync_drain(context);
-}
-
-/* Undoing patches would invalidate a capture that is under way. */
-static void unpatch(struct module *module, struct context *context)
-{
-    if (!module->patched || module->in_graph || !state_hold_off_captures())
-        return;
-    if (patching_make_idle(context) && !sync_context(context, sync_call_driver)) {
-        sanitizer_require(sanitizer.sanitizerUnpatchModule(module->handle), "undoing patches");
-        module->patched = false;
-    }
-    state_allow_captures();
-}
-
-void patching_undo_all(struct context *context)
-{
-    free_unloaded_modules();
-    for (struct known_function *known = functions; known; known = known->hh.next) {
-        if (known->key.context == context->serial)
-            unpatch(known->module, context);
-    }
-}
-
-/* Patches come a module at a time, and slow down every kernel in it. A module that is wanted again
- * waits twice as long the next time. A budget cannot wait. */
-static void unpatch_if_unwanted(struct module *module, struct context *context)
-{
-    if (++module->unwanted >= module->tolerated || settings.thorough_budget)
-        unpatch(module, context);
 }
 
 static void enrol(struct known_function *known, const struct device *device)
@@ -201,39 +166,69 @@ static void describe(struct known_function *known, struct context *context)
     known->described = true;
 }
 
-/* A kernel that is queued or in an executable graph dies of an illegal instruction if its module is
- * patched under it. */
-void patching_set_up(struct known_function *known, struct context *context, bool needs_patches)
+/* If the driver will not say, it may hold one. */
+static bool holds_a_chosen_kernel(const struct module *module)
 {
-    struct module *module = known->module;
-    if (needs_patches) {
-        module->unwanted = 0;
-        instrument_context(context);
-        if (!known->data && known->patched.kernel->selected)
-            enrol(known, context->device);
-    } else {
-        unpatch_if_unwanted(module, context);
+    unsigned count = 0;
+    bool found = driver.cuModuleGetFunctionCount(&count, module->handle) != CUDA_SUCCESS;
+    CUfunction *all = calloc_or_die(count, sizeof(CUfunction));
+    found = found || driver.cuModuleEnumerateFunctions(all, count, module->handle) != CUDA_SUCCESS;
+    for (unsigned i = 0; i < count && !found; i++) {
+        const char *name;
+        found = driver.cuFuncGetName(&name, all[i]) != CUDA_SUCCESS || kernel_name_selected(name);
     }
-    if (needs_patches && !module->patched) {
-        if (module->ran_unpatched) {
-            await_other_launches();
-            sync_briefly(context);
-        }
-        instrument_module(module, context);
-        module->tolerated = module->tolerated ? 2 * module->tolerated : FIRST_TOLERANCE;
-        for (struct known_function *each = module->functions; each; each = each->sibling)
-            describe(each, context);
-    }
-    if (module->patched && !known->described)
-        describe(known, context);
-    module->ran_unpatched = !module->patched;
+    free(all);
+    return found;
 }
 
-bool patching_ready(const struct known_function *known, const struct launch_call *call)
+/* A kernel that is queued or in an executable graph dies of an illegal instruction if its module is
+ * patched under it. So a module's first kernel settles that for good. */
+static bool set_up(struct known_function *known, const struct launch_call *call,
+                   struct context *context)
 {
-    if (!known->data || !known->module->patched)
+    struct module *module = known->module;
+    bool selected = known->patched.kernel->selected;
+    if (!module->settled && (selected || holds_a_chosen_kernel(module))) {
+        instrument_context(context);
+        if (selected)
+            enrol(known, context->device);
+        instrument_module(module, context);
+    }
+    module->settled = true;
+    if (module->patched && !known->described)
+        describe(known, context);
+    if (!known->data)
         return false;
     update_stack_size(known);
     spare_cluster(known, call);
     return true;
+}
+
+static bool prepare(CUfunction function, const struct launch_call *call, struct kernel *kernel,
+                    struct context *context)
+{
+    /* The API wants its callers to take turns. */
+    static struct lock lock = LOCK_INITIALIZER(LOCK_PATCHING);
+    lock_take(&lock);
+    bool entered = context_enter(context);
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    struct known_function *known = find(function, kernel, context);
+    bool checked = known && set_up(known, call, context);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    lock_release(&lock);
+    return checked;
+}
+
+bool thorough_prepare_launch(const struct launch_call *call, struct kernel *kernel,
+                             struct context *context)
+{
+    return prepare(call->function, call, kernel, context);
+}
+
+void thorough_prepare_node(CUfunction function)
+{
+    struct context *context = settings.thorough && function ? context_current() : NULL;
+    if (context && context_alive(context))
+        prepare(function, NULL, modules_kernel(function), context);
 }

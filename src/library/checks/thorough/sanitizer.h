@@ -14,7 +14,6 @@
     X(sanitizerAddPatches)                                                                         \
     X(sanitizerPatchInstructions)                                                                  \
     X(sanitizerPatchModule)                                                                        \
-    X(sanitizerUnpatchModule)                                                                      \
     X(sanitizerSetCallbackData)                                                                    \
     X(sanitizerGetFunctionPcAndSize)
 
@@ -35,10 +34,7 @@ struct module {
     /* These belong to whoever patches. */
     struct known_function *functions; /* those that the program has used */
     bool patched;
-    bool ran_unpatched; /* its latest launch, which may still be queued */
-    bool in_graph;      /* so it has to stay as it is */
-    uint64_t unwanted;  /* launches in a row that needed no checks, */
-    uint64_t tolerated; /* and how many of them it takes to undo the patches */
+    bool settled; /* whether it is */
     UT_hash_handle hh;
 };
 
