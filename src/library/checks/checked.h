@@ -1,9 +1,9 @@
-/* Launches checked copies in the place of the program's kernels. Hold no lock unless one is named.
+/* Launches checked copies in the place of the program's kernels, outside graphs. Hold no lock
+ * unless one is named.
  */
 #pragma once
 
 #include "checks/arguments.h"
-#include "evidence/replay.h"
 
 /* What to launch in the program's place. It is good until this thread's next launch. */
 struct checked_launch {
@@ -25,17 +25,3 @@ void checked_exchange(struct checked_launch *checked, struct launch_call *call);
 
 /* Adds launches that the driver has taken to the coverage. */
 void checked_count(uint64_t checkable, uint64_t checked);
-
-/* Call it when a kernel is captured or put into a graph, while its caller can be seen. */
-void checked_note_node(CUfunction function);
-
-/* Gives the nodes of gpuguard's own copy of a graph their checked copies, with the bounds that hold
- * now. `handles` has its top-level nodes by rank. Returns whether there are any. */
-bool checked_swap_nodes(struct replay *replay, const CUgraphNode *handles, struct context *context);
-
-/* The same for one node, which the program has just changed, and in its executable graph too. */
-void checked_swap_node(struct replay *replay, struct replay_node *node, CUgraphNode own,
-                       CUgraphExec executable, CUgraphNode name, struct context *context);
-
-/* The executable graph does not run copies after all. */
-void checked_disown_nodes(struct replay *replay);

@@ -3,7 +3,7 @@
 
 #include "base/fatal.h"
 #include "checks/checked.h"
-#include "checks/checked/copy.h"
+#include "checks/checked/nodes.h"
 #include "checks/copies.h"
 #include "checks/footprints.h"
 #include "checks/graph_contents.h"
@@ -40,6 +40,7 @@ struct graph {
     CUgraphNode *names; /* the handles by which the program updates its nodes */
     CUgraph own_copy;   /* what the executable is now; NULL if that is not known */
     CUgraphNode *copies;
+    struct checked_graph checked;
     struct instrumented_graph instrumented;
     uint64_t builds, replays, fresh_replays;
     uint64_t verified_at; /* allocation_graph_frees when its copies were last found in bounds, plus
@@ -84,7 +85,9 @@ static void read_graph(struct graph *graph, CUgraph source)
 {
     graph->contents = graph_contents_read(source, stacks_capture(STACK_CALL));
     graph->copies = calloc_or_die(graph->contents.count, sizeof(CUgraphNode));
-    graph->fresh_replays = graph->verified_at = 0;
+    graph->checked = (struct checked_graph){
+        .replay = graph->contents.replay, .context = graph->context, .last = &graph->last};
+    graph->fresh_replays = graph->verified_at = graph->freed_count = 0;
     graph->lost = false;
     if (graph->flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH ||
         driver.cuGraphClone(&graph->own_copy, source) != CUDA_SUCCESS) {
@@ -100,13 +103,12 @@ static void read_graph(struct graph *graph, CUgraph source)
  * the program what an executable graph holds. */
 static void swap_kernels(struct graph *graph)
 {
-    struct replay *replay = graph->contents.replay;
-    if (!graph->own_copy || !checked_swap_nodes(replay, graph->copies, graph->context))
+    if (!graph->own_copy || !nodes_swap_all(&graph->checked, graph->copies))
         return;
     instrumented_destroy(&graph->instrumented);
     CUgraphExecUpdateResultInfo outcome;
     if (driver.cuGraphExecUpdate_v2(graph->executable, graph->own_copy, &outcome)) {
-        checked_disown_nodes(replay);
+        nodes_disown(&graph->checked);
         journal_note("Some graphs could not be given checked copies of their kernels.");
     }
 }
@@ -114,6 +116,7 @@ static void swap_kernels(struct graph *graph)
 static void unread_graph(struct graph *graph)
 {
     drop_own_copy(graph);
+    nodes_release(&graph->checked);
     graph_contents_release(&graph->contents);
     free(graph->copies);
 }
@@ -219,14 +222,13 @@ void graph_node_changed(CUgraphExec executable, CUgraphNode node, CUresult copie
         changed = &replay->nodes[graph->contents.places[graph->last_named]];
     if (!changed || changed->type == CU_GRAPH_NODE_TYPE_GRAPH) {
         graph->lost = true;
-        checked_disown_nodes(replay);
+        nodes_disown(&graph->checked);
         drop_own_copy(graph);
         note_not_instrumented();
         return;
     }
     graph_contents_reread_node(replay, changed, graph->copies[graph->last_named]);
-    checked_swap_node(replay, changed, graph->copies[graph->last_named], executable, node,
-                      graph->context);
+    nodes_swap(&graph->checked, changed, graph->copies[graph->last_named], executable, node);
     instrumented_destroy(&graph->instrumented);
     graph->fresh_replays = graph->verified_at = 0;
 }
@@ -386,6 +388,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     if (state.patches_anywhere)
         thorough_update_table(stream);
     canaries_arm(stream);
+    nodes_prepare_launch(&graph->checked, stream);
     graph->replays++;
     bool instrumented = choose_instrumented(graph, stream);
     graph->fresh_replays++;

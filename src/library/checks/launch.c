@@ -3,6 +3,7 @@
 
 #include "base/platform.h"
 #include "checks/capture.h"
+#include "checks/checked/nodes.h"
 #include "checks/footprints.h"
 #include "checks/memory.h"
 #include "checks/schedule.h"
@@ -182,7 +183,7 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     if (capturing) {
         if (settings.thorough)
             thorough_prepare_launch(call, kernel, stream->context);
-        checked_note_node(call->function);
+        nodes_note_kernel(call->function);
         watch->capturing = stream;
         watch->tensors = pooled_any() ? pooled_tensors_of(call, kernel) : NULL;
         return;

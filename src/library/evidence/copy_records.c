@@ -12,6 +12,7 @@
 #include "evidence/lasting.h"
 #include "evidence/queue.h"
 #include "heap/heap.h"
+#include "heap/mapped.h"
 #include "record/journal.h"
 #include "rewrite/protocol.h"
 
@@ -74,6 +75,9 @@ static struct post *post_for(struct context *context)
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (post->mailbox == MAP_FAILED)
         fatal("out of host memory");
+    state_lock();
+    mapped_show_at(post->mailbox->mapped);
+    state_unlock();
     madvise(post->mailbox, sizeof *post->mailbox, MADV_DONTFORK);
     post->next = posts;
     return posts = post;
@@ -86,7 +90,8 @@ struct copy_post copy_records_post(struct context *context)
     if (post->context_serial == context->serial)
         return post->addresses;
     lock_take(&lock);
-    memset(post->mailbox, 0, sizeof *post->mailbox);
+    memset(post->mailbox->records, 0, sizeof post->mailbox->records);
+    post->mailbox->unskipped = 0;
     post->read = 0;
     post->context_serial = context->serial;
     lock_release(&lock);

@@ -1,6 +1,6 @@
 /* The calls that build, update and launch graphs. */
 #include "checks/capture.h"
-#include "checks/checked.h"
+#include "checks/checked/nodes.h"
 #include "checks/graph.h"
 #include "checks/graph_contents.h"
 #include "checks/memory.h"
@@ -45,7 +45,7 @@ static void note_node(CUgraphNode node, CUfunction function)
 {
     capture_note_node(node);
     thorough_prepare_node(function);
-    checked_note_node(function);
+    nodes_note_kernel(function);
 }
 
 FOLLOW(cuGraphAddKernelNode, (PLACE, const CUDA_KERNEL_NODE_PARAMS_v1 *shape),

@@ -98,7 +98,7 @@ bits branch(void)
 
 uint32_t emit_branch_if_any(struct assembly *out, unsigned predicate)
 {
-    if (since_hopper(out->family) && !getenv("XVOTE"))
+    if (since_hopper(out->family))
         return emit(out, guarded(predicate, branch()) | AT(32, 1) | AT(84, 1), STALL_BRANCH);
     emit(out, vote(RZ, predicate, predicate), STALL_FAR);
     return emit(out, guarded(predicate, branch()), STALL_BRANCH);
@@ -247,6 +247,12 @@ bits add_uniform(unsigned uniform, unsigned from, int32_t addend)
            carries(PT, NOT | PT);
 }
 
+bits halve_uniform(unsigned uniform, unsigned from)
+{
+    return with_field(shift_right(uniform, from, 1) | 0x080, FIRST_AT, 8, URZ) |
+           AT(UNIFORM_OPERAND_BIT, 1);
+}
+
 static bits sized(unsigned bytes)
 {
     return AT(73, 2 + __builtin_ctz(bytes));
@@ -268,9 +274,10 @@ bits load_constant(unsigned to, unsigned bytes, unsigned index, uint32_t offset)
     return plain(0xb82) | AT(RESULT_AT, to) | AT(FIRST_AT, index) | AT(38, offset) | sized(bytes);
 }
 
-bits load_uniform(unsigned uniform, unsigned bytes, uint32_t offset)
+bits load_uniform(unsigned uniform, unsigned index, uint32_t offset)
 {
-    return plain(0xab9) | AT(RESULT_AT, uniform) | AT(38, offset) | sized(bytes);
+    return plain(0xabb) | AT(RESULT_AT, uniform) | AT(FIRST_AT, index) | AT(38, offset) | sized(4) |
+           AT(UNIFORM_OPERAND_BIT, 1);
 }
 
 bits load_global(const struct family *family, unsigned to, unsigned bytes, unsigned pair,

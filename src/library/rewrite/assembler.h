@@ -93,7 +93,6 @@ bits nothing(void);
 bits branch(void);
 bits call(void);
 bits fence(void);
-bits load_uniform(unsigned uniform, unsigned bytes, uint32_t offset);
 bits return_to(const struct family *family, unsigned pair, uint32_t own_index);
 
 bits move(unsigned to, struct operand from);
@@ -126,6 +125,8 @@ bits read_special(unsigned to, enum special which);
 bits to_uniform(const struct family *family, unsigned uniform, unsigned from);
 bits move_uniform(unsigned uniform, struct operand from);
 bits add_uniform(unsigned uniform, unsigned from, int32_t addend);
+bits halve_uniform(unsigned uniform, unsigned from);
+bits load_uniform(unsigned uniform, unsigned index, uint32_t offset); /* Hopper, from bank 0 */
 
 /* `bytes` is 4, 8 or 16. Global memory is read and written past the caches if `strong`. */
 bits load_constant(unsigned to, unsigned bytes, unsigned index, uint32_t offset);

@@ -80,6 +80,43 @@ static void search(struct assembly *out, const struct judge *judge)
     condition(out, test(THIRD, A, EDGE, NOT | PT));
 }
 
+/* Moves the pair `edge` to `other` where that is `how` it. */
+static void narrow(struct assembly *out, unsigned edge, enum comparison how, unsigned other)
+{
+    alu(out, compare(FIRST, other, how, REGISTER(edge), AND, PT));
+    alu(out, compare_high(FIRST, other + 1, how, REGISTER(edge + 1), SECOND, FIRST));
+    alu(out, choose(edge, other, REGISTER(edge), FIRST));
+    alu(out, choose(edge + 1, other + 1, REGISTER(edge + 1), FIRST));
+}
+
+/* Narrows an interval of the arena to what is mapped in the address's unit, and forbids the rest.
+ */
+static void look_at_mappings(struct assembly *out, const struct judge *judge)
+{
+    enum { PAGE_BITS = 21, UNIT_PAGES = ACCESS_UNIT_BYTES >> PAGE_BITS, PRECISION = 39 };
+    alu(out, choose(A, B, REGISTER(RZ), THIRD));
+    alu(out, choose(A, A, REGISTER(RZ), GOES));
+    condition(out, test(SECOND, A, 1, NOT | PT));
+    condition(out, vote(RZ, FIRST, SECOND));
+    uint32_t none = emit(out, guarded(NOT | FIRST, branch()), STALL_BRANCH);
+    alu(out, shift_right(A, LOW, PAGE_BITS));
+    alu(out, multiply_add(A, HIGH, 1 << (32 - PAGE_BITS), A));
+    alu(out, multiply_add_wide(A, A, (UINT64_C(1) << PRECISION) / UNIT_PAGES + 1, RZ));
+    alu(out, shift_right(A, A2, PRECISION - 32));
+    alu(out, mask(A, A, NUMBER(ACCESS_UNITS - 1), RZ));
+    load_address(out, E, judge->request->mailbox + offsetof(struct copy_mailbox, mapped));
+    alu(out, multiply_add_wide(A, A, 2 * sizeof(uint64_t), E));
+    emit(out, guarded(SECOND, load_global(out->family, E, 8, A, 0, true)), SLOW);
+    emit(out, guarded(SECOND, load_global(out->family, A, 8, A, 8, true)), SLOW | WAITS(1));
+    narrow(out, B, GREATER, E);
+    narrow(out, C, LESS, A);
+    alu(out, compare(FIRST, LOW, GREATER_EQUAL, REGISTER(B), AND, PT));
+    alu(out, compare_high(THIRD, HIGH, GREATER_EQUAL, REGISTER(B2), THIRD, FIRST));
+    alu(out, compare(FIRST, LOW, LESS, REGISTER(C), AND, PT));
+    condition(out, compare_high(THIRD, HIGH, LESS, REGISTER(D), THIRD, FIRST));
+    aim(out, none, out->count);
+}
+
 /* Leaves in LEVEL how bad the access is, or 0. */
 static void grade(struct assembly *out)
 {
@@ -206,6 +243,7 @@ void judge_emit(struct assembly *out, const struct judge *judge)
     alu(out, save_predicates(PREDICATES, USED_PREDICATES));
     read_site(out);
     search(out, judge);
+    look_at_mappings(out, judge);
     grade(out);
     if (judge->cache)
         fill_cache(out, judge);

@@ -7,7 +7,7 @@
 #include <string.h>
 
 enum { UNIFORM_PLACES = 256, STACK_PLACES = 320, PLACES = 512, TARGET_LIMIT = 1 << 15 };
-enum { LABEL_AT = REWRITE_POINTERS + 2, LABELS = 64 - LABEL_AT, VARIABLE_BANK = 4 };
+enum { VARIABLE_BANK = 4, INDEXED_UNIFORM = 0x0bb };
 
 /* Many words that are zero are no pointers, and must leave room for those that are. */
 enum { NULL_LIMIT = REWRITE_POINTERS / 2 };
@@ -97,7 +97,17 @@ static uint64_t *stack_place(struct tracer *tracer, const struct step *step, uns
 static uint64_t loaded(const struct tracer *tracer, const struct step *step, uint64_t source)
 {
     unsigned label = tracer->labels[step - tracer->listing->steps];
-    return source | (step->result.registers > 1 ? UINT64_C(1) << (LABEL_AT + label) : 0);
+    return source | (label ? UINT64_C(1) << label : 0);
+}
+
+bool origins_picks_pointer(const struct step *step)
+{
+    bool is_indexed =
+        step->operation == INDEXED_UNIFORM ||
+        (step->operation == CODE_LOAD_CONSTANT && field(step->bits, FIRST_AT, 8) != RZ &&
+         !field(step->bits, UNIFORM_OPERAND_BIT, 1));
+    return is_indexed && step->result.registers == 2 && !field(step->bits, 54, 5) &&
+           !field(step->bits, 78, 2);
 }
 
 static uint64_t indexed_constant(const struct tracer *tracer, const struct step *step)
@@ -107,7 +117,7 @@ static uint64_t indexed_constant(const struct tracer *tracer, const struct step 
 
 static uint64_t other_result(struct tracer *tracer, const struct step *step, unsigned word)
 {
-    enum { TO_UNIFORM = 0x0ca, OLD_TO_UNIFORM = 0x1c2, INDEXED_UNIFORM = 0x0bb, UNIFORM = 0x080 };
+    enum { TO_UNIFORM = 0x0ca, OLD_TO_UNIFORM = 0x1c2, UNIFORM = 0x080 };
     const uint64_t *spilled;
     switch (step->operation) {
     case CODE_SELECT:
@@ -203,7 +213,8 @@ static void run_from(struct tracer *tracer, uint32_t index, struct target **targ
     targets[index]->due = false;
     for (bool goes_on = true; goes_on; index++) {
         const struct step *step = &listing->steps[index];
-        found[index] = in_register(tracer, step, FIRST_AT, false, 1);
+        found[index] = origins_picks_pointer(step) ? indexed_constant(tracer, step)
+                                                   : in_register(tracer, step, FIRST_AT, false, 1);
         run(tracer, step);
         goes_on = false;
         FOR_EACH_EDGE (edge, listing, step) {
@@ -230,11 +241,13 @@ uint64_t *origins_find(const struct listing *listing, const struct rewrite_reque
     struct target **targets = calloc_or_die(listing->count, sizeof(struct target *));
     uint64_t *found = calloc_or_die(listing->count, sizeof *found);
     tracer.labels = calloc_or_die(listing->count, 1);
-    for (uint32_t i = 0, wide = 0; i < listing->count; i++) {
+    for (uint32_t i = 0, loads = 0, picks = 0; i < listing->count; i++) {
         const struct step *step = &listing->steps[i];
         targets[i] = !i || step->is_target ? next++ : NULL;
-        wide += step->result.registers > 1 && step->result.formula != FORMULA_MULTIPLY_ADD;
-        tracer.labels[i] = wide % LABELS;
+        if (origins_picks_pointer(step))
+            tracer.labels[i] = ORIGIN_PICKS_AT + picks++ % (64 - ORIGIN_PICKS_AT);
+        else if (step->result.registers > 1 && family_memory_form(listing->family, step->operation))
+            tracer.labels[i] = ORIGIN_LOADS_AT + loads++ % (ORIGIN_PICKS_AT - ORIGIN_LOADS_AT);
     }
     all->due = true;
     for (bool any = true; any;) {

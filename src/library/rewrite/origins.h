@@ -10,8 +10,14 @@
 #define ORIGIN_POINTERS ((UINT64_C(1) << REWRITE_POINTERS) - 1)
 #define ORIGIN_ARRAY (UINT64_C(1) << REWRITE_POINTERS) /* among the parameters */
 #define ORIGIN_MEMORY (ORIGIN_ARRAY << 1)
+enum { ORIGIN_LOADS_AT = REWRITE_POINTERS + 2, ORIGIN_PICKS_AT = 44 };
+#define ORIGIN_PICKS (~UINT64_C(0) << ORIGIN_PICKS_AT) /* the loads from an array of parameters */
 
-/* Lists the pointers in `copy`, and returns, to free, the origin of each step's address.
+/* Whether the step loads 8 bytes of the parameters by an index. */
+bool origins_picks_pointer(const struct step *step);
+
+/* Lists the pointers in `copy`, and returns, to free, the origin of each step's address, or of
+ * the pointer that it picks.
  * `variables` has the address of each 8 bytes of bank 4, or 0. NULL if the code is too tangled. */
 uint64_t *origins_find(const struct listing *listing, const struct rewrite_request *request,
                        const uint64_t *variables, size_t variable_count, struct rewritten *copy);

@@ -5,8 +5,7 @@
 
 #include <stdio.h>
 
-/* Parameters that take more than the first are all described in another form. */
-enum { SMALL_LIMIT = 4096, LARGE_LIMIT = 32764, SIZE_AT = 18, IN_BANK = 0x1f000 };
+enum { LARGE_LIMIT = 32764, SIZE_AT = 18, IN_BANK = 0x1f000 };
 
 uint32_t parameters_size(const struct cubin *cubin, unsigned attributes)
 {
@@ -44,7 +43,7 @@ void *parameters_add(const struct cubin *cubin, unsigned attributes,
     uint32_t total = added->offset + added->size, count = 0;
     if (total > LARGE_LIMIT)
         return NULL;
-    bool is_large = total > SMALL_LIMIT;
+    bool is_large = total > PARAMETERS_SMALL_LIMIT;
     FOR_EACH_ATTRIBUTE (each, cubin, attributes) {
         count += is_parameter(each);
         is_large |= each->id == ATTRIBUTE_LARGE_PARAMETER;

@@ -3,6 +3,9 @@
 
 #include "rewrite/cubin.h"
 
+/* Parameters that take more are described in another form, and before Hopper lie elsewhere. */
+enum { PARAMETERS_SMALL_LIMIT = 4096 };
+
 /* The bytes that the kernel's parameters take. */
 uint32_t parameters_size(const struct cubin *cubin, unsigned attributes);
 

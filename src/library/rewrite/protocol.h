@@ -1,8 +1,12 @@
 /* What a checked copy and the host say to each other.
  *
  * A copy has one more parameter than its kernel: a copy_header, a copy_bounds for each of its
- * guesses, and then a copy_map. */
+ * guesses, and then a copy_map. If it picks pointers from an array among its arguments, a uint32_t
+ * for each 8 bytes of those follows: the low word of the end of that pointer's buffer, UINT32_MAX
+ * if the end has a higher high word, or its own if there is no such buffer. */
 #pragma once
+
+#include "access.h"
 
 #include <stdint.h>
 
@@ -18,11 +22,21 @@ struct copy_bounds {
 };
 
 /* Divides all addresses into `count` intervals, which are forbidden and allowed in turn. The first
- * is forbidden, and begins at 0. One more edge ends the last. A map is aligned to 16 bytes. */
+ * is forbidden, and begins at 0. One more edge ends the last. A map is aligned to 16 bytes.
+ *
+ * An allowed interval that begins at an odd address lies in the arena, and is allowed only where
+ * the mailbox's `mapped` says that there is memory. */
 struct copy_map {
     uint64_t count;
     uint64_t edges[];
 };
+
+/* The bytes of a map with so many forbidden zones, besides these and its first and last. */
+enum { COPY_FIXED_ZONES = 2 };
+static inline uint64_t copy_map_bytes(uint64_t zones)
+{
+    return sizeof(struct copy_map) + 2 * (zones + COPY_FIXED_ZONES + 2) * sizeof(uint64_t);
+}
 
 enum { COPY_RECORDS = 1 << 14, COPY_SEEN = 1 << 16 };
 
@@ -50,6 +64,9 @@ struct copy_record {
 
 /* In pinned host memory. Records are numbered from 1, and wrap around. */
 struct copy_mailbox {
+    struct {
+        uint64_t begin, end;
+    } mapped[ACCESS_UNITS]; /* by ACCESS_UNIT */
     uint32_t unskipped; /* the ticket of a launch whose bad accesses are to go ahead from now on */
     uint32_t padding[3];
     struct copy_record records[COPY_RECORDS];

@@ -100,6 +100,8 @@ static const char *add_parameter(struct work *work)
     size_t old_size = cubin->sections[work->bank].sh_size;
     if (!added.bank_symbol || old_size > added.bank_offset + added.offset)
         return "its parameters are laid out in an unknown way";
+    if (work->listing.family->id < HOPPER && added.offset + added.size > PARAMETERS_SMALL_LIMIT)
+        return "its parameters are too large";
     struct part *attributes = &work->builder.parts[work->attributes];
     attributes->bytes = work->new_attributes =
         parameters_add(cubin, work->attributes, &added, &attributes->size);

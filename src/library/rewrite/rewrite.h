@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { REWRITE_POINTERS = 46, REWRITE_GUESSES = 96, REWRITE_USER_BANK = 3 };
+enum { REWRITE_POINTERS = 32, REWRITE_GUESSES = 96, REWRITE_USER_BANK = 3 };
 
 /* Keeps of a module's cubin what one kernel needs. Returns a cubin to free, and its size in
  * `*size`; or NULL if the kernel is not there, or the cubin is damaged. */
@@ -47,7 +47,8 @@ struct rewritten {
     uint32_t registers; /* of the original */
 
     uint32_t parameter_offset, parameter_bytes; /* of the added one */
-    uint32_t edge_limit;                        /* of its map */
+    uint32_t zone_limit;                        /* of its map */
+    bool has_ends;                              /* of the arguments' buffers, after that */
     struct rewrite_pointer pointers[REWRITE_POINTERS];
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;

@@ -14,7 +14,7 @@
 
 #include <stdlib.h>
 
-enum { NO_GUESS = -1, CACHE_LIMIT = 8, SCRATCH_UNIFORMS = 4, LENDER_AT = -CALLER_STACK_BYTES };
+enum { NO_GUESS = -1, OWNER_LIMIT = 64, SCRATCH_UNIFORMS = 4, LENDER_AT = -CALLER_STACK_BYTES };
 
 struct writer {
     struct assembly *out;
@@ -22,11 +22,12 @@ struct writer {
     const uint64_t *origins;
     const struct rewrite_request *request;
     struct rewritten *copy;
-    uint32_t header, judge; /* an offset in bank 0, and an index */
-    unsigned spare;         /* a register that the kernel lacks and can be given; or 0 */
+    uint32_t header, map; /* offsets in bank 0 */
+    uint32_t judge;       /* an index */
+    unsigned spare;       /* a register that the kernel lacks and can be given; or 0 */
     bool took_spare;
     unsigned scratch, cache_count; /* the caches follow the scratch uniform registers */
-    uint64_t owners[CACHE_LIMIT];  /* the origin that each cache is for; guesses share the first */
+    uint64_t owners[OWNER_LIMIT];  /* the origin that each cache is for; guesses share the first */
     unsigned owner_count;
     int32_t lowest_first, highest_end; /* of any probe */
     bool has_other_origins;
@@ -93,24 +94,35 @@ static int guess_for(struct writer *writer, const struct probe *probe)
     return (int)copy->guess_count++;
 }
 
+/* Origins that have a load in common share a cache, since that load may fill it. */
+static unsigned owner_of(struct writer *writer, uint64_t origin)
+{
+    for (unsigned owner = 0; owner < writer->owner_count; owner++) {
+        if (writer->owners[owner] == origin || writer->owners[owner] & origin & ORIGIN_PICKS) {
+            writer->owners[owner] |= origin & ORIGIN_PICKS;
+            return owner;
+        }
+    }
+    if (writer->owner_count == LENGTH(writer->owners))
+        return hash_mix(0, origin) % LENGTH(writer->owners);
+    writer->owners[writer->owner_count] = origin;
+    return writer->owner_count++;
+}
+
+static unsigned cache_of(const struct writer *writer, unsigned owner)
+{
+    if (!writer->cache_count)
+        return 0;
+    return writer->scratch + SCRATCH_UNIFORMS + owner % writer->cache_count * CACHE_REGISTERS;
+}
+
 static void find_bounds(struct writer *writer, struct probe *probe)
 {
     writer->lowest_first =
         probe->first < writer->lowest_first ? probe->first : writer->lowest_first;
     writer->highest_end = probe->end > writer->highest_end ? probe->end : writer->highest_end;
     probe->guess = guess_for(writer, probe);
-    unsigned owner = 0;
-    if (probe->guess == NO_GUESS) {
-        while (owner < writer->owner_count && writer->owners[owner] != probe->origin)
-            owner++;
-        if (owner == writer->owner_count && owner < CACHE_LIMIT)
-            writer->owners[writer->owner_count++] = probe->origin;
-        else if (owner == CACHE_LIMIT)
-            owner = hash_mix(0, probe->origin) % CACHE_LIMIT;
-    }
-    probe->cache = !writer->cache_count ? 0
-                                        : writer->scratch + SCRATCH_UNIFORMS +
-                                              owner % writer->cache_count * CACHE_REGISTERS;
+    probe->cache = cache_of(writer, probe->guess == NO_GUESS ? owner_of(writer, probe->origin) : 0);
 }
 
 static uint32_t bounds_at(const struct writer *writer, const struct probe *probe)
@@ -155,13 +167,7 @@ static void emit_probe(struct writer *writer, const struct probe *probe, unsigne
                        bool begins, unsigned last_stall)
 {
     uint32_t at = bounds_at(writer, probe);
-    if (probe->guess != NO_GUESS && getenv("XULDC") && writer->scratch) {
-        unsigned u = writer->scratch;
-        emit(writer->out, load_uniform(u, 8, at), 1);
-        emit(writer->out, load_uniform(u + 2, 4, at + 8), 2);
-        struct operand bounds[] = {UNIFORM(u + 1), UNIFORM(u), UNIFORM(u + 2)};
-        emit_comparisons(writer->out, probe, predicate, begins, bounds, last_stall);
-    } else if (probe->guess != NO_GUESS) {
+    if (probe->guess != NO_GUESS) {
         struct operand bounds[] = {CONSTANT(at + 4), CONSTANT(at), CONSTANT(at + 8)};
         emit_comparisons(writer->out, probe, predicate, begins, bounds, last_stall);
     } else if (probe->cache) {
@@ -287,13 +293,10 @@ static void emit_whole_comparison(struct writer *writer, const struct probe *pro
         uint32_t at = bounds_at(writer, probe) + side * sizeof(uint64_t);
         enum comparison beyond = side ? GREATER : LESS;
         bool tests_alignment = side && probe->alignment;
-        struct operand lo = CONSTANT(at), hi = CONSTANT(at + 4);
-        if (getenv("XULDC") && writer->scratch) {
-            emit(out, load_uniform(writer->scratch, 8, at), 6);
-            lo = UNIFORM(writer->scratch), hi = UNIFORM(writer->scratch + 1);
-        }
-        emit(out, compare(predicate, probe->base, beyond, lo, AND, PT), STALL_CHAIN);
-        emit(out, compare_high(predicate, probe->base + 1, beyond, hi, probe->condition, predicate),
+        emit(out, compare(predicate, probe->base, beyond, CONSTANT(at), AND, PT), STALL_CHAIN);
+        emit(out,
+             compare_high(predicate, probe->base + 1, beyond, CONSTANT(at + 4), probe->condition,
+                          predicate),
              tests_alignment ? STALL_CHAIN : STALL_FAR);
         if (tests_alignment)
             emit(out,
@@ -431,10 +434,7 @@ static void emit_prologue(struct writer *writer)
     divert(writer->out, 0, STALL_BRANCH);
     emit_original(writer, 0, writer->listing->steps->bits);
     for (unsigned i = 0; i < least(writer->cache_count, most(writer->owner_count, 1)); i++)
-        emit(writer->out,
-             move_uniform(writer->scratch + SCRATCH_UNIFORMS + i * CACHE_REGISTERS + CACHE_HIGH,
-                          NUMBER(CACHE_EMPTY)),
-             1);
+        emit(writer->out, move_uniform(cache_of(writer, i) + CACHE_HIGH, NUMBER(CACHE_EMPTY)), 1);
     emit_jump(writer->out, 1);
 }
 
@@ -476,16 +476,66 @@ static const char *take_stock(struct writer *writer, uint32_t registers)
 /* The map in the parameter has room for the buffers that the kernel is likely to be given. */
 static void size_parameter(struct writer *writer)
 {
-    enum { EDGES_PER_BUFFER = 4, MOST_BUFFERS = 16 };
+    enum { MOST_BUFFERS = 16 };
     struct rewritten *copy = writer->copy;
-    unsigned buffers = __builtin_popcountll(writer->copy->pointers_used);
+    unsigned buffers = __builtin_popcountll(copy->pointers_used), given = 0;
     for (size_t i = 0; writer->has_other_origins && i < writer->request->word_count; i++)
-        buffers += writer->request->words[i] == WORD_POINTER;
+        given += writer->request->words[i] == WORD_POINTER;
     copy->uses_only_pointers = !writer->has_other_origins;
-    copy->edge_limit = EDGES_PER_BUFFER * (least(buffers, MOST_BUFFERS) + 1) + 1;
-    copy->parameter_bytes = sizeof(struct copy_header) +
-                            copy->guess_count * sizeof(struct copy_bounds) +
-                            sizeof(struct copy_map) + copy->edge_limit * sizeof(uint64_t);
+    copy->zone_limit =
+        2 * least(given > MOST_BUFFERS ? buffers : most(buffers, given) + 1, MOST_BUFFERS);
+    writer->map = writer->header + sizeof(struct copy_header) +
+                  copy->guess_count * sizeof(struct copy_bounds);
+    copy->parameter_bytes = writer->map - writer->header + copy_map_bytes(copy->zone_limit);
+}
+
+/* A pointer that is picked from an array among the arguments comes with the end of its buffer.
+ * That fills the cache of the accesses through it, where the judge would take long. */
+static void emit_priming(struct writer *writer, uint32_t index, unsigned cache, uint32_t ends)
+{
+    struct assembly *out = writer->out;
+    const struct step *step = &writer->listing->steps[index];
+    unsigned position = field(step->bits, FIRST_AT, step->result.uniform ? 6 : 8);
+    int32_t offset = (int16_t)field(step->bits, 38, 16);
+    divert(out, index, STALL_FAR | WAITS(field(step->bits, WAITS_AT, SCOREBOARDS)));
+    if (!step->result.uniform) {
+        emit(out, to_uniform(out->family, writer->scratch, position), STALL_FAR);
+        position = writer->scratch;
+    }
+    emit(out, add_uniform(writer->scratch + 1, position, offset), STALL_FAR);
+    emit(out, halve_uniform(writer->scratch, writer->scratch + 1), STALL_FAR);
+    emit(out, load_uniform(cache + CACHE_BEGIN, writer->scratch + 1, 0), STALL_BOARD);
+    emit(out, load_uniform(cache + CACHE_HIGH, writer->scratch + 1, 4), STALL_BOARD);
+    emit(
+        out,
+        load_uniform(cache + CACHE_END, writer->scratch, ends - out->family->parameters_offset / 2),
+        STALL_BOARD);
+    emit_original(writer, index, step->bits);
+    emit_jump(out, index + 1);
+}
+
+static void add_priming(struct writer *writer)
+{
+    struct rewritten *copy = writer->copy;
+    const struct listing *listing = writer->listing;
+    uint32_t ends = writer->header + copy->parameter_bytes;
+    uint32_t end_bytes = copy->parameter_offset / 2;
+    if (listing->family->id < HOPPER || !writer->cache_count || ends + end_bytes > INT16_MAX)
+        return;
+    for (uint32_t i = 1; i < listing->count; i++) {
+        const struct step *step = &listing->steps[i];
+        if (!origins_picks_pointer(step) || !step->movable || field(step->bits, GUARD_AT, 4) != PT)
+            continue;
+        unsigned owner = 0;
+        while (owner < writer->owner_count &&
+               !(writer->owners[owner] & writer->origins[i] & ORIGIN_PICKS))
+            owner++;
+        if (owner < writer->owner_count) {
+            emit_priming(writer, i, cache_of(writer, owner), ends);
+            copy->has_ends = true;
+        }
+    }
+    copy->parameter_bytes += copy->has_ends ? end_bytes : 0;
 }
 
 const char *stubs_add(struct assembly *out, const struct listing *listing, const uint64_t *origins,
@@ -513,14 +563,13 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     }
     copy->gap = finder.gap;
     size_parameter(&writer);
+    add_priming(&writer);
     if (writer.cache_count && copy->accesses)
         emit_prologue(&writer);
 
     writer.judge = out->count;
     out->place = 0;
-    uint32_t map =
-        writer.header + sizeof(struct copy_header) + copy->guess_count * sizeof(struct copy_bounds);
-    judge_emit(out, &(struct judge){request, writer.header, map, writer.scratch,
+    judge_emit(out, &(struct judge){request, writer.header, writer.map, writer.scratch,
                                     writer.lowest_first, writer.highest_end});
     for (sites_begin(&finder, listing); sites_next_group(&finder, &group);) {
         aim(out, doubts[group.sites->index], out->count);

@@ -3,6 +3,7 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "heap/mapped.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -11,42 +12,49 @@
 #define LOWEST_ADDRESS (64 * KIB)
 #define ADDRESS_LIMIT (UINT64_C(1) << 57)
 
-enum { FIXED_EDGES = 4, SORTED_BY_HAND = 32 };
-
-static int by_beginning(const void *left, const void *right)
-{
-    const struct zone *a = left, *b = right;
-    return (a->begin > b->begin) - (a->begin < b->begin);
-}
-
+/* Shell's method. A call to qsort for each comparison would cost more than the rest of a launch. */
 static void sort(struct zone *zones, size_t count)
 {
-    if (count > SORTED_BY_HAND) {
-        qsort(zones, count, sizeof *zones, by_beginning);
-        return;
-    }
-    for (size_t i = 1; i < count; i++) {
-        struct zone zone = zones[i];
-        size_t at = i;
-        for (; at > 0 && zones[at - 1].begin > zone.begin; at--)
-            zones[at] = zones[at - 1];
-        zones[at] = zone;
+    for (size_t gap = count / 3 + 1;; gap = gap / 3 + 1) {
+        for (size_t i = gap; i < count; i++) {
+            struct zone zone = zones[i];
+            size_t at = i;
+            for (; at >= gap && zones[at - gap].begin > zone.begin; at -= gap)
+                zones[at] = zones[at - gap];
+            zones[at] = zone;
+        }
+        if (gap == 1)
+            return;
     }
 }
 
-/* The map has room for FIXED_EDGES, and two for each zone. */
+/* Only what comes after a slot of the arena may begin at an odd address. */
+static uint64_t end_of(const struct zone *zone, struct zone arena)
+{
+    bool ends_slot =
+        zone->end >= arena.begin && zone->end < arena.end && zone->end % ACCESS_UNIT_BYTES == 0;
+    return ends_slot ? zone->end + 1 : zone->end & ~UINT64_C(1);
+}
+
+/* There is room for COPY_FIXED_ZONES more zones, and for the edges of all. */
 static void write_map(struct copy_map *map, struct zone *zones, size_t count)
 {
+    struct zone arena = mapped_arena();
+    if (arena.end) {
+        zones[count++] = (struct zone){arena.begin, arena.begin};
+        zones[count++] = (struct zone){arena.end - 2, arena.end};
+    }
     sort(zones, count);
     uint64_t *edge = map->edges;
     *edge++ = 0;
     *edge = LOWEST_ADDRESS;
     for (const struct zone *zone = zones; zone < zones + count; zone++) {
-        if (zone->begin > *edge) {
+        uint64_t end = end_of(zone, arena);
+        if (zone->begin <= *edge) {
+            *edge = most(*edge, end);
+        } else if (end > zone->begin) {
             *++edge = zone->begin;
-            *++edge = zone->end;
-        } else {
-            *edge = most(*edge, zone->end);
+            *++edge = end;
         }
     }
     *++edge = ADDRESS_LIMIT;
@@ -106,14 +114,30 @@ static bool add_zones(struct zone *zones, size_t *count, size_t room,
     return true;
 }
 
+/* A node's pooled tensors are not the heap's of today, so they are looked for among its own. */
+static void write_ends(uint32_t *ends, const struct operation *launch, uint32_t round)
+{
+    for (uint32_t i = 0; i < launch->argument_bytes / 8; i++) {
+        uint64_t value = value_of(&(struct rewrite_pointer){.offset = 8 * i}, launch);
+        const struct allocation *buffer =
+            value < LOWEST_ADDRESS || value >= ADDRESS_LIMIT ? NULL
+            : round == ZONES_NOW                             ? heap_find_innermost(value)
+                                 : zones_owner(launch->buffers, launch->buffer_count, value);
+        struct zone allowed;
+        bool is_inside = buffer && zones_allowed(buffer, round, &allowed) &&
+                         value >= allowed.begin && value < allowed.end;
+        ends[i] = !is_inside ? value : allowed.end >> 32 > value >> 32 ? UINT32_MAX : allowed.end;
+    }
+}
+
 bool added_describe(void *added, const struct copy *copy, const struct operation *launch,
                     uint32_t round)
 {
     const struct rewritten *facts = &copy->facts;
     struct copy_bounds *bounds = (struct copy_bounds *)((struct copy_header *)added + 1);
     struct copy_map *map = (struct copy_map *)(bounds + facts->guess_count);
-    size_t room = (facts->edge_limit - FIXED_EDGES) / 2, count = 0;
-    struct zone zones[room + 1], allowed[REWRITE_POINTERS];
+    size_t room = facts->zone_limit, count = 0;
+    struct zone zones[room + COPY_FIXED_ZONES], allowed[REWRITE_POINTERS];
     uint64_t known = 0;
     bool is_whole = true;
     for (uint64_t rest = facts->pointers_used; rest; rest &= rest - 1) {
@@ -136,16 +160,17 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
             zone = interval_at(map, value_of(&facts->pointers[__builtin_ctzll(rest)], launch));
         bounds[i] = bounds_for(guess, zone);
     }
+    if (facts->has_ends)
+        write_ends((uint32_t *)((char *)map + copy_map_bytes(room)), launch, round);
     return is_whole;
 }
 
 static void gather(struct large_map *large, const struct allocation *buffer, uint32_t round)
 {
-    if (large->zone_count + ZONES_LIMIT > large->capacity) {
+    if (large->zone_count + ZONES_LIMIT + COPY_FIXED_ZONES > large->capacity) {
         large->capacity = 2 * large->capacity + 256;
         large->zones = reallocarray(large->zones, large->capacity, sizeof *large->zones);
-        large->map = realloc(large->map, sizeof *large->map + (2 * large->capacity + FIXED_EDGES) *
-                                                                  sizeof(uint64_t));
+        large->map = realloc(large->map, copy_map_bytes(large->capacity));
         if (!large->zones || !large->map)
             fatal("out of host memory");
     }

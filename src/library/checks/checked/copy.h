@@ -7,14 +7,18 @@
 #include "model/code.h"
 #include "rewrite/rewrite.h"
 
+/* A copy has __constant__ variables of its own, which get the original's values before each launch.
+ */
+struct constants {
+    CUdeviceptr original, own;
+    size_t size; /* 0 if it reads none */
+};
+
 struct copy {
     CUfunction function; /* NULL if there is none */
     bool is_checkable;   /* the kernel is not one of NVIDIA's */
     struct rewritten facts;
-    struct {
-        CUdeviceptr original, own;
-        size_t size;
-    } constants; /* its __constant__ variables, to bring over before each launch */
+    struct constants constants;
 
     /* The rest is copy.c's. */
     CUfunction original;

@@ -6,6 +6,7 @@
 #include "checks/checked/choice.h"
 #include "checks/checked/support.h"
 #include "checks/checked/upload.h"
+#include "checks/checked/variables.h"
 #include "evidence/copy_records.h"
 #include "record/journal.h"
 
@@ -135,16 +136,11 @@ void checked_finish(struct checked_launch *checked, struct stream *stream)
     const struct copy *copy = checked->copy;
     if (copy && own->needs_upload) {
         struct copy_header *header = own->memory;
-        header->map = upload_map(stream, &own->large);
+        header->map = upload_for_stream(stream, &own->large);
         checked->is_complete &= header->map != 0;
     }
-    if (copy && copy->constants.size) {
-        bool entered = context_enter(stream->context);
-        if (driver.cuMemcpyDtoDAsync_v2(copy->constants.own, copy->constants.original,
-                                        copy->constants.size, stream->key.cu_stream))
-            *checked = (struct checked_launch){.is_checkable = true};
-        context_leave(entered);
-    }
+    if (copy && !variables_bring_constants(&copy->constants, stream))
+        *checked = (struct checked_launch){.is_checkable = true};
 }
 
 void checked_exchange(struct checked_launch *checked, struct launch_call *call)

@@ -1,17 +1,19 @@
 /* Puts checked copies in the place of a graph's kernels. */
-#include "checks/checked.h"
+#include "checks/checked/nodes.h"
 
 #include "base/fatal.h"
 #include "checks/capture.h"
-#include "checks/checked/added.h"
 #include "checks/checked/choice.h"
 #include "checks/checked/support.h"
+#include "checks/checked/upload.h"
+#include "checks/checked/variables.h"
 #include "evidence/copy_records.h"
 #include "model/modules.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-void checked_note_node(CUfunction function)
+void nodes_note_kernel(CUfunction function)
 {
     struct context *context = function && checked_is_possible() ? context_current() : NULL;
     if (context && context_alive(context) && checked_in_use(context->device))
@@ -19,122 +21,170 @@ void checked_note_node(CUfunction function)
                  false);
 }
 
-/* A node's checked copy, as the driver takes it. */
-struct swap {
-    CUDA_KERNEL_NODE_PARAMS shape;
-    bool is_complete;
-};
+static bool may_change(const struct replay_node *node, const struct constants *constants)
+{
+    for (int i = 0; i < 2; i++) {
+        struct span span = node->spans[i];
+        if (span.length && span.address < constants->original + constants->size &&
+            constants->original < span.address + span.length)
+            return true;
+    }
+    for (uint32_t at = 0; at + 8 <= node->launch.argument_bytes; at += 8) {
+        uint64_t word;
+        memcpy(&word, node->launch.arguments + at, sizeof word);
+        if (word - constants->original < constants->size)
+            return true;
+    }
+    return false;
+}
 
-/* Nothing can bring a module's constants over between two nodes. If this returns true, free the
- * shape's parameters. */
-static bool prepare(struct swap *swap, struct replay *replay, struct replay_node *node,
-                    struct context *context)
+/* They are brought over before a launch, so the graph itself must leave them alone. */
+static bool adopt_constants(struct checked_graph *graph, const struct constants *constants)
+{
+    bool is_known = !constants->size;
+    for (size_t i = 0; i < graph->constants_count; i++)
+        is_known |= graph->constants[i].own == constants->own;
+    for (uint32_t i = 0; !is_known && i < graph->replay->node_count; i++) {
+        if (may_change(&graph->replay->nodes[i], constants))
+            return false;
+    }
+    if (is_known)
+        return true;
+    graph->constants =
+        reallocarray(graph->constants, graph->constants_count + 1, sizeof *constants);
+    if (!graph->constants)
+        fatal("out of host memory");
+    graph->constants[graph->constants_count++] = *constants;
+    return true;
+}
+
+static const struct copy *copy_of(struct checked_graph *graph, struct replay_node *node)
 {
     const struct operation *work = &node->launch;
     struct kernel *kernel = work->kernel;
-    if (!kernel)
-        return false;
     size_t size = work->argument_bytes;
     void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, work->arguments, CU_LAUNCH_PARAM_BUFFER_SIZE,
                      &size, CU_LAUNCH_PARAM_END};
     bool wanted = kernel->selected && size == kernel->parameter_bytes && choice_takes_graphs();
     const struct copy *copy =
-        copy_for(&(struct launch_call){.function = work->function, .extra = extra}, kernel, context,
-                 wanted && !streams_wait_for_host_unlocked());
+        copy_for(&(struct launch_call){.function = work->function, .extra = extra}, kernel,
+                 graph->context, wanted && !streams_wait_for_host_unlocked());
     node->checkable = copy->is_checkable;
-    if (!wanted || !copy->function || copy->constants.size)
+    return wanted && copy->function && adopt_constants(graph, &copy->constants) ? copy : NULL;
+}
+
+/* Returns whether it covers all of the node's buffers. */
+static bool describe(struct checked_graph *graph, const struct replay_node *node,
+                     const struct copy *copy, struct copy_header *added)
+{
+    struct large_map large = {0};
+    state_lock();
+    bool fits = added_describe(added, copy, &node->launch, node->round);
+    if (!fits)
+        large_map_fill(&large, copy, &node->launch, node->round, NULL);
+    state_unlock();
+    uint32_t place = node - graph->replay->nodes;
+    upload_retire(&graph->maps[place], *graph->last);
+    *added = (struct copy_header){
+        fits ? 0 : upload_for_graph(&graph->maps[place], graph->context, &large),
+        graph->replay->first_ticket + place, checked_faults_are_wanted()};
+    large_map_release(&large);
+    return fits || added->map;
+}
+
+/* With no executable, only in gpuguard's own graph. Returns whether the node got a copy. */
+static bool swap(struct checked_graph *graph, struct replay_node *node, CUgraphNode own,
+                 CUgraphExec executable, CUgraphNode name)
+{
+    const struct operation *work = &node->launch;
+    struct replay *replay = graph->replay;
+    replay->checkable_count -= node->checkable;
+    replay->checked_count -= node->checked;
+    node->checkable = node->checked = false;
+    const struct copy *copy = work->kernel ? copy_of(graph, node) : NULL;
+    replay->checkable_count += node->checkable;
+    if (!copy)
         return false;
 
-    size_t list_bytes = (kernel->parameter_count + 1) * sizeof(void *);
+    size_t list_bytes = (work->kernel->parameter_count + 1) * sizeof(void *);
     void **parameters = calloc_or_die(list_bytes + copy->facts.parameter_bytes, 1);
     struct copy_header *added = (struct copy_header *)((char *)parameters + list_bytes);
-    added_list_parameters(parameters, kernel, work->arguments, added);
-    state_lock();
-    bool is_whole = added_describe(added, copy, work, node->round);
-    state_unlock();
-    added->ticket = replay->first_ticket + (uint32_t)(node - replay->nodes);
-    added->never_skip = checked_faults_are_wanted();
-    *swap = (struct swap){{copy->function, work->grid[0], work->grid[1], work->grid[2],
-                           work->block[0], work->block[1], work->block[2], work->shared_bytes,
-                           parameters, NULL, NULL, NULL},
-                          is_whole && !copy->facts.gap && !copy->facts.follows_memory};
-    return true;
-}
-
-static void count_nodes(struct replay *replay)
-{
-    replay->checkable_count = replay->checked_count = 0;
-    for (uint32_t i = 0; i < replay->node_count; i++) {
-        replay->checkable_count += replay->nodes[i].checkable;
-        replay->checked_count += replay->nodes[i].checked;
-    }
-}
-
-/* With no executable, only in gpuguard's own graph. */
-static bool swap_node(struct replay *replay, struct replay_node *node, CUgraphNode own,
-                      CUgraphExec executable, CUgraphNode name, struct context *context)
-{
-    struct swap swap;
-    node->checked = false;
-    if (!prepare(&swap, replay, node, context))
-        return false;
+    added_list_parameters(parameters, work->kernel, work->arguments, added);
+    bool is_whole = describe(graph, node, copy, added);
+    CUDA_KERNEL_NODE_PARAMS shape = {
+        copy->function, work->grid[0],  work->grid[1],  work->grid[2],
+        work->block[0], work->block[1], work->block[2], work->shared_bytes,
+        parameters,     NULL,           NULL,           NULL};
     bool swapped =
-        (!executable || !driver.cuGraphExecKernelNodeSetParams_v2(executable, name, &swap.shape)) &&
-        !driver.cuGraphKernelNodeSetParams_v2(own, &swap.shape);
-    node->checked = swapped && swap.is_complete;
-    free(swap.shape.kernelParams);
+        (!executable || !driver.cuGraphExecKernelNodeSetParams_v2(executable, name, &shape)) &&
+        !driver.cuGraphKernelNodeSetParams_v2(own, &shape);
+    free(parameters);
+    node->checked = swapped && is_whole && !copy->facts.gap && !copy->facts.follows_memory;
+    replay->checked_count += node->checked;
     return swapped;
 }
 
 /* The driver lists the nodes of a child graph in the same order in every clone. */
-static bool swap_level(struct replay *replay, uint32_t outer, const CUgraphNode *handles,
-                       size_t count, struct context *context)
+static bool swap_level(struct checked_graph *graph, uint32_t outer, const CUgraphNode *handles,
+                       size_t count)
 {
     bool any = false;
-    for (uint32_t i = outer == REPLAY_TOP ? 0 : outer + 1; i < replay->node_count; i++) {
-        struct replay_node *node = &replay->nodes[i];
+    for (uint32_t i = outer == REPLAY_TOP ? 0 : outer + 1; i < graph->replay->node_count; i++) {
+        struct replay_node *node = &graph->replay->nodes[i];
         CUgraph child;
         if (node->outer != outer || node->rank >= count)
             continue;
-        any |= swap_node(replay, node, handles[node->rank], NULL, NULL, context);
+        any |= swap(graph, node, handles[node->rank], NULL, NULL);
         if (node->type == CU_GRAPH_NODE_TYPE_GRAPH &&
             !driver.cuGraphChildGraphNodeGetGraph(handles[node->rank], &child)) {
             size_t inner_count;
             CUgraphNode *inner = capture_nodes(child, &inner_count);
-            any |= swap_level(replay, i, inner, inner_count, context);
+            any |= swap_level(graph, i, inner, inner_count);
             free(inner);
         }
     }
     return any;
 }
 
-bool checked_swap_nodes(struct replay *replay, const CUgraphNode *handles, struct context *context)
+bool nodes_swap_all(struct checked_graph *graph, const CUgraphNode *handles)
 {
     static _Atomic uint32_t tickets;
-    if (!checked_in_use(context->device))
+    struct replay *replay = graph->replay;
+    if (!checked_in_use(graph->context->device))
         return false;
-    if (!replay->first_ticket)
+    if (!graph->maps) {
+        graph->maps = calloc_or_die(replay->node_count, sizeof(struct upload *));
         replay->first_ticket = FIRST_NODE_TICKET | atomic_fetch_add(&tickets, replay->node_count);
-    bool any = swap_level(replay, REPLAY_TOP, handles, SIZE_MAX, context);
-    count_nodes(replay);
-    return any;
+    }
+    return swap_level(graph, REPLAY_TOP, handles, SIZE_MAX);
 }
 
-void checked_swap_node(struct replay *replay, struct replay_node *node, CUgraphNode own,
-                       CUgraphExec executable, CUgraphNode name, struct context *context)
+void nodes_swap(struct checked_graph *graph, struct replay_node *node, CUgraphNode own,
+                CUgraphExec executable, CUgraphNode name)
 {
-    if (!replay->first_ticket)
-        return;
-    replay->checkable_count -= node->checkable;
-    replay->checked_count -= node->checked;
-    swap_node(replay, node, own, executable, name, context);
-    replay->checkable_count += node->checkable;
-    replay->checked_count += node->checked;
+    if (graph->maps)
+        swap(graph, node, own, executable, name);
 }
 
-void checked_disown_nodes(struct replay *replay)
+void nodes_disown(struct checked_graph *graph)
 {
-    for (uint32_t i = 0; i < replay->node_count; i++)
-        replay->nodes[i].checked = false;
-    count_nodes(replay);
+    for (uint32_t i = 0; i < graph->replay->node_count; i++)
+        graph->replay->nodes[i].checked = false;
+    graph->replay->checked_count = 0;
+}
+
+/* If this fails, so does the launch. */
+void nodes_prepare_launch(const struct checked_graph *graph, const struct stream *stream)
+{
+    for (size_t i = 0; i < graph->constants_count; i++)
+        variables_bring_constants(&graph->constants[i], stream);
+}
+
+void nodes_release(struct checked_graph *graph)
+{
+    for (uint32_t i = 0; graph->maps && i < graph->replay->node_count; i++)
+        upload_retire(&graph->maps[i], *graph->last);
+    free(graph->maps);
+    free(graph->constants);
+    *graph = (struct checked_graph){0};
 }

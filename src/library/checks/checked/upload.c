@@ -1,4 +1,6 @@
-/* Puts a map that is too large for a parameter into device memory, in stream order. */
+/* Puts a map that is too large for a parameter into device memory.
+ *
+ * Freeing that would wait for the device, so it is reused, and goes with its context. */
 #include "checks/checked/upload.h"
 
 #include "base/fatal.h"
@@ -6,70 +8,131 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <uthash.h>
+#include <utlist.h>
 
 /* Up to this size, the driver puts a copy from the host into the stream itself, and does not wait.
  */
 #define PIECE_BYTES (32 * KIB)
 
 struct upload {
+    const struct context *context;
     uint64_t context_serial;
+    const struct stream *stream; /* whose latest map it has, if any */
+    struct fence retired;
     CUdeviceptr memory;
     size_t capacity, size;
-    void *contents;
+    struct upload *next;
+    char contents[];
 };
 
-/* A stream's struct is never freed, and only the holder of its lock comes here for it. */
-static struct upload *upload_for(const struct stream *stream)
+static struct upload *of_streams, *spare; /* under the state lock */
+
+static bool is_gone(const struct upload *upload)
 {
-    static struct known {
-        const struct stream *stream;
-        struct upload upload;
-        UT_hash_handle hh;
-    } * all;
-    struct known *known;
+    return upload->context->ended || upload->context->serial != upload->context_serial;
+}
+
+static bool suits(const struct upload *upload, const struct context *context, size_t size)
+{
+    return upload->context == context && !is_gone(upload) && upload->capacity >= size;
+}
+
+static struct upload *take_spare(const struct context *context, size_t size)
+{
+    struct upload *upload, *next;
+    LL_FOREACH_SAFE (spare, upload, next) {
+        bool is_taken = suits(upload, context, size) && fence_passed(upload->retired);
+        if (is_taken || is_gone(upload))
+            LL_DELETE(spare, upload);
+        if (is_taken)
+            return upload;
+        if (is_gone(upload))
+            free(upload);
+    }
+    return NULL;
+}
+
+/* The context is current. */
+static struct upload *obtain(const struct context *context, size_t size)
+{
     state_lock();
-    HASH_FIND_PTR(all, &stream, known);
-    if (!known) {
-        known = calloc_or_die(1, sizeof *known);
-        known->stream = stream;
-        HASH_ADD_PTR(all, stream, known);
+    struct upload *upload = take_spare(context, size);
+    state_unlock();
+    size_t capacity = (size_t)2 << (63 - __builtin_clzll(size));
+    CUdeviceptr memory;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    if (!upload && driver.cuMemAlloc_v2(&memory, capacity) == CUDA_SUCCESS) {
+        upload = calloc_or_die(1, sizeof *upload + capacity);
+        *upload = (struct upload){context, context->serial, .memory = memory, .capacity = capacity};
+    }
+    driver_restore_capture_mode(mode);
+    return upload;
+}
+
+static bool send(struct upload *upload, const struct large_map *large, const struct stream *stream)
+{
+    if (upload->size == large->bytes && memcmp(upload->contents, large->map, large->bytes) == 0)
+        return true;
+    upload->size = 0;
+    memcpy(upload->contents, large->map, large->bytes);
+    for (size_t at = 0; at < large->bytes; at += PIECE_BYTES) {
+        if (driver.cuMemcpyHtoDAsync_v2(upload->memory + at, upload->contents + at,
+                                        least(large->bytes - at, PIECE_BYTES),
+                                        stream->key.cu_stream))
+            return false;
+    }
+    upload->size = large->bytes;
+    return true;
+}
+
+uint64_t upload_for_stream(struct stream *stream, const struct large_map *large)
+{
+    struct upload *upload;
+    state_lock();
+    LL_SEARCH_SCALAR(of_streams, upload, stream, stream);
+    if (upload)
+        LL_DELETE(of_streams, upload);
+    if (upload && !suits(upload, stream->context, large->bytes)) {
+        upload->retired = fence_next(stream);
+        LL_PREPEND(spare, upload);
+        upload = NULL;
     }
     state_unlock();
-    return &known->upload;
-}
-
-/* Freeing the old memory would wait for the device. It goes with its context. */
-static bool make_room(struct upload *upload, const struct context *context, size_t size)
-{
-    if (upload->context_serial == context->serial && size <= upload->capacity)
-        return true;
-    free(upload->contents);
-    *upload = (struct upload){0};
-    size_t capacity = round_up(2 * size, PIECE_BYTES);
-    CUstreamCaptureMode mode = driver_relax_capture_mode();
-    CUresult result = driver.cuMemAlloc_v2(&upload->memory, capacity);
-    driver_restore_capture_mode(mode);
-    if (result == CUDA_SUCCESS)
-        *upload = (struct upload){context->serial, upload->memory, capacity, 0,
-                                  calloc_or_die(capacity, 1)};
-    return result == CUDA_SUCCESS;
-}
-
-uint64_t upload_map(struct stream *stream, const struct large_map *large)
-{
-    struct upload *upload = upload_for(stream);
     bool entered = context_enter(stream->context);
-    bool is_there = make_room(upload, stream->context, large->bytes);
-    if (is_there &&
-        (upload->size != large->bytes || memcmp(upload->contents, large->map, large->bytes) != 0)) {
-        memcpy(upload->contents, large->map, large->bytes);
-        for (size_t at = 0; at < large->bytes && is_there; at += PIECE_BYTES)
-            is_there = !driver.cuMemcpyHtoDAsync_v2(upload->memory + at, (char *)large->map + at,
-                                                    least(large->bytes - at, PIECE_BYTES),
-                                                    stream->key.cu_stream);
-        upload->size = is_there ? large->bytes : 0;
-    }
+    upload = upload ?: obtain(stream->context, large->bytes);
+    bool is_there = upload && send(upload, large, stream);
     context_leave(entered);
+    state_lock();
+    if (upload) {
+        upload->stream = stream;
+        LL_PREPEND(of_streams, upload);
+    }
+    state_unlock();
     return is_there ? upload->memory : 0;
+}
+
+uint64_t upload_for_graph(struct upload **kept, struct context *context,
+                          const struct large_map *large)
+{
+    const struct stream *stream = stream_own(context);
+    bool entered = context_enter(context);
+    struct upload *upload = stream ? obtain(context, large->bytes) : NULL;
+    CUstreamCaptureMode mode = driver_relax_capture_mode();
+    bool is_there =
+        upload && send(upload, large, stream) && !driver.cuStreamSynchronize(stream->key.cu_stream);
+    driver_restore_capture_mode(mode);
+    context_leave(entered);
+    *kept = upload;
+    return is_there ? upload->memory : 0;
+}
+
+void upload_retire(struct upload **kept, struct fence after)
+{
+    if (!*kept)
+        return;
+    state_lock();
+    (*kept)->retired = after;
+    LL_PREPEND(spare, *kept);
+    state_unlock();
+    *kept = NULL;
 }

@@ -1,8 +1,15 @@
-/* Puts a map that is too large for a parameter into device memory, in stream order. */
+/* Puts a map that is too large for a parameter into device memory. These return its address, or 0.
+ * Do not hold the state lock. */
 #pragma once
 
 #include "checks/checked/added.h"
 
-/* Returns its address, or 0. It stays there until the stream's next. The caller holds the stream's
- * lock and not the state lock. */
-uint64_t upload_map(struct stream *stream, const struct large_map *large);
+struct upload;
+
+/* In stream order. It stays there until the stream's next. The caller holds the stream's lock. */
+uint64_t upload_for_stream(struct stream *stream, const struct large_map *large);
+
+/* At once, for a graph's node. It stays there until `*kept` is retired and `after` has passed. */
+uint64_t upload_for_graph(struct upload **kept, struct context *context,
+                          const struct large_map *large);
+void upload_retire(struct upload **kept, struct fence after);

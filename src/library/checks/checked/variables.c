@@ -89,3 +89,14 @@ bool variables_link_constants(struct copy *copy, CUmodule original)
     return !driver.cuModuleGetGlobal_v2(&copy->constants.original, NULL, original, name) &&
            !driver.cuModuleGetGlobal_v2(&copy->constants.own, NULL, copy->module, name);
 }
+
+bool variables_bring_constants(const struct constants *constants, const struct stream *stream)
+{
+    if (!constants->size)
+        return true;
+    bool entered = context_enter(stream->context);
+    CUresult result = driver.cuMemcpyDtoDAsync_v2(constants->own, constants->original,
+                                                  constants->size, stream->key.cu_stream);
+    context_leave(entered);
+    return result == CUDA_SUCCESS;
+}

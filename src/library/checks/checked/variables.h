@@ -18,3 +18,6 @@ void variables_untrack(const struct copy *copy);
 
 /* Fills in `constants`. Returns false if they cannot be brought over. */
 bool variables_link_constants(struct copy *copy, CUmodule original);
+
+/* Queues that in the stream, whose lock is held. */
+bool variables_bring_constants(const struct constants *constants, const struct stream *stream);

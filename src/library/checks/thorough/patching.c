@@ -232,3 +232,4 @@ void thorough_prepare_node(CUfunction function)
     if (context && context_alive(context))
         prepare(function, NULL, modules_kernel(function), context);
 }
+void thorough_before_capture(__attribute__((unused)) struct context *context) {}
