@@ -95,6 +95,19 @@ CUresult sync_after_query(struct stream *stream)
                                         : CUDA_SUCCESS;
 }
 
+static bool takes_put_off_check(struct context *context)
+{
+    if (!context->check_put_off)
+        return false;
+    state_lock();
+    const struct stream *stream = context->check_put_off;
+    bool due = stream && order_seen_by_host(stream) >= stream->put_off_at;
+    if (due)
+        context->check_put_off = NULL;
+    state_unlock();
+    return due;
+}
+
 void sync_before_telling(void)
 {
     CUresult result = CUDA_SUCCESS;
@@ -106,6 +119,8 @@ void sync_before_telling(void)
             context_checked(context) ? settle_other_threads(context) : (struct fence){0};
         if (fence.stream && !result)
             result = sync_await_check(fence);
+        if (context_checked(context) && !result && takes_put_off_check(context))
+            result = sync_check(context, NULL);
         damage_collect(context);
     }
     if (result == CUDA_ERROR_NOT_READY)

@@ -40,6 +40,9 @@ struct context {
     _Atomic uint64_t table;     /* the address of its copy of the access table */
     _Atomic(CUcontext) primary; /* of a green context: the one that it is a part of */
     _Atomic bool has_blocking_streams;
+    /* The last stream that could not check a live buffer, whose canaries another had yet to write.
+     */
+    struct stream *_Atomic check_put_off;
     _Atomic bool no_canaries; /* the canary kernel cannot run here */
     _Atomic bool dying;       /* its fault is being reported */
     _Atomic bool ended;

@@ -44,6 +44,7 @@ struct stream {
     uint64_t wanted;    /* the highest marker that a fence names */
     uint64_t host_wait; /* work up to this marker may be waiting for the host */
     struct stream *next_waiting;
+    uint64_t put_off_at; /* its latest operation when it last was the context's `check_put_off` */
     uint64_t stopped_before;  /* belongs to evidence/suspects.c */
     struct order_stamp order; /* belongs to order.c */
     struct stream_progress {
@@ -188,6 +189,14 @@ struct fence fence_next(struct stream *stream);
 /* The same for a caller that will learn from the driver that the stream is idle. The marker is
  * taken and never queued. The caller holds the stream's lock too. */
 struct fence fence_without_marker(struct stream *stream);
+
+/* The stream's check has to leave out a buffer that its launches were given. The program's wait for
+ * them makes up for that. */
+static inline void stream_put_off_check(struct stream *stream)
+{
+    stream->put_off_at = order_latest(stream)->point.serial;
+    stream->context->check_put_off = stream;
+}
 
 /* Whether a fence names a marker that has not been queued, and whether any has not passed. */
 bool stream_owes_marker(const struct stream *stream);
