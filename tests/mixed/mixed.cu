@@ -11,7 +11,7 @@ extern "C" {
 __attribute__((visibility("default"))) int jl_options;
 }
 
-enum { MOST_THREADS = 4, MOST_ROUNDS = 3, MOST_STEPS = 40, OWN_STATUS = 3 };
+enum { MOST_THREADS = 4, OWN_STATUS = 3 };
 
 static worker workers[MOST_THREADS];
 static bool planting, last_round;
@@ -71,7 +71,7 @@ static cudaStream_t plant_overrun(worker &self, buffer &victim)
     return stream;
 }
 
-/* A free during a capture is put off until its end, so none may be under way. */
+/* Unmapping is put off by a capture and by a host function that waits, so there must be none. */
 static cudaStream_t plant_after_free(worker &self)
 {
     buffer victim = self.create(self.below(2) ? worker::OUTRIGHT : worker::DEFAULT_POOL);
@@ -80,11 +80,12 @@ static cudaStream_t plant_after_free(worker &self)
         return victim.in_order ? cudaFreeAsync(victim.values, stream) : cudaFree(victim.values);
     };
     printf("planted size=%d offset=0\n", victim.bytes());
-    pthread_rwlock_wrlock(&captures);
+    pthread_rwlock_wrlock(&turn);
+    TRY(cudaDeviceSynchronize());
     if (planting)
         TRY(give_up());
     has("double_free") ? TRY(give_up()) : self.poke(victim, 0, stream);
-    pthread_rwlock_unlock(&captures);
+    pthread_rwlock_unlock(&turn);
     return stream;
 }
 
@@ -102,7 +103,10 @@ static cudaStream_t plant_for_checks(worker &self)
     if (self.below(2))
         self.leave(writer), TRY(cudaStreamDestroy(writer));
     cudaStream_t reader = has("race") || !planting ? new_stream() : victim.stream;
-    RUN(add_one, 1, USED, reader, victim.values, victim.count);
+    if (has("race"))
+        RUN(put, 1, USED, reader, victim.values, victim.count, 2);
+    else
+        RUN(add_one, 1, USED, reader, victim.values, victim.count);
     return reader;
 }
 

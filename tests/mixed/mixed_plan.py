@@ -34,7 +34,7 @@ BUGS = {
     "use_after_free": Bug("use-after-free", "poke_at", error=True, needs_guard=True),
     "double_free": Bug("double-free", None, error=True),
     "unwritten": Bug("uninitialized", "add_one", weakest="all", needs_guard=True, alone=True),
-    "race": Bug("stream-race", "add_one", weakest="all", needs_guard=True, alone=True),
+    "race": Bug("stream-race", "put", weakest="all", needs_guard=True, alone=True),
 }
 # The exit status of each, without gpuguard. A negative one is a signal.
 ENDINGS = dict.fromkeys(("return", "exit", "_exit", "quick_exit", "reset", "exec", "worker"), 0) | {

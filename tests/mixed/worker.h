@@ -10,6 +10,7 @@
 /* Kernels use this many elements of a buffer, from the first to the last. All hold one value. */
 constexpr int USED = 4;
 constexpr int RED_ZONE = 256;
+constexpr int MOST_ROUNDS = 3, MOST_STEPS = 40;
 
 static __device__ inline int place(int count)
 {
@@ -63,8 +64,8 @@ __global__ void dawdle(int milliseconds)
 
 inline std::atomic<bool> ending;
 
-/* No thread may wait for the whole device while another captures. */
-inline pthread_rwlock_t captures = PTHREAD_RWLOCK_INITIALIZER;
+/* Shared by threads that capture or queue host functions. A wait for the device needs it alone. */
+inline pthread_rwlock_t turn = PTHREAD_RWLOCK_INITIALIZER;
 
 struct buffer {
     int *values, count, value;
@@ -92,6 +93,8 @@ struct worker {
     cudaMemPool_t pool;
     cudaGraphExec_t graph; /* adds `graph_adds` to the first buffer */
     int graph_adds;
+    std::atomic<bool> gates[(MOST_ROUNDS + 1) * MOST_STEPS];
+    int gates_used;
 
     int below(int limit)
     {
@@ -124,9 +127,9 @@ struct worker {
 
     void wait_for_device()
     {
-        pthread_rwlock_wrlock(&captures);
+        pthread_rwlock_wrlock(&turn);
         cudaError_t result = cudaDeviceSynchronize();
-        pthread_rwlock_unlock(&captures);
+        pthread_rwlock_unlock(&turn);
         TRY(result);
     }
 
@@ -339,7 +342,7 @@ struct worker {
     {
         cudaGraph_t captured;
         drop_graph();
-        pthread_rwlock_rdlock(&captures);
+        pthread_rwlock_rdlock(&turn);
         TRY(cudaStreamBeginCapture(streams[0],
                                    cudaStreamCaptureMode(alone ? below(3) : 1 + below(2))));
         graph_adds = 1 + below(3);
@@ -347,7 +350,7 @@ struct worker {
             capture_node(streams[0]);
         RUN(poke_at, 1, 1, streams[0], buffers[0].values, index.values, 1);
         TRY(cudaStreamEndCapture(streams[0], &captured));
-        pthread_rwlock_unlock(&captures);
+        pthread_rwlock_unlock(&turn);
         TRY(cudaGraphInstantiate(&graph, captured, 0));
         TRY(cudaGraphDestroy(captured));
     }
@@ -358,7 +361,9 @@ struct worker {
             capture();
         cudaStream_t stream = bring(buffers[0]);
         set(index, at, stream);
+        pthread_rwlock_rdlock(&turn);
         TRY(cudaGraphLaunch(graph, stream));
+        pthread_rwlock_unlock(&turn);
         buffers[0].value += graph_adds;
         return stream;
     }
@@ -372,7 +377,6 @@ struct worker {
     {
         while (!*(std::atomic<bool> *)open && !ending)
             usleep(100);
-        delete (std::atomic<bool> *)open;
     }
 
     void increment(buffer &used, cudaStream_t stream, int times)
@@ -382,12 +386,19 @@ struct worker {
         used.value += times;
     }
 
+    void call_host(cudaStream_t stream, cudaHostFn_t function, void *argument)
+    {
+        pthread_rwlock_rdlock(&turn);
+        TRY(cudaLaunchHostFunc(stream, function, argument));
+        pthread_rwlock_unlock(&turn);
+    }
+
     /* A wait of gpuguard's for these launches would never end. */
     void launch_behind_gate(buffer &used)
     {
         cudaStream_t stream = bring(used);
-        auto *open = new std::atomic<bool>();
-        TRY(cudaLaunchHostFunc(stream, await, open));
+        std::atomic<bool> *open = &gates[gates_used++];
+        call_host(stream, await, open);
         increment(used, stream, 1 + below(3));
         *open = true;
     }
@@ -432,7 +443,7 @@ struct worker {
             return;
         case 10:
             say("host function");
-            return TRY(cudaLaunchHostFunc(any_stream(), nap, nullptr));
+            return call_host(any_stream(), nap, nullptr);
         case 11:
             say("host function that waits for this thread");
             return launch_behind_gate(used);
