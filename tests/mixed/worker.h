@@ -93,7 +93,7 @@ struct worker {
     cudaMemPool_t pool;
     cudaGraphExec_t graph; /* adds `graph_adds` to the first buffer */
     int graph_adds;
-    std::atomic<bool> gates[(MOST_ROUNDS + 1) * MOST_STEPS];
+    volatile bool gates[(MOST_ROUNDS + 1) * MOST_STEPS];
     int gates_used;
 
     int below(int limit)
@@ -375,7 +375,7 @@ struct worker {
 
     static void await(void *open)
     {
-        while (!*(std::atomic<bool> *)open && !ending)
+        while (!*(volatile bool *)open && !ending)
             usleep(100);
     }
 
@@ -397,8 +397,8 @@ struct worker {
     void launch_behind_gate(buffer &used)
     {
         cudaStream_t stream = bring(used);
-        std::atomic<bool> *open = &gates[gates_used++];
-        call_host(stream, await, open);
+        volatile bool *open = &gates[gates_used++];
+        call_host(stream, await, (void *)open);
         increment(used, stream, 1 + below(3));
         *open = true;
     }
