@@ -2,6 +2,7 @@
  * prepares Python and Julia. */
 #include "base/fatal.h"
 #include "checks/background.h"
+#include "checks/checked/support.h"
 #include "checks/finish.h"
 #include "checks/thorough.h"
 #include "checks/watcher.h"
@@ -204,6 +205,9 @@ static void on_new_context(void)
 {
     static bool started;
     fault_remember_limits();
+    /* The heap needs the answer before the first launch does. */
+    for (const struct context *context = contexts; context; context = context->next)
+        checked_in_use(context->device);
     if (started)
         return;
     started = true;
