@@ -299,7 +299,7 @@ def after_xla_bridge(bridge: Any) -> None:
         allocator = os.environ.get(JAX_SETTINGS[0], "default").lower()
         if platform == "cuda" and allocator != "cuda_async":
             pool_whole(f"JAX used its {allocator} allocator, so its arrays were not guarded apart.")
-        elif platform == "cuda" and SPLIT:
+        elif platform == "cuda" and os.environ[JAX_SETTINGS[0]] == "CUDA_ASYNC":  # our spelling
             adapt("jax", limit_jax_memory, backend)
         return backend
 

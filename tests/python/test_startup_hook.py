@@ -190,8 +190,8 @@ def test_cupy_pool_left_whole_is_counted(run, pools, source, whole):
 @pytest.mark.parametrize(
     ("change", "platform", "allocator", "whole"),
     [
-        ("os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'] = 'true'", "cuda", "cuda_async", False),
-        ("del os.environ['XLA_PYTHON_CLIENT_ALLOCATOR']", "cuda", "cuda_async", False),
+        ("os.environ['XLA_PYTHON_CLIENT_PREALLOCATE'] = 'true'", "cuda", "CUDA_ASYNC", False),
+        ("del os.environ['XLA_PYTHON_CLIENT_ALLOCATOR']", "cuda", "CUDA_ASYNC", False),
         ("os.environ['XLA_PYTHON_CLIENT_ALLOCATOR'] = 'platform'", "cuda", "platform", True),
         ("os.environ['XLA_PYTHON_CLIENT_ALLOCATOR'] = 'platform'", "cpu", "platform", False),
     ],
