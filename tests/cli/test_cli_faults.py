@@ -119,6 +119,12 @@ def test_only_the_whole_finding_is_held_against_the_suppressions(shell):
     assert shell.run(command, "--suppressions=supp", "--halt-on-error").returncode == 0
 
 
+def test_repeat_of_a_reported_finding_is_not_announced(shell):
+    frames = "overrun(1) + overrun(2, preliminary=True) + overrun(2)"
+    done = shell.run(worker(f"Record().add({frames})"))
+    assert (done.returncode, "gpuguard: process" in done.stderr) == (86, False)
+
+
 def test_other_findings_leave_a_preliminary_one_standing(shell):
     early = overrun(1, "a", dump="", preliminary=True)
     Record(shell.directory / "runs").add(early + overrun(2, "b") + withdrawal(7))

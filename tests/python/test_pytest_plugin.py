@@ -89,6 +89,7 @@ def test_only_the_guilty_fail(suite, workers, mode, waits):
     assert (outcome.status, outcome.summaries, outcome.cases) == (86, ["3 failed, 17 passed"], 20)
     assert sorted(outcome.failures) == guilty_tests(outcome) == guilty
     assert all("in kernel gpuguard_self_test" in text for text in outcome.failures.values())
+    assert "No such file" not in outcome.stdout, "the dump is deleted once it has been read"
     assert "fresh process" in outcome.notes
     assert "collateral" not in outcome.notes
 
@@ -103,7 +104,7 @@ def test_correct_twin_passes(suite, workers):
 @pytest.mark.parametrize("target", [pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_session_stays_in_its_process_after_a_checked_copy(suite):
     source = """
-        @pytest.mark.parametrize("offset", [0, IN_GUARD, 4, 1 << 45, 8, 2, 12])
+        @pytest.mark.parametrize("offset", [0, IN_GUARD, 4, 1 << 26, 8, 2, 12])
         def test_step(offset): store(offset)
     """
     outcome = suite(source, options=["--rewrite=on"])

@@ -90,9 +90,8 @@ static void record_ending(struct watch *watch, const struct supervision *outcome
 static int run_in(struct session *session, char **command, char *directory, bool *keep)
 {
     const struct options *options = &session->options;
-    /* Under --halt-on-error the library's own question can come after the dump is deleted. */
-    bool store = *keep || options->gpu_dump == GPU_DUMP_KEEP || options->halt_on_error;
-    unsigned flags = SOURCE_PRINT | SOURCE_DELETE_DUMPS | (store ? SOURCE_STORE : 0);
+    /* The library's own questions, as for a test's failure, can come after a dump is deleted. */
+    unsigned flags = SOURCE_PRINT | SOURCE_DELETE_DUMPS | SOURCE_STORE;
     struct watch watch;
     if (!watch_start(&watch, session, directory, flags)) {
         words_complain("cannot make a FIFO in %s: %s", directory, strerror(errno));

@@ -193,7 +193,7 @@ void session_print(struct session *session, const json_t *finding)
 
 void session_announce(struct session *session, const json_t *finding, bool explaining)
 {
-    if (suppressions_match(session->result.suppressions, finding))
+    if (!result_would_show(&session->result, finding))
         return;
     do {
         render_announcement(session->log, finding, explaining, session->colour);

@@ -40,8 +40,8 @@ void session_export(const struct session *session);
 
 void session_print(struct session *session, const json_t *finding);
 
-/* Says in one line that a report is on its way, unless a suppression covers what is known so far.
- */
+/* Says in one line that a report is on its way, unless what is known so far is suppressed, or
+ * has been reported. */
 void session_announce(struct session *session, const json_t *finding, bool explaining);
 
 /* Concludes the result and writes the output files. */

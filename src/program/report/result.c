@@ -57,6 +57,23 @@ static int compare_times(const json_t *first, const json_t *second)
     return strcmp(field_or(first, "time", ""), field_or(second, "time", ""));
 }
 
+/* To free. `suppression` may be NULL. */
+static char *index_key(const json_t *finding, const json_t *suppression)
+{
+    char *identity = finding_identity(finding);
+    char *key = words_format("%lld\f%s", field_number(suppression, "line"), identity);
+    free(identity);
+    return key;
+}
+
+bool result_would_show(const struct result *result, const json_t *finding)
+{
+    char *key = index_key(finding, NULL);
+    bool known = json_object_get(result->index, key) != NULL;
+    free(key);
+    return !known && !suppressions_match(result->suppressions, finding);
+}
+
 enum result_news result_add(struct result *result, json_t *finding, json_t **tally)
 {
     json_t *suppression = suppressions_match(result->suppressions, finding);
@@ -64,8 +81,7 @@ enum result_news result_add(struct result *result, json_t *finding, json_t **tal
     json_object_del(finding, "count");
     json_object_del(finding, "occurrences");
 
-    char *identity = finding_identity(finding);
-    char *key = words_format("%lld\f%s", field_number(suppression, "line"), identity);
+    char *key = index_key(finding, suppression);
     json_t *merged = json_object_get(result->index, key);
     json_int_t reach = MAX(field_number(merged, "reach"), field_number(finding, "reach"));
     enum result_news news = merged ? RESULT_REPEAT : RESULT_NEW;
@@ -83,7 +99,6 @@ enum result_news result_add(struct result *result, json_t *finding, json_t **tal
     }
     if (reach)
         json_object_set_new(merged, "reach", json_integer(reach));
-    free(identity);
     free(key);
 
     *tally = json_pack("[OOO*]", merged, find_occurrence(result, merged, finding), suppression);

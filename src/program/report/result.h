@@ -24,6 +24,9 @@ struct result {
 void result_create(struct result *result);
 void result_destroy(struct result *result);
 
+/* Whether the finding is neither suppressed nor a repeat of one that it has. */
+bool result_would_show(const struct result *result, const json_t *finding);
+
 enum result_news { RESULT_NEW, RESULT_REPEAT, RESULT_SUPPRESSED };
 
 /* Merges a finding, which it may keep and change. `*tally` is a new reference for result_repeat. */
