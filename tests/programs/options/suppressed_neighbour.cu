@@ -1,5 +1,5 @@
 // Two kernels take turns on one buffer. In test_suppressed_neighbour.py `known_bad` overruns it and
-// is suppressed, and `new_bad` overruns it once: in fast mode's first batches, or long after.
+// is suppressed, and `new_bad` overruns it once: queued before that finding, or after it.
 // expect: aging=no modes=fast
 #include "kernels.h"
 
@@ -30,18 +30,16 @@ static void run(bool bug)
     CHECK(cudaMalloc(&indices, sizeof wanted));
     CHECK(cudaMemcpy(indices, wanted, sizeof wanted, cudaMemcpyHostToDevice));
     CHECK(cudaDeviceSynchronize());
-    for (int step = 0, steps = known ? 6000 : 0; step < steps; step++)
-        LAUNCH(new_bad, 1, 1, stream, values, indices);
-
-    if (queued)
-        CHECK(cudaLaunchHostFunc(stream, hold, &gate));
-    else
-        CHECK(cudaStreamSynchronize(stream));
-    for (int step = 0; step < 100; step++) {
-        LAUNCH(known_bad, 1, 1, stream, values, indices + 1);
-        if (step == 0 && !queued)
+    /* The launches in between use up the checks that fast mode has in hand. */
+    int warm = known ? 6000 : 0;
+    for (int step = 0; step < warm + 100; step++) {
+        if (step == warm && queued)
+            CHECK(cudaLaunchHostFunc(stream, hold, &gate));
+        if (step >= warm || (step == 0 && !queued))
+            LAUNCH(known_bad, 1, 1, stream, values, indices + 1);
+        if (step == 0)
             CHECK(cudaStreamSynchronize(stream));
-        LAUNCH(new_bad, 1, 1, stream, values, indices + (step == 90 ? 2 : 0));
+        LAUNCH(new_bad, 1, 1, stream, values, indices + (step == warm + 90 ? 2 : 0));
     }
     __atomic_store_n(&gate, 1, __ATOMIC_RELEASE);
     CHECK(cudaStreamSynchronize(stream));
