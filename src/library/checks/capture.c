@@ -3,7 +3,6 @@
 
 #include "base/fatal.h"
 #include "checks/settle.h"
-#include "checks/thorough.h"
 #include "heap/canaries.h"
 #include "heap/graph_owner.h"
 #include "stacks/stacks.h"
@@ -34,7 +33,6 @@ void capture_beginning(struct stream *stream)
         state_await_capture_turn();
         return;
     }
-    thorough_before_capture(stream->context);
     settle_before_signal(stream);
     stream_lock(stream);
     state_lock();

@@ -52,7 +52,7 @@ static bool end_other_side(const struct stream *stream)
     if (stream->blocking)
         return legacy && end_batch(legacy, true);
     bool queued = false;
-    if (stream->key.cu_stream == CU_STREAM_LEGACY && context->has_blocking_streams) {
+    if (stream->is_legacy && context->has_blocking_streams) {
         for (uint32_t i = 0; i < context->stream_count; i++)
             queued |= context->streams[i]->blocking && end_batch(context->streams[i], true);
     }

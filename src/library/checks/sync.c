@@ -176,12 +176,6 @@ CUresult sync_launches(struct context *context)
                : result;
 }
 
-bool sync_drain(struct context *context)
-{
-    bool host_wait = streams_wait_for_host_unlocked();
-    return !host_wait && !outcome(context, await_streams(context, SHORT_WHILE, false));
-}
-
 struct fence sync_queue_overdue(struct context *context)
 {
     state_lock();

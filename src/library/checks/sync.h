@@ -38,9 +38,6 @@ CUresult sync_launches(struct context *context);
 /* For a check that has nothing of the program's ahead of it, or nothing that should take long. */
 CUresult sync_await_check(struct fence fence);
 
-/* For a caller who can do without. Returns whether all of the work has finished. */
-bool sync_drain(struct context *context);
-
 /* Checks the canaries of one buffer, or with NULL of all, in gpuguard's own stream. */
 CUresult sync_check(struct context *context, struct allocation *allocation);
 

@@ -76,7 +76,7 @@ static void join_blocking_streams(struct stream *legacy)
 void order_add(struct stream *stream, uint64_t serial)
 {
     struct context *context = stream->context;
-    if (stream->key.cu_stream == CU_STREAM_LEGACY) {
+    if (stream->is_legacy) {
         context->order.legacy = stream;
         join_blocking_streams(stream);
     } else if (stream->blocking) {
@@ -158,7 +158,7 @@ static void host_waits_for_streams(const struct context *context, bool only_bloc
 void order_host_waits_for_stream(struct stream *stream)
 {
     order_host_waits(&stream->order);
-    if (stream->key.cu_stream == CU_STREAM_LEGACY && stream->context->order.blocking_work)
+    if (stream->is_legacy && stream->context->order.blocking_work)
         host_waits_for_streams(stream->context, true);
 }
 

@@ -34,7 +34,8 @@ struct stream {
     struct stream_key key;
     uint64_t stream_id;
     _Atomic bool blocking; /* it waits for the legacy stream, and that for it */
-    _Atomic pid_t thread;  /* `key.thread`, for a reader with no lock */
+    _Atomic bool is_legacy;
+    _Atomic pid_t thread; /* `key.thread`, for a reader with no lock */
     bool retired;
     _Atomic bool feeds_graphics; /* it is being captured for a graphics API */
     _Atomic bool began_capture;  /* and has not ended it */

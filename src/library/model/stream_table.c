@@ -129,7 +129,8 @@ static struct stream *create(const struct stream_key *key)
     if (!stream && (stream = take_stream(context))) {
         stream->key = *key;
         stream->stream_id = id;
-        stream->blocking = key->cu_stream != CU_STREAM_LEGACY && !(flags & CU_STREAM_NON_BLOCKING);
+        stream->is_legacy = key->cu_stream == CU_STREAM_LEGACY;
+        stream->blocking = !stream->is_legacy && !(flags & CU_STREAM_NON_BLOCKING);
         stream->thread = (pid_t)key->thread;
         context->has_blocking_streams |= stream->blocking;
         stream->table_version = 0;
