@@ -146,6 +146,21 @@ static void prepare_canaries(struct stream *stream, const struct operation *laun
     }
 }
 
+/* A suppression covers damage only if it fits every candidate. So earlier launches, such as a
+ * graph's that had no checks between its nodes, are cleared first. */
+static void check_beforehand(struct stream *stream, const struct operation *launch)
+{
+    state_lock();
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        if (allocation_live(launch->buffers[i]) && canaries_may_be_damaged(launch->buffers[i]))
+            canaries_request(stream, launch->buffers[i]);
+    }
+    bool due = canaries_due(stream);
+    state_unlock();
+    if (due)
+        canaries_flush(stream, 0);
+}
+
 void launch_finish_last_check(void)
 {
     struct fence check = last_check;
@@ -217,6 +232,8 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
     stream_lock(stream);
     if (patched)
         thorough_update_table(stream);
+    if (settings.suppressions && launch.checked_at_once && !plan.routine)
+        check_beforehand(stream, &launch);
     prepare_canaries(stream, &launch, plan.buffers);
     journal_header->launches++;
     log_add(&launch, stream);

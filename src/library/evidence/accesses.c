@@ -191,7 +191,7 @@ static size_t take(struct access_site *table, struct access_site *taken, bool al
 
 bool accesses_explain(const struct record_incident *fault)
 {
-    static struct access_site sites[2 * ACCESS_SITES];
+    static struct access_site sites[2 * ACCESS_SITES], last_overrun;
     if (!bounds_table)
         return copy_records_explain(fault);
     lock_take(&lock);
@@ -210,7 +210,12 @@ bool accesses_explain(const struct record_incident *fault)
         if (is_cause || is_error(site, fault))
             access_report(site, function_of(site), is_cause ? fault : NULL, NULL);
         explained |= is_cause;
+        if (!fault && site->reason == ACCESS_OUT_OF_BOUNDS)
+            last_overrun = *site;
     }
+    /* Another thread can have reported the access before the context died of it. */
+    explained |= last_overrun.ready && caused(&last_overrun, fault) &&
+                 is_running(function_of(&last_overrun)->kernel);
     lock_release(&lock);
     return explained;
 }
