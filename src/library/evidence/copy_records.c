@@ -342,6 +342,23 @@ static bool has_waited_enough(struct offence *offence)
     return false;
 }
 
+/* Within a launch, the access that is nearest to a buffer comes first. A null pointer comes last,
+ * since it may be what a skipped load gave. */
+static int by_launch_and_distance(const struct offence *a, const struct offence *b)
+{
+    uint64_t keys[2][3];
+    for (int i = 0; i < 2; i++) {
+        const struct offence *each = i ? b : a;
+        keys[i][0] = each->launch << REPLAY_INDEX_BITS | each->node;
+        keys[i][1] = each->first.address < NEAR ? UINT64_MAX : each->first.level;
+        keys[i][2] = each->first.address;
+    }
+    int k = 0;
+    while (k < 2 && keys[0][k] == keys[1][k])
+        k++;
+    return (keys[0][k] > keys[1][k]) - (keys[0][k] < keys[1][k]);
+}
+
 static bool collect(const struct record_incident *fault, uint32_t withdrawn)
 {
     struct offence *offence, *next;
@@ -353,6 +370,7 @@ static bool collect(const struct record_incident *fault, uint32_t withdrawn)
     for (struct post *post = posts; post; post = post->next)
         read_mailbox(post);
     note_swapped_words();
+    DL_SORT(offences, by_launch_and_distance);
     bool explained = false;
     DL_FOREACH_SAFE (offences, offence, next) {
         /* A kernel whose last store faults still finishes. */

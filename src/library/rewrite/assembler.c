@@ -247,6 +247,11 @@ bits add_uniform(unsigned uniform, unsigned from, int32_t addend)
            carries(PT, NOT | PT);
 }
 
+bits multiply_add_uniform(unsigned uniform, unsigned a, uint32_t factor, unsigned addend)
+{
+    return multiply_add(uniform, a, factor, addend) | 0x080 | AT(UNIFORM_OPERAND_BIT, 1);
+}
+
 bits halve_uniform(unsigned uniform, unsigned from)
 {
     return with_field(shift_right(uniform, from, 1) | 0x080, FIRST_AT, 8, URZ) |

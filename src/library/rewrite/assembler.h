@@ -125,6 +125,7 @@ bits read_special(unsigned to, enum special which);
 bits to_uniform(const struct family *family, unsigned uniform, unsigned from);
 bits move_uniform(unsigned uniform, struct operand from);
 bits add_uniform(unsigned uniform, unsigned from, int32_t addend);
+bits multiply_add_uniform(unsigned uniform, unsigned a, uint32_t factor, unsigned addend);
 bits halve_uniform(unsigned uniform, unsigned from);
 bits load_uniform(unsigned uniform, unsigned index, uint32_t offset); /* Hopper, from bank 0 */
 

@@ -17,8 +17,9 @@ enum {
     IN_68 = 4,
     OUT_81 = 8,
     OUT_84 = 16,
-    ALWAYS = 32, /* it writes its outputs in every variant */
-    STAYS = 64,  /* it is never moved */
+    ALWAYS = 32,   /* it writes its outputs in every variant */
+    STAYS = 64,    /* it is never moved */
+    LINGERS = 128, /* its result takes long, and has no scoreboard */
     SETS_TWO = IN_87 | OUT_81 | OUT_84 | ALWAYS,
     SETS_ONE = IN_87 | OUT_81 | ALWAYS,
 };
@@ -51,9 +52,9 @@ static const struct {
     {0x030, 0x035, IN_87},                    /* other halves */
     {0x036, 0x036, 0},                        /* VIADD */
     {0x038, 0x03b, 0},                        /* I2I, I2IP, MOVM, LDSM */
-    {0x037, 0x03d, STAYS},                    /* matrix products, whose results take long */
+    {0x037, 0x03d, LINGERS},                  /* matrix products */
     {0x03e, 0x03e, 0},                        /* F2FP */
-    {0x03f, 0x03f, STAYS},                    /* DMMA */
+    {0x03f, 0x03f, LINGERS},                  /* DMMA */
     {0x043, 0x045, 0},                        /* F2IP, STSM, I2FP */
     {0x02d, 0x048, IN_87 | OUT_81 | OUT_84 | STAYS},
     {0x086, 0x086, IN_87},           /* VOTEU */
@@ -113,6 +114,7 @@ static void note_predicates(struct step *step)
         step->reads = ALL_PREDICATES;
     step->kills = traits & ALWAYS && field(step->bits, GUARD_AT, 4) == PT ? step->writes : 0;
     step->movable = !(traits & STAYS);
+    step->lingers = traits & LINGERS;
 }
 
 static void decode(struct listing *listing, struct step *step)
@@ -124,7 +126,7 @@ static void decode(struct listing *listing, struct step *step)
     if (step->first_result == RZ)
         step->result.registers = 0;
     note_predicates(step);
-    step->movable &= step->operation != OLD_MATRIX_PRODUCT || listing->family->id >= HOPPER;
+    step->lingers |= step->operation == OLD_MATRIX_PRODUCT && listing->family->id < HOPPER;
 }
 
 static struct step *step_at(const struct listing *listing, uint64_t offset)
@@ -136,7 +138,7 @@ static struct step *step_at(const struct listing *listing, uint64_t offset)
 static void pin(struct step *step)
 {
     if (step)
-        step->named = true, step->movable = false;
+        step->movable = false;
 }
 
 /* The driver may patch an instruction that an attribute names. */

@@ -31,7 +31,7 @@ struct step {
     uint8_t first_result; /* a register */
     uint8_t used_bytes;   /* of a load that the compiler has widened; otherwise 0 */
     bool movable;         /* it does the same anywhere, and nothing names it by its offset */
-    bool named;           /* an attribute or a relocation does */
+    bool lingers;         /* a matrix product, whose result takes long and has no scoreboard */
     bool is_target;       /* it can be reached other than from the one before */
     uint32_t first_edge;
 

@@ -26,6 +26,7 @@ static void share_scoreboards(struct listing *listing)
 {
     uint8_t next[1 << 9];
     memset(next, NO_SCOREBOARD, sizeof next);
+    next[CODE_LOAD_CONSTANT] = SCOREBOARDS - 1; /* a stack pointer that only the checks use */
     for (struct step *step = listing->steps + listing->count; step-- > listing->steps;) {
         uint8_t *scoreboard = &next[kind_of(step->operation)];
         if (field(step->bits, SETS_AT, 3) != NO_SCOREBOARD)

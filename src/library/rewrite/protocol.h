@@ -2,8 +2,8 @@
  *
  * A copy has one more parameter than its kernel: a copy_header, a copy_bounds for each of its
  * guesses, and then a copy_map. If it picks pointers from an array among its arguments, a uint32_t
- * for each 8 bytes of those follows: the low word of the end of that pointer's buffer, UINT32_MAX
- * if the end has a higher high word, or its own if there is no such buffer. */
+ * for each 8 bytes of those follows: the end of that pointer's buffer, as far as it shares the
+ * pointer's high word, rounded down to an even number; or 1 if there is no such buffer. */
 #pragma once
 
 #include "access.h"

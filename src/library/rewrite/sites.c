@@ -3,10 +3,12 @@
 
 #include "rewrite/liveness.h"
 
-#include <string.h>
+#include <stdlib.h>
 
 /* In instructions: how far a group reaches, and how far back an address's writer is looked for. */
 enum { REACH = 64 };
+
+enum { OFFSET_LIMIT = 1 << 30 };
 
 void sites_begin(struct site_finder *finder, const struct listing *listing)
 {
@@ -75,7 +77,7 @@ static bool read_site(struct site_finder *finder, uint32_t index, struct site *s
     if (site->guard == (NOT | PT) || site->source == (NOT | PT))
         return false;
     if (!decoded || !access.wide || access.base % 2 || access.base >= RZ - 1 || !step->movable ||
-        step->reads == ALL_PREDICATES) {
+        step->reads == ALL_PREDICATES || llabs(access.offset) > OFFSET_LIMIT) {
         finder->gap = finder->gap ?: "one of its accesses has a form that is not checked";
         return false;
     }
@@ -121,7 +123,8 @@ bool sites_next_group(struct site_finder *finder, struct group *group)
     if (!liveness_spare_predicates(head, first->waits))
         return true;
     for (uint32_t at = finder->next; at < listing->count && at - first->index < REACH; at++) {
-        if (listing->steps[at].is_target || !listing->steps[at].movable)
+        if (listing->steps[at].is_target || !listing->steps[at].movable ||
+            listing->steps[at].lingers)
             break;
         if (!read_site(finder, at, &site))
             continue;

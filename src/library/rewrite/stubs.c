@@ -1,7 +1,7 @@
 /* Appends the checks to a kernel's code, and leads each group of accesses through its own.
  *
  * A group's first access becomes a branch to its quick check. If every address is plainly fine,
- * that makes the access and returns, and the others run where they always stood. Otherwise the
+ * that makes the access and goes on, and the others run unchanged. Otherwise the
  * whole warp runs a second copy of the group, in which each access is looked at by itself. */
 #include "rewrite/stubs.h"
 
@@ -9,236 +9,11 @@
 #include "base/platform.h"
 #include "rewrite/judge.h"
 #include "rewrite/liveness.h"
+#include "rewrite/loan.h"
 #include "rewrite/origins.h"
-#include "rewrite/sites.h"
+#include "rewrite/probes.h"
 
 #include <stdlib.h>
-
-enum { NO_GUESS = -1, OWNER_LIMIT = 64, SCRATCH_UNIFORMS = 4, LENDER_AT = -CALLER_STACK_BYTES };
-
-struct writer {
-    struct assembly *out;
-    const struct listing *listing;
-    const uint64_t *origins;
-    const struct rewrite_request *request;
-    struct rewritten *copy;
-    uint32_t header, map; /* offsets in bank 0 */
-    uint32_t judge;       /* an index */
-    unsigned spare;       /* a register that the kernel lacks and can be given; or 0 */
-    bool took_spare;
-    unsigned scratch, cache_count; /* the caches follow the scratch uniform registers */
-    uint64_t owners[OWNER_LIMIT];  /* the origin that each cache is for; guesses share the first */
-    unsigned owner_count;
-    int32_t lowest_first, highest_end; /* of any probe */
-    bool has_other_origins;
-};
-
-/* One comparison of a register with bounds, for the accesses that share it and their conditions. */
-struct probe {
-    unsigned base, condition, alignment;
-    int32_t first, end;
-    uint64_t origin;
-    int guess;
-    unsigned cache; /* a uniform register, or 0 */
-};
-
-/* The predicate that a check works with. If none is spare, a register keeps its value meanwhile. */
-struct loan {
-    unsigned predicate, keeper;
-    bool keeper_is_spilled;
-};
-
-static bits without_reuse(bits instruction)
-{
-    return with_field(instruction, REUSE_AT, 4, 0);
-}
-
-static struct probe probe_of(const struct writer *writer, const struct site *site)
-{
-    return (struct probe){
-        .base = site->base,
-        .condition = site->source == PT ? site->guard : site->source,
-        .alignment = site->fills || site->offset & site->alignment ? 0 : site->alignment,
-        .first = site->offset - (int32_t)(site->fills ? site->alignment : 0),
-        .end = site->offset + (int32_t)site->bytes,
-        .origin = writer->origins[site->index],
-    };
-}
-
-static int guess_for(struct writer *writer, const struct probe *probe)
-{
-    struct rewritten *copy = writer->copy;
-    uint64_t pointers = probe->origin & ORIGIN_POINTERS;
-    unsigned real = 0;
-    for (uint32_t i = 0; i < copy->pointer_count; i++) {
-        const struct rewrite_pointer *pointer = &copy->pointers[i];
-        real += pointers >> i & 1 &&
-                (pointer->variable || writer->request->words[pointer->offset / 8] == WORD_POINTER);
-    }
-    writer->copy->pointers_used |= pointers;
-    if (!real && (!pointers || probe->origin != pointers)) {
-        writer->has_other_origins = true;
-        copy->follows_memory |= (probe->origin & ORIGIN_MEMORY) != 0;
-        return NO_GUESS;
-    }
-    if (real > 1)
-        return NO_GUESS;
-    for (uint32_t i = 0; i < copy->guess_count; i++) {
-        const struct rewrite_guess *guess = &copy->guesses[i];
-        if (guess->pointers == pointers && guess->first == probe->first && guess->end == probe->end)
-            return (int)i;
-    }
-    if (copy->guess_count == REWRITE_GUESSES)
-        return NO_GUESS;
-    copy->guesses[copy->guess_count] = (struct rewrite_guess){pointers, probe->first, probe->end};
-    return (int)copy->guess_count++;
-}
-
-/* Origins that have a load in common share a cache, since that load may fill it. */
-static unsigned owner_of(struct writer *writer, uint64_t origin)
-{
-    for (unsigned owner = 0; owner < writer->owner_count; owner++) {
-        if (writer->owners[owner] == origin || writer->owners[owner] & origin & ORIGIN_PICKS) {
-            writer->owners[owner] |= origin & ORIGIN_PICKS;
-            return owner;
-        }
-    }
-    if (writer->owner_count == LENGTH(writer->owners))
-        return hash_mix(0, origin) % LENGTH(writer->owners);
-    writer->owners[writer->owner_count] = origin;
-    return writer->owner_count++;
-}
-
-static unsigned cache_of(const struct writer *writer, unsigned owner)
-{
-    if (!writer->cache_count)
-        return 0;
-    return writer->scratch + SCRATCH_UNIFORMS + owner % writer->cache_count * CACHE_REGISTERS;
-}
-
-static void find_bounds(struct writer *writer, struct probe *probe)
-{
-    writer->lowest_first =
-        probe->first < writer->lowest_first ? probe->first : writer->lowest_first;
-    writer->highest_end = probe->end > writer->highest_end ? probe->end : writer->highest_end;
-    probe->guess = guess_for(writer, probe);
-    probe->cache = cache_of(writer, probe->guess == NO_GUESS ? owner_of(writer, probe->origin) : 0);
-}
-
-static uint32_t bounds_at(const struct writer *writer, const struct probe *probe)
-{
-    return writer->header + sizeof(struct copy_header) + probe->guess * sizeof(struct copy_bounds);
-}
-
-/* Adds to the predicate whether the address leaves [first, last] or their one high word. */
-static void emit_comparisons(struct assembly *out, const struct probe *probe, unsigned predicate,
-                             bool begins, const struct operand bounds[3], unsigned last_stall)
-{
-    unsigned condition = probe->condition;
-    emit(out,
-         begins ? compare(predicate, probe->base + 1, UNEQUAL, bounds[0], AND, condition)
-                : guarded(condition,
-                          compare(predicate, probe->base + 1, UNEQUAL, bounds[0], OR, predicate)),
-         STALL_CHAIN);
-    if (probe->alignment)
-        emit(out, guarded(condition, test(predicate, probe->base, probe->alignment, predicate)),
-             STALL_CHAIN);
-    emit(out, guarded(condition, compare(predicate, probe->base, LESS, bounds[1], OR, predicate)),
-         STALL_CHAIN);
-    emit(out,
-         guarded(condition, compare(predicate, probe->base, GREATER, bounds[2], OR, predicate)),
-         last_stall);
-}
-
-static void emit_against_cache(struct writer *writer, const struct probe *probe, unsigned predicate,
-                               bool begins, unsigned last_stall)
-{
-    unsigned begin = probe->cache + CACHE_BEGIN, end = writer->scratch;
-    if (probe->first < 0) {
-        emit(writer->out, add_uniform(end + 1, begin, -probe->first), STALL_CHAIN);
-        begin = end + 1;
-    }
-    emit(writer->out, add_uniform(end, probe->cache + CACHE_END, -probe->end), STALL_ALU);
-    struct operand bounds[] = {UNIFORM(probe->cache + CACHE_HIGH), UNIFORM(begin), UNIFORM(end)};
-    emit_comparisons(writer->out, probe, predicate, begins, bounds, last_stall);
-}
-
-static void emit_probe(struct writer *writer, const struct probe *probe, unsigned predicate,
-                       bool begins, unsigned last_stall)
-{
-    uint32_t at = bounds_at(writer, probe);
-    if (probe->guess != NO_GUESS) {
-        struct operand bounds[] = {CONSTANT(at + 4), CONSTANT(at), CONSTANT(at + 8)};
-        emit_comparisons(writer->out, probe, predicate, begins, bounds, last_stall);
-    } else if (probe->cache) {
-        emit_against_cache(writer, probe, predicate, begins, last_stall);
-    } else {
-        emit(writer->out, compare(predicate, RZ, EQUAL, REGISTER(RZ), AND, PT), last_stall);
-    }
-}
-
-/* Of R2 and above, the first that the access cannot have among its operands. */
-static unsigned bystander(bits instruction)
-{
-    static const uint8_t fields[] = {RESULT_AT, FIRST_AT, SECOND_AT, THIRD_AT};
-    unsigned number = 2;
-    for (unsigned i = 0; i < LENGTH(fields); i++) {
-        if (number - field(instruction, fields[i], 8) < 4)
-            number++, i = -1;
-    }
-    return number;
-}
-
-static struct loan arrange_loan(struct writer *writer, const struct site *site)
-{
-    const struct step *step = &writer->listing->steps[site->index];
-    unsigned spare = liveness_spare_predicates(step, site->waits);
-    if (spare)
-        return (struct loan){31 - __builtin_clz(spare), 0, false};
-    writer->took_spare |= writer->spare != 0;
-    return (struct loan){31 - __builtin_clz(ALL_PREDICATES & ~step->reads & ~step->writes),
-                         writer->spare ?: bystander(step->bits), !writer->spare};
-}
-
-/* A matrix product has no scoreboard, and may take this long after the branch that came since. */
-static void emit_settling(struct assembly *out)
-{
-    emit(out, nothing(), STALL_FAR | WAITS(ALL_SCOREBOARDS));
-    emit(out, nothing(), STALL_FAR);
-}
-
-static void emit_borrowing(struct assembly *out, struct loan loan)
-{
-    if (loan.keeper_is_spilled) {
-        emit_settling(out);
-        emit(out, spill(LENDER_AT, 4, loan.keeper), STALL_BOARD | READS(0));
-    }
-    if (loan.keeper)
-        emit(out, save_predicates(loan.keeper, 1 << loan.predicate),
-             STALL_CHAIN | WAITS(loan.keeper_is_spilled));
-}
-
-static void emit_repayment(struct assembly *out, struct loan loan)
-{
-    if (loan.keeper)
-        emit(out, restore_predicates(loan.keeper, 1 << loan.predicate), STALL_FAR);
-    if (loan.keeper_is_spilled) {
-        emit(out, unspill(loan.keeper, 4, LENDER_AT), STALL_BOARD | SETS(0));
-        emit(out, nothing(), STALL_BOARD | WAITS(1));
-    }
-}
-
-static void emit_jump(struct assembly *out, uint32_t to)
-{
-    aim(out, emit(out, branch(), STALL_BRANCH), to);
-}
-
-static void emit_original(struct writer *writer, uint32_t index, bits instruction)
-{
-    writer->out->place = index;
-    emit_as_is(writer->out, without_reuse(instruction));
-    writer->out->place = index + 1;
-}
 
 /* Leaves in the predicate which threads are to make the access. */
 static void emit_judgement(struct writer *writer, const struct site *site,
@@ -278,33 +53,10 @@ static void emit_judged_access(struct writer *writer, const struct site *site, u
     for (unsigned i = 0; i < step->result.registers; i++) {
         unsigned result = step->first_result + i;
         emit(writer->out, guarded(site->guard, choose(result, result, REGISTER(RZ), predicate)),
-             STALL_ALU);
+             STALL_MEMORY);
     }
     emit_original(writer, site->index,
                   with_field(step->bits, site->is_copy ? PREDICATE_AT : GUARD_AT, 4, predicate));
-}
-
-/* The quick check takes no buffer to cross a multiple of 4 GiB. This one does. */
-static void emit_whole_comparison(struct writer *writer, const struct probe *probe,
-                                  unsigned predicate, uint32_t failures[2])
-{
-    struct assembly *out = writer->out;
-    for (unsigned side = 0; side < 2; side++) {
-        uint32_t at = bounds_at(writer, probe) + side * sizeof(uint64_t);
-        enum comparison beyond = side ? GREATER : LESS;
-        bool tests_alignment = side && probe->alignment;
-        emit(out, compare(predicate, probe->base, beyond, CONSTANT(at), AND, PT), STALL_CHAIN);
-        emit(out,
-             compare_high(predicate, probe->base + 1, beyond, CONSTANT(at + 4), probe->condition,
-                          predicate),
-             tests_alignment ? STALL_CHAIN : STALL_FAR);
-        if (tests_alignment)
-            emit(out,
-                 guarded(probe->condition,
-                         test(predicate, probe->base, probe->alignment, predicate)),
-                 STALL_FAR);
-        failures[side] = emit_branch_if_any(out, predicate);
-    }
 }
 
 static void emit_closer_look(struct writer *writer, const struct site *site,
@@ -343,37 +95,34 @@ static void emit_closer_look(struct writer *writer, const struct site *site,
     aim(out, done, out->count);
 }
 
-/* Returns how many there are, and leaves in `of_site` the one that serves each site. */
-static unsigned gather_probes(struct writer *writer, const struct group *group,
-                              struct probe probes[GROUP_LIMIT], uint8_t of_site[GROUP_LIMIT])
+/* Two branches take longer than a few instructions that run here a second time. */
+static bool can_run_on(const struct writer *writer, uint32_t from, uint32_t to)
 {
-    const struct site *head = group->sites;
-    unsigned count = 0, first_shared = head->guard != PT && head->source != PT;
-    for (unsigned i = 0; i < group->count; i++) {
-        struct probe own = probe_of(writer, &group->sites[i]),
-                     *probe = probes + (i && first_shared);
-        while (probe < probes + count &&
-               (probe->base != own.base || probe->condition != own.condition ||
-                probe->alignment != own.alignment))
-            probe++;
-        if (probe == probes + count)
-            probes[count++] = own;
-        probe->first = own.first < probe->first ? own.first : probe->first;
-        probe->end = own.end > probe->end ? own.end : probe->end;
-        of_site[i] = probe - probes;
-    }
-    for (unsigned i = 0; i < count; i++)
-        find_bounds(writer, &probes[i]);
-    return count;
+    enum { LONGEST_RUN = 24 };
+    const struct step *steps = writer->listing->steps;
+    bool can = to - from <= LONGEST_RUN;
+    for (uint32_t i = from; can && i < to; i++)
+        can = steps[i].movable && !origins_picks_pointer(&steps[i]);
+    return can;
 }
 
-static void divert(struct assembly *out, uint32_t index, unsigned schedule)
+/* Goes on from the last quick check's access, either back to the original or straight to `next`. */
+static void leave_quick_check(struct writer *writer, const struct group *next)
 {
-    out->code[index] = scheduled(branch(), schedule);
-    aim(out, index, out->count);
-    if (index)
-        out->code[index - 1] = without_reuse(out->code[index - 1]);
-    out->place = index;
+    struct assembly *out = writer->out;
+    uint32_t index = out->place, head = next ? next->sites->index : 0;
+    if (!next || arrange_loan(writer, next->sites).keeper || !can_run_on(writer, index, head)) {
+        emit_jump(out, index);
+        return;
+    }
+    for (; index < head; index++) {
+        out->place = index;
+        bits instruction = writer->listing->steps[index].bits;
+        emit_as_is(out, index + 1 < head ? instruction : without_reuse(instruction));
+    }
+    out->place = head;
+    /* Only the first access's address is known to be ready. */
+    emit(out, nothing(), (next->count > 1 ? STALL_FAR : STALL_BOARD) | WAITS(next->sites->waits));
 }
 
 /* Returns the branch that is taken if an address is not plainly fine. */
@@ -405,7 +154,6 @@ static uint32_t emit_quick_check(struct writer *writer, const struct group *grou
     uint32_t doubt = emit_branch_if_any(out, loan.predicate);
     emit_repayment(out, loan);
     emit_original(writer, head->index, step->bits);
-    emit_jump(out, head->index + 1);
     return doubt;
 }
 
@@ -426,16 +174,6 @@ static void emit_second_copy(struct writer *writer, const struct group *group)
                          group->count == 1);
     }
     emit_jump(writer->out, index);
-}
-
-/* A warp starts with whatever an earlier one left in its uniform registers. */
-static void emit_prologue(struct writer *writer)
-{
-    divert(writer->out, 0, STALL_BRANCH);
-    emit_original(writer, 0, writer->listing->steps->bits);
-    for (unsigned i = 0; i < least(writer->cache_count, most(writer->owner_count, 1)); i++)
-        emit(writer->out, move_uniform(cache_of(writer, i) + CACHE_HIGH, NUMBER(CACHE_EMPTY)), 1);
-    emit_jump(writer->out, 1);
 }
 
 /* Finds the registers that the kernel leaves to the checks. Returns why there are too few. */
@@ -473,71 +211,6 @@ static const char *take_stock(struct writer *writer, uint32_t registers)
     return has_stack ? NULL : "it has no stack pointer";
 }
 
-/* The map in the parameter has room for the buffers that the kernel is likely to be given. */
-static void size_parameter(struct writer *writer)
-{
-    enum { MOST_BUFFERS = 16 };
-    struct rewritten *copy = writer->copy;
-    unsigned buffers = __builtin_popcountll(copy->pointers_used), given = 0;
-    for (size_t i = 0; writer->has_other_origins && i < writer->request->word_count; i++)
-        given += writer->request->words[i] == WORD_POINTER;
-    copy->uses_only_pointers = !writer->has_other_origins;
-    copy->zone_limit =
-        2 * least(given > MOST_BUFFERS ? buffers : most(buffers, given) + 1, MOST_BUFFERS);
-    writer->map = writer->header + sizeof(struct copy_header) +
-                  copy->guess_count * sizeof(struct copy_bounds);
-    copy->parameter_bytes = writer->map - writer->header + copy_map_bytes(copy->zone_limit);
-}
-
-/* A pointer that is picked from an array among the arguments comes with the end of its buffer.
- * That fills the cache of the accesses through it, where the judge would take long. */
-static void emit_priming(struct writer *writer, uint32_t index, unsigned cache, uint32_t ends)
-{
-    struct assembly *out = writer->out;
-    const struct step *step = &writer->listing->steps[index];
-    unsigned position = field(step->bits, FIRST_AT, step->result.uniform ? 6 : 8);
-    int32_t offset = (int16_t)field(step->bits, 38, 16);
-    divert(out, index, STALL_FAR | WAITS(field(step->bits, WAITS_AT, SCOREBOARDS)));
-    if (!step->result.uniform) {
-        emit(out, to_uniform(out->family, writer->scratch, position), STALL_FAR);
-        position = writer->scratch;
-    }
-    emit(out, add_uniform(writer->scratch + 1, position, offset), STALL_FAR);
-    emit(out, halve_uniform(writer->scratch, writer->scratch + 1), STALL_FAR);
-    emit(out, load_uniform(cache + CACHE_BEGIN, writer->scratch + 1, 0), STALL_BOARD);
-    emit(out, load_uniform(cache + CACHE_HIGH, writer->scratch + 1, 4), STALL_BOARD);
-    emit(
-        out,
-        load_uniform(cache + CACHE_END, writer->scratch, ends - out->family->parameters_offset / 2),
-        STALL_BOARD);
-    emit_original(writer, index, step->bits);
-    emit_jump(out, index + 1);
-}
-
-static void add_priming(struct writer *writer)
-{
-    struct rewritten *copy = writer->copy;
-    const struct listing *listing = writer->listing;
-    uint32_t ends = writer->header + copy->parameter_bytes;
-    uint32_t end_bytes = copy->parameter_offset / 2;
-    if (listing->family->id < HOPPER || !writer->cache_count || ends + end_bytes > INT16_MAX)
-        return;
-    for (uint32_t i = 1; i < listing->count; i++) {
-        const struct step *step = &listing->steps[i];
-        if (!origins_picks_pointer(step) || !step->movable || field(step->bits, GUARD_AT, 4) != PT)
-            continue;
-        unsigned owner = 0;
-        while (owner < writer->owner_count &&
-               !(writer->owners[owner] & writer->origins[i] & ORIGIN_PICKS))
-            owner++;
-        if (owner < writer->owner_count) {
-            emit_priming(writer, i, cache_of(writer, owner), ends);
-            copy->has_ends = true;
-        }
-    }
-    copy->parameter_bytes += copy->has_ends ? end_bytes : 0;
-}
-
 const char *stubs_add(struct assembly *out, const struct listing *listing, const uint64_t *origins,
                       const struct rewrite_request *request, struct rewritten *copy,
                       uint32_t *registers)
@@ -553,19 +226,26 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     for (out->place = 0; out->place < listing->count; out->place++)
         emit_as_is(out, listing->steps[out->place].bits);
 
-    /* The quick checks lie together, so that they take few lines of the instruction cache. */
     struct site_finder finder;
     struct group group;
-    uint32_t *doubts = calloc_or_die(listing->count, sizeof *doubts);
     for (sites_begin(&finder, listing); sites_next_group(&finder, &group);) {
-        doubts[group.sites->index] = emit_quick_check(&writer, &group);
+        gather_probes(&writer, &group, (struct probe[GROUP_LIMIT]){0}, (uint8_t[GROUP_LIMIT]){0});
         copy->accesses += group.count;
     }
     copy->gap = finder.gap;
     size_parameter(&writer);
-    add_priming(&writer);
+
+    /* What a warp usually runs lies together, in few lines of the instruction cache. */
     if (writer.cache_count && copy->accesses)
         emit_prologue(&writer);
+    uint32_t *doubts = calloc_or_die(listing->count, sizeof *doubts);
+    sites_begin(&finder, listing);
+    for (bool more = sites_next_group(&finder, &group); more;) {
+        doubts[group.sites->index] = emit_quick_check(&writer, &group);
+        more = sites_next_group(&finder, &group);
+        leave_quick_check(&writer, more ? &group : NULL);
+    }
+    add_priming(&writer);
 
     writer.judge = out->count;
     out->place = 0;

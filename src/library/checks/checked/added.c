@@ -126,7 +126,7 @@ static void write_ends(uint32_t *ends, const struct operation *launch, uint32_t 
         struct zone allowed;
         bool is_inside = buffer && zones_allowed(buffer, round, &allowed) &&
                          value >= allowed.begin && value < allowed.end;
-        ends[i] = !is_inside ? value : allowed.end >> 32 > value >> 32 ? UINT32_MAX : allowed.end;
+        ends[i] = is_inside ? (uint32_t)least(allowed.end, value | UINT32_MAX) & ~1U : 1;
     }
 }
 
