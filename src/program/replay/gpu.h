@@ -15,6 +15,8 @@
     X(cuDriverGetVersion)                                                                          \
     X(cuFuncSetAttribute)                                                                          \
     X(cuGetErrorName)                                                                              \
+    X(cuGraphInstantiateWithFlags)                                                                 \
+    X(cuGraphLaunch)                                                                               \
     X(cuInit)                                                                                      \
     X(cuLaunchKernel)                                                                              \
     X(cuLaunchKernelEx)                                                                            \
@@ -33,6 +35,9 @@
     X(cuMemsetD8_v2)                                                                               \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleLoadData)                                                                            \
+    X(cuStreamBeginCapture_v2)                                                                     \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamEndCapture)                                                                          \
     X(cuStreamSynchronize)
 
 extern struct gpu {
