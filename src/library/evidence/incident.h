@@ -8,9 +8,10 @@
 struct incident {
     struct record_incident facts; /* may be changed until it is published */
     struct frame frame;
-    int64_t offset; /* where it was last written; 0 if that failed */
-    uint64_t key;   /* incidents with one key are repeats of each other */
-    uint64_t reach; /* outside the buffer that it lies beside */
+    int64_t offset;   /* where it was last written; 0 if that failed */
+    uint64_t key;     /* incidents with one key are repeats of each other */
+    uint64_t reach;   /* outside the buffer that it lies beside */
+    bool unexplained; /* an earlier incident of its launch has had the same cause */
     struct uses_launch *launches;
     struct explain_kernel *kernels; /* one for each launch */
     uint32_t launch_count;

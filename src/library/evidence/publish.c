@@ -211,7 +211,9 @@ void incident_withdraw(void)
 static bool add_explanation(struct incident *incident)
 {
     static const uint32_t flags = INCIDENT_PRELIMINARY | INCIDENT_EXPLAINING;
-    if (!explain_is_possible(&incident->facts))
+    static _Atomic bool any;
+    if ((incident->unexplained && (any || !settings.save_launch)) ||
+        !explain_is_possible(&incident->facts))
         return false;
     incident->facts.flags |= flags;
     lock_take(&publish_lock);
@@ -219,9 +221,11 @@ static bool add_explanation(struct incident *incident)
     being_explained += counts && !covered;
     lock_release(&publish_lock);
     incident->facts.flags &= ~flags;
-    if (counts && incident->offset)
+    if (counts && incident->offset) {
+        any = true;
         explain_incident(&incident->frame, incident->offset, incident->kernels,
                          incident->launch_count);
+    }
     return counts && !covered;
 }
 
