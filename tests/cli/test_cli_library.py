@@ -53,8 +53,8 @@ def test_two_processes_findings_both_survive(shell):
     [
         ("--kernel=blurr", "chose none of the kernels"),
         ("--skip-kernel=*", "chose none of the kernels"),
-        ("--thorough-launches=1", "no effect without --thorough"),
-        ("--thorough-budget=5", "no effect without --thorough"),
+        ("--thorough-launches=1", "chose nothing"),
+        ("--thorough-budget=5", "chose nothing"),
         ("--kernel=blur", None),
     ],
 )

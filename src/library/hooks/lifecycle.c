@@ -33,7 +33,7 @@
 
 static const char *bad_setting;
 static pid_t owner; /* the process in which CUDA started */
-static bool fast_overruled, budget_overruled;
+static bool fast_overruled, choice_overruled;
 static _Atomic int quick_exit_status;
 /* Looked up at the start, since the loader's lock is not to be had in a signal handler. */
 static void (*real_exit)(int status), (*real_exit_now)(int status), (*real_quick_exit)(int status);
@@ -135,13 +135,16 @@ static void prepare(void)
     real_exit = driver_dlsym(RTLD_NEXT, "exit");
     real_abort = driver_dlsym(RTLD_NEXT, "abort");
     bad_setting = journal_read_settings();
-    settings.thorough |= settings.checks & ~CHECK_MEMORY;
-    budget_overruled =
-        settings.thorough_budget > 0 && (!settings.thorough || settings.checks & CHECKS_PATCHED);
-    if (budget_overruled)
+    bool has_checks = settings.checks & ~CHECK_MEMORY;
+    bool chooses = settings.thorough_budget > 0 || settings.thorough_launches;
+    choice_overruled = has_checks && chooses;
+    if (choice_overruled) {
         settings.thorough_budget = 0;
-    state.patches_anywhere = settings.thorough && !settings.thorough_budget;
-    fast_overruled = state.patches_anywhere && settings.mode == MODE_FAST;
+        settings.thorough_launches = 0;
+    }
+    settings.thorough = has_checks || (settings.thorough && !chooses);
+    state.patches_anywhere = settings.thorough;
+    fast_overruled = settings.thorough && settings.mode == MODE_FAST;
     if (fast_overruled)
         settings.mode = MODE_SYNC;
     reporter_locate();
@@ -234,13 +237,10 @@ static void start(void)
             version / 1000, version % 1000 / 10, DRIVER_NEWEST_KNOWN / 1000,
             DRIVER_NEWEST_KNOWN % 1000 / 10);
     if (fast_overruled)
-        journal_note("--mode=fast has no effect with --thorough, which waits for each launch "
-                     "unless it has a --thorough-budget.");
-    if (budget_overruled)
-        journal_note("--thorough-budget has no effect %s.",
-                     settings.thorough ? "with --checks=init or streams" : "without --thorough");
-    if (settings.thorough_launches && !settings.thorough)
-        journal_note("--thorough-launches has no effect without --thorough.");
+        journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
+    if (choice_overruled)
+        journal_note("--thorough-budget and --thorough-launches have no effect with --checks "
+                     "beyond memory.");
     /* In Python, the start-up hook does this for the versions of PyTorch that it knows. */
     if (settings.pools == POOLS_SPLIT && !python_frames_version())
         torch_allocator_wrap();
