@@ -1,0 +1,165 @@
+"""Checks the checked copies of kernels that are compiled here. It needs no GPU."""
+
+import copy
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+sys.path.append(str(Path(__file__).parents[1] / "decoder"))
+
+from decoder_corpus import atomics, copies, header, kernel, plain_accesses
+from decoder_listing import assemble, tool
+from rewriter_check import Checker
+from rewriter_code import GUARD, REUSE, Cubin, Defect, read_copies, require
+
+ARCHITECTURES = [75, 80, 86, 89, 90]
+LAUNCHES = 3
+# Of the decoder's corpus, each size and kind of access to global memory once.
+FORMS = re.compile(
+    r"(ld|st)(\.global)?\.(u8|b64|v4\.b32) |ld\.global\.s16|st\.global\.(u16|L2)|cp\.|"
+    r"(atom|red)\.global\.(add\.(u32|f64|v4\.f32|noftz\.f16)|cas\.b64|exch\.b128) |atom\.add\.f32"
+)
+
+
+@pytest.fixture(scope="module")
+def hard_kernels():
+    source = Path(__file__).with_name("kernels.cu")
+    command = [tool("nvcc"), "-arch=sm_75", "-ptx", source, "-o", "/dev/stdout"]
+    text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return text.partition(".address_size 64")[2]
+
+
+def check(build, architecture, text, folder):
+    path = assemble(architecture, header(architecture) + text, folder)
+    checker, module = Checker(build / "programs/rewriter_probe", LAUNCHES), Cubin(path.read_bytes())
+    kernels = checker.check_module(path, module, module.kernels(), folder)
+    return checker, {each.name: each for each in kernels}
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_copies_do_what_their_kernels_do(build, tmp_path, hard_kernels, architecture):
+    accesses = [
+        kernel(number, text)
+        for number, (first, text) in enumerate([*plain_accesses(), *atomics(), *copies()])
+        if first <= architecture and FORMS.match(text)
+    ]
+    checker, kernels = check(build, architecture, hard_kernels + "".join(accesses), tmp_path)
+    if defects := checker.all_defects():
+        pytest.fail("\n".join(defects[:10]), pytrace=False)
+
+    # Nothing escaped, and the compiler kept what the kernels are there for.
+    counts = checker.counts
+    assert len(kernels) == hard_kernels.count(".entry") + len(accesses), counts
+    assert counts["bad accesses judged"] > 500
+    assert counts["checks that borrow a predicate"] > counts["checks that spill"] > 0
+    assert kernels["picks"].facts.has_ends == (architecture == 90)
+    if architecture > 75:  # Turing adds uniform registers to its addresses
+        assert not [name for name, each in kernels.items() if each.facts.gap], counts
+
+
+@pytest.fixture(scope="module")
+def sound(build, tmp_path_factory, hard_kernels):
+    return check(build, 90, hard_kernels, tmp_path_factory.mktemp("sound"))
+
+
+def with_bits(first, count, value):
+    return lambda bits: bits & ~((1 << count) - 1 << first) | value << first
+
+
+def as_nothing(bits):
+    return bits >> 105 << 105 | 0x7918
+
+
+def is_added(pattern):
+    return lambda each: not each.origin and re.search(pattern, each.form.text)
+
+
+def is_displaced(each):
+    return each.origin and each.origin.index != each.index and each.form.is_access
+
+
+def is_diverted(each):
+    return not each.origin and each.index and each.form.text == "BRA there"
+
+
+# The kernel, which of its copy's instructions are damaged and how, and what the checker says.
+FAULTS = {
+    "changed original": (
+        "stencil",
+        lambda each: each.form.name == "EXIT",
+        lambda bits: bits ^ GUARD,
+        "it changed",
+    ),
+    "lost access": ("stencil", is_displaced, as_nothing, "wrong place|is due"),
+    "kept operands": (
+        "stencil",
+        is_added("ISETP"),
+        lambda bits: bits | REUSE & -REUSE,
+        "keeps operands",
+    ),
+    "live predicate": ("borrows", is_added("R2P"), as_nothing, r"P\d is (live|not the kernel's)"),
+    "live register": ("spills", is_added("LDL R"), as_nothing, r"R\d+ is (live|not the kernel's)"),
+    "kernel's stack": ("spills", is_added(r"(STL|LDL R\d+,) \["), with_bits(40, 24, 0), "no room"),
+    "kernel's uniform": ("chase", is_added("UMOV.*0x"), with_bits(16, 8, 4), "is the kernel's"),
+    "no wait for a load": ("chase", is_diverted, with_bits(116, 6, 0), "still to be .* written"),
+    "no wait for a spill": (
+        "stencil",
+        is_added("STL"),
+        with_bits(113, 3, 5),
+        "still to be .* read",
+    ),
+    "short stall": ("stencil", is_added("ISETP"), with_bits(105, 4, 3), "cycles of"),
+    "no upper bound": (
+        "stencil",
+        is_added(r"ISETP.GT.*(c\[|UR)"),
+        with_bits(76, 3, 0o1),
+        "are to go|no record",
+    ),
+    "no alignment": (
+        "stencil",
+        is_added(r"LOP3.LUT P\d, RZ, R\d+, 0x3,"),
+        with_bits(32, 32, 0),
+        "are to go|no record",
+    ),
+    "no zeros": (
+        "stencil",
+        is_added(r"SEL (R\d+), \1, RZ"),
+        as_nothing,
+        r"is not \[|are to go|records",
+    ),
+    "no instruction": (
+        "stencil",
+        is_added("NOP"),
+        with_bits(0, 12, 0xFFF),
+        "(?i)unrecognized|illegal",
+    ),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_checker_finds_a_planted_fault(sound, tmp_path, fault):
+    name, is_chosen, damage, complaint = FAULTS[fault]
+    checker, kernels = sound
+    damaged = copy.copy(kernels[name])
+    damaged.words = [damage(each.bits) if is_chosen(each) else each.bits for each in damaged.copy]
+    assert damaged.words != kernels[name].words
+    own = Checker(checker.probe, 10 * LAUNCHES)
+    own.distances[90].compiled = checker.distances[90].compiled
+    with pytest.raises(Defect, match=complaint):
+        read_copies([damaged], tmp_path)
+        own.slow = checker.slow
+        own.check_kernel(damaged)
+        require(not own.all_defects(), "\n".join(own.all_defects()))
+
+
+def test_the_checker_finds_an_access_with_no_check(sound, tmp_path):
+    checker, kernels = sound
+    damaged = copy.copy(kernels["chase"])
+    at = next(filter(is_diverted, damaged.copy)).index
+    damaged.words = [*damaged.words[:at], damaged.original[at].bits, *damaged.words[at + 1 :]]
+    read_copies([damaged], tmp_path)
+    with pytest.raises(Defect, match="it is not checked"):
+        Checker(checker.probe, LAUNCHES).check_kernel(damaged)
