@@ -1,8 +1,7 @@
 /* Seeded choices and damage, for the fuzzers. */
 #pragma once
 
-#include "diagnose/text.h"
-
+#include <stdint.h>
 #include <string.h>
 
 static uint64_t random_state;
@@ -15,12 +14,12 @@ static inline uint64_t pick(uint64_t bound)
 
 static inline void damage(unsigned char *bytes, size_t size)
 {
-    static const int extremes[] = {0x00, 0x01, 0x7f, 0x80, 0xff};
+    static const unsigned char extremes[] = {0x00, 0x01, 0x7f, 0x80, 0xff};
     for (uint64_t left = 1 + pick(4); size && left; left--) {
         size_t at = pick(size), length = 1 + pick(8);
         if (pick(2))
             bytes[at] ^= 1 << pick(8);
         else
-            memset(bytes + at, extremes[pick(COUNT_OF(extremes))], length < size - at ? length : 1);
+            memset(bytes + at, extremes[pick(sizeof extremes)], length < size - at ? length : 1);
     }
 }
