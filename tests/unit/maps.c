@@ -1,0 +1,171 @@
+/* The maps and bounds that a checked copy is given, for buffers of the real heap. Each address is
+ * judged as protocol.h says, and held against the buffers' own sizes. */
+#include "base/state.h"
+#include "checks/checked/added.h"
+#include "heap/mapped.h"
+#include "heap_world.h"
+
+#include <sys/mman.h>
+
+enum { BUFFERS = 6, NEAR = 8 };
+static const uint64_t sizes[BUFFERS] = {1, 100, 256, 4097, 2 * MIB, 3 * MIB + 6};
+static const struct zone *units;
+
+struct scene {
+    uint64_t arguments[BUFFERS];
+    struct allocation *buffers[BUFFERS];
+    struct operation launch;
+    struct copy copy;
+    struct {
+        struct copy_header header;
+        struct copy_bounds bounds[BUFFERS];
+        uint64_t rest[256];
+    } added;
+};
+
+/* The kernel reads from 4 bytes before each pointer's register to 8 bytes beyond it. */
+static void begin(struct scene *scene)
+{
+    *scene = (struct scene){.launch = {.arguments = (unsigned char *)scene->arguments,
+                                       .argument_bytes = sizeof scene->arguments,
+                                       .buffers = scene->buffers,
+                                       .buffer_count = BUFFERS},
+                            .copy.facts = {.zone_limit = 2 * BUFFERS,
+                                           .pointer_count = BUFFERS,
+                                           .guess_count = BUFFERS,
+                                           .pointers_used = (1 << BUFFERS) - 1,
+                                           .uses_only_pointers = true}};
+    for (unsigned i = 0; i < BUFFERS; i++) {
+        CUdeviceptr address;
+        OK(cuMemAlloc_v2(&address, sizes[i]));
+        scene->arguments[i] = address;
+        scene->copy.facts.pointers[i].offset = i * sizeof address;
+        scene->copy.facts.guesses[i] = (struct rewrite_guess){1 << i, -4, 8};
+        state_lock();
+        scene->buffers[i] = heap_find(address);
+        state_unlock();
+    }
+}
+
+static bool describe(struct scene *scene)
+{
+    state_lock();
+    bool is_whole = added_describe(&scene->added, &scene->copy, &scene->launch, ZONES_NOW);
+    state_unlock();
+    return is_whole;
+}
+
+static const struct copy_map *map_of(const struct scene *scene)
+{
+    return (const struct copy_map *)scene->added.rest;
+}
+
+static bool allows(const struct copy_map *map, uint64_t address)
+{
+    assert_true(map->count % 2 && !map->edges[0] && map->edges[map->count] == UINT64_MAX);
+    uint64_t at = 0;
+    for (uint64_t i = 1; i < map->count; i++) {
+        assert_true(map->edges[i - 1] < map->edges[i]);
+        at = map->edges[i] <= address ? i : at;
+    }
+    struct zone mapped = units[ACCESS_UNIT(address)];
+    return at % 2 && (map->edges[at] % 2 == 0 || (mapped.begin <= address && address < mapped.end));
+}
+
+static void assert_exact(const struct copy_map *map, const struct scene *scene)
+{
+    for (unsigned i = 0; i < BUFFERS; i++) {
+        uint64_t start = scene->arguments[i];
+        for (int64_t step = -NEAR; step < NEAR; step++) {
+            assert_int_equal(allows(map, start + step), (uint64_t)step < sizes[i]);
+            assert_int_equal(allows(map, start + sizes[i] + step), sizes[i] + step < sizes[i]);
+        }
+    }
+    assert_false(allows(map, 0));
+    assert_false(allows(map, UINT64_MAX - 1));
+    assert_true(allows(map, (uintptr_t)scene)); /* memory that is not known goes ahead */
+}
+
+/* The quick check compares the low words only, if the high word is that of `first`. */
+static bool is_empty(struct copy_bounds bounds)
+{
+    return bounds.first > bounds.last && (uint32_t)bounds.first > (uint32_t)bounds.last;
+}
+
+TEST(maps_and_bounds_are_exact_to_the_byte)
+{
+    struct scene scene;
+    begin(&scene);
+    scene.arguments[3] += 16;
+    assert_true(describe(&scene));
+    scene.arguments[3] -= 16;
+    assert_exact(map_of(&scene), &scene);
+    assert_true(is_empty(scene.added.bounds[0]));
+    for (unsigned i = 1; i < BUFFERS; i++) {
+        assert_int_equal(scene.added.bounds[i].first, scene.arguments[i] + 4);
+        assert_int_equal(scene.added.bounds[i].last, scene.arguments[i] + sizes[i] - 8);
+    }
+}
+
+TEST(a_null_pointer_and_a_freed_buffer_allow_nothing)
+{
+    struct scene scene;
+    begin(&scene);
+    scene.arguments[1] = 0;
+    OK(cuMemFree_v2(scene.arguments[2]));
+    assert_true(describe(&scene));
+    for (unsigned i = 1; i < BUFFERS; i++) {
+        bool is_live = i > 2;
+        assert_int_equal(is_empty(scene.added.bounds[i]), !is_live);
+        assert_int_equal(allows(map_of(&scene), scene.arguments[i]), is_live);
+        assert_int_equal(allows(map_of(&scene), scene.arguments[i] + sizes[i] - 1), is_live);
+    }
+}
+
+TEST(a_full_map_forbids_no_buffer_and_stays_in_its_room)
+{
+    struct scene scene;
+    begin(&scene);
+    for (uint32_t room = 0; room < BUFFERS; room++) {
+        scene.copy.facts.zone_limit = room;
+        assert_false(describe(&scene));
+        assert_int_equal(scene.added.rest[copy_map_bytes(room) / sizeof(uint64_t)], 0);
+        for (unsigned i = 0; i < BUFFERS; i++) {
+            assert_true(allows(map_of(&scene), scene.arguments[i]));
+            assert_true(allows(map_of(&scene), scene.arguments[i] + sizes[i] - 1));
+        }
+    }
+}
+
+TEST(a_large_map_has_the_buffers_that_are_no_arguments)
+{
+    struct scene scene;
+    struct large_map large = {0};
+    begin(&scene);
+    scene.launch.buffer_count = 1;
+    state_lock();
+    large_map_fill(&large, &scene.copy, &scene.launch, ZONES_NOW, world.device);
+    state_unlock();
+    assert_exact(large.map, &scene);
+    large_map_release(&large);
+}
+
+int main(__attribute__((unused)) int count, char **arguments)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(maps_and_bounds_are_exact_to_the_byte),
+        cmocka_unit_test(a_null_pointer_and_a_freed_buffer_allow_nothing),
+        cmocka_unit_test(a_full_map_forbids_no_buffer_and_stays_in_its_room),
+        cmocka_unit_test(a_large_map_has_the_buffers_that_are_no_arguments),
+    };
+    world_start(arguments + 1);
+    void *view =
+        mmap(NULL, ACCESS_UNITS * sizeof *units, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    state_lock();
+    mapped_show_at(view);
+    state_unlock();
+    units = view;
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    world_stop();
+    return failed;
+}
