@@ -1,27 +1,22 @@
 /* gpuguard doctor: says what works on this machine, judged by what real runs find. */
 #include "cli/commands.h"
 #include "cli/manual.h"
-#include "cli/runs.h"
 #include "cli/selftest.h"
 #include "cli/support.h"
-#include "common/paths.h"
-#include "common/preload.h"
+#include "cli/trial.h"
+#include "cli/verdict.h"
+#include "common/options.h"
 #include "common/toolkit.h"
 #include "common/versions.h"
 #include "process/child.h"
 #include "report/finding.h"
+#include "report/words.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
-enum { TRIAL_SECONDS = 60, OLDEST_DRIVER = 12000, SHOWN_LINES = 30, LARGEST_FAULT_PAGE = 1 << 16 };
-
-/* Where the latest child left its JSON and its standard error. */
-static char *program, *json_path, *log_path;
+enum { OLDEST_DRIVER = 12000, SHOWN_LINES = 100, LARGEST_FAULT_PAGE = 1 << 16 };
 
 static void say(const char *state, const char *piece, const char *detail)
 {
@@ -38,7 +33,7 @@ static bool lacks(const char *piece, const char *detail, const char *cost, const
 
 static void show_log(void)
 {
-    FILE *in = fopen(log_path, "re");
+    FILE *in = fopen(trial_log(), "re");
     char line[512];
     for (int shown = 0; in && shown < SHOWN_LINES && fgets(line, sizeof line, in); shown++)
         words_line(stdout, "            | %.*s", (int)strcspn(line, "\n"), line);
@@ -46,34 +41,10 @@ static void show_log(void)
         fclose(in);
 }
 
-/* Runs this program again and returns the JSON that it printed, or NULL. An alarm survives exec,
- * and gpuguard run passes it on. */
-static json_t *ask_child(char **command)
-{
-    fflush(NULL);
-    int pid = fork();
-    if (pid == 0) {
-        enum { FLAGS = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC };
-        alarm(TRIAL_SECONDS);
-        if (dup2(open(json_path, FLAGS, 0600), STDOUT_FILENO) >= 0 &&
-            dup2(open(log_path, FLAGS, 0600), STDERR_FILENO) >= 0)
-            execv(program, command);
-        _exit(EXIT_GPUGUARD_FAILED);
-    }
-    return pid > 0 && waitpid(pid, NULL, 0) == pid ? json_load_file(json_path, 0, NULL) : NULL;
-}
-
-/* The report of one part of the self-test under gpuguard run, or NULL. */
+/* A checked copy would catch the planted bug before the piece that is being tried could. */
 static json_t *trial(char *option, char *part)
 {
-    char *json = words_format("--json=%s.report", json_path);
-    char *path = strchr(json, '=') + 1;
-    unlink(path);
-    json_decref(ask_child((char *[]){program, "run", json, option, "--", program, "internal",
-                                     "self-test", part, NULL}));
-    json_t *report = json_load_file(path, 0, NULL);
-    free(json);
-    return report;
+    return trial_run(part, (char *[]){"--rewrite=off", option, NULL});
 }
 
 static const json_t *first(const json_t *report, const char *list)
@@ -113,7 +84,7 @@ static bool check_driver(const json_t *facts)
         say("ok", "virtual memory", "buffers can have guard pages");
     else
         lacks("virtual memory", "a device has no virtual memory management",
-              "canaries only there: nearby writes are found, reads and far accesses are not",
+              "a kernel with no checked copy has only canaries there, which find nearby writes",
               "on a vGPU, enable unified memory for the guest; --thorough finds reads without it");
     return true;
 }
@@ -143,8 +114,58 @@ static void check_support(const json_t *facts)
     say_support("processor", support_of_processor());
     if (version < DRIVER_FIRST_WITH_ARGUMENTS)
         lacks("kernel arguments", "this driver does not describe them",
-              "reports have no arguments, canaries are checked in rotation, and no --thorough",
+              "no checked copies, --thorough or arguments in reports; canaries are checked in "
+              "rotation",
               "install a driver for CUDA 12.4 or later (550)");
+}
+
+static void check_copies_on(const json_t *device, int ordinal)
+{
+    static const char piece[] = "checked copies";
+    static const char cost[] = "guard pages and canaries only: small over-reads go unseen";
+    const char *model = field_or(device, "name", "");
+    const struct family *family =
+        family_find(field_number(device, "major"), field_number(device, "minor"));
+    char detail[320];
+    if (!family || !(family->id & FAMILIES_REWRITTEN)) {
+        snprintf(detail, sizeof detail, "gpuguard cannot make them for %s", model);
+        lacks(piece, detail, cost, "use --thorough, which is slower");
+        return;
+    }
+    enum trial_verdict found = verdict_try(ordinal);
+    bool is_trusted = family->id & FAMILIES_TRUSTED;
+    if (!is_trusted)
+        verdict_remember(model, found);
+    snprintf(detail, sizeof detail, "their self-test %s on %s",
+             found == TRIAL_PASSED   ? "passed"
+             : found == TRIAL_FAILED ? "failed"
+                                     : "could not begin",
+             model);
+    if (found == TRIAL_PASSED) {
+        say("ok", piece, detail);
+        return;
+    }
+    lacks(piece, detail, is_trusted ? "they are still used, and may give wrong results" : cost,
+          found == TRIAL_NOT_BEGUN ? "run gpuguard doctor again while that GPU is free"
+          : is_trusted             ? "export GPUGUARD_REWRITE=off, and report the lines below"
+                                   : "use --thorough, which is slower, and report the lines below");
+    show_log();
+}
+
+/* Once for each model. An old driver has had its own line. */
+static void check_copies(const json_t *facts)
+{
+    if (field_number(facts, "version") < DRIVER_FIRST_WITH_ARGUMENTS)
+        return;
+    size_t i;
+    json_t *devices = field(facts, "devices"), *device;
+    json_array_foreach (devices, i, device) {
+        size_t earliest = 0;
+        while (!json_equal(json_array_get(devices, earliest), device))
+            earliest++;
+        if (earliest == i)
+            check_copies_on(device, (int)i);
+    }
 }
 
 static void check_evidence(const json_t *finding)
@@ -158,13 +179,13 @@ static void check_evidence(const json_t *finding)
         say("ok", "fault queue", "a fault gives its address and buffer");
     else
         lacks("fault queue", "the fault came with no address",
-              "a report names the kernel and its arguments, but not which buffer was overrun",
+              "for a kernel with no checked copy, a report does not say which buffer was overrun",
               "give read and write access to /dev/nvidia-uvm-tools, also inside a container");
     if (field(finding, "site"))
         say("ok", "core dumps", "a fault gives its instruction, and its line with -lineinfo");
     else
         lacks("core dumps", "the fault left no readable GPU core dump",
-              "no source line, thread or exact byte for a fault",
+              "no source line, thread or exact byte for a fault in a kernel with no checked copy",
               "run outside MPS and debuggers, with room in TMPDIR; or use --thorough");
 }
 
@@ -200,7 +221,8 @@ static void check_sanitizer(void)
     json_t *report = installed ? trial("--thorough", "slack") : NULL;
     check_extra("Sanitizer API", installed,
                 field_is(first(report, "findings"), "evidence", "thorough"), "--thorough works",
-                "no --thorough: reads in alignment slack and small shared overruns go unseen",
+                "no --thorough: small overruns of shared memory, and over-reads in NVIDIA's "
+                "libraries, go unseen",
                 "pip install 'gpuguard[thorough]', or put the toolkit's compute-sanitizer on PATH");
     json_decref(report);
 }
@@ -230,10 +252,12 @@ static bool check_address(const json_t *finding)
 
 static bool examine(void)
 {
-    json_t *facts = ask_child((char *[]){program, "internal", "self-test", "probe", NULL});
+    json_t *facts = trial_probe();
     bool usable = check_driver(facts);
-    if (usable)
+    if (usable) {
         check_support(facts);
+        check_copies(facts);
+    }
     json_decref(facts);
     if (!usable)
         return false;
@@ -254,19 +278,6 @@ static bool examine(void)
     return usable;
 }
 
-/* The self-test runs with default options, and its planted bug is no finding of an outer run. */
-static void clear_environment(void)
-{
-    for (size_t i = 0; i < option_count; i++) {
-        char name[OPTION_VARIABLE_SIZE];
-        options_variable(&option_table[i], name);
-        unsetenv(name);
-    }
-    unsetenv(RECORD_DIRECTORY_VARIABLE);
-    setenv(PRELOAD_OFF_VARIABLE, "1", 1);
-    unsetenv("GITHUB_ACTIONS");
-}
-
 int command_doctor(char **arguments)
 {
     if (*arguments && strcmp(*arguments, "--help") == 0) {
@@ -277,21 +288,15 @@ int command_doctor(char **arguments)
         words_complain("doctor takes no arguments, but got '%s'", *arguments);
         return EXIT_GPUGUARD_FAILED;
     }
-    char *directory = paths_make_run_directory(NULL);
-    if (!directory) {
+    if (!trial_begin()) {
         words_complain("cannot make a directory in TMPDIR: %s", strerror(errno));
         return EXIT_GPUGUARD_FAILED;
     }
-    clear_environment();
-    program = words_need(realpath("/proc/self/exe", NULL));
     char *folder = child_installed_path("lib");
     toolkit_locate(folder);
     free(folder);
-    json_path = words_format("%s/answer", directory);
-    log_path = words_format("%s/log", directory);
     bool usable = examine();
     puts(usable ? "\ngpuguard works on this machine." : "\ngpuguard cannot check programs here.");
-    paths_remove_tree(directory);
-    free(directory);
+    trial_end();
     return usable ? 0 : EXIT_GPUGUARD_FAILED;
 }

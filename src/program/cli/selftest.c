@@ -1,10 +1,12 @@
 /* The CUDA program that `doctor` runs in a child process. */
 #include "cli/selftest.h"
 
+#include "cli/selftest_copies.h"
 #include "diagnose/diagnose.h"
 #include "replay/gpu.h"
 #include "report/words.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* PTX 7.0 dates from CUDA 11, so every supported driver can compile it. A store does not wait
@@ -100,6 +102,8 @@ int selftest_main(const char *part)
         words_complain("self-test: %s", load_error);
         return 1;
     }
+    if (strncmp(part, SELFTEST_COPIES_PART, strlen(SELFTEST_COPIES_PART)) == 0)
+        return selftest_copies((int)strtol(part + strlen(SELFTEST_COPIES_PART), NULL, 10));
     return store(strcmp(part, "slack") == 0 ? LAST : SIZE,
                  strcmp(part, "bug") == 0 ? SELFTEST_BAD_OFFSET : LAST);
 }

@@ -10,9 +10,10 @@ enum {
 };
 
 /* `part` is one of
- *     probe   prints what the driver says about this machine, as JSON
- *     bug     writes after a buffer, on the guard page
- *     twin    writes the buffer's last element
- *     slack   writes directly after a buffer that ends short of the guard page
+ *     probe     prints what the driver says about this machine, as JSON
+ *     bug       writes after a buffer, on the guard page
+ *     twin      writes the buffer's last element
+ *     slack     writes directly after a buffer that ends short of the guard page
+ *     copies:N  tries checked copies on device N
  * Returns the exit status. */
 int selftest_main(const char *part);
