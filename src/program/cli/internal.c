@@ -8,6 +8,7 @@
  *     explain FILE.rec OFFSET   looks for the incident's cause, as common/explain.h says
  *     rerun DIR BUFFER AT SIZE  runs a saved launch for that helper; it gives no answer
  *     dump-error DUMP           answers the CUresult that the fault gives without dumps, or 0
+ *     trial MODEL DEVICE        answers whether checked copies work there, as in common/trial.h
  *
  * An answer is a decimal number on descriptor 3. No answer means failure. */
 #include "cli/commands.h"
@@ -16,6 +17,7 @@
 #include "cli/selftest.h"
 #include "cli/source.h"
 #include "cli/store.h"
+#include "cli/verdict.h"
 #include "cli/witness.h"
 #include "common/paths.h"
 #include "explain/explain.h"
@@ -263,6 +265,8 @@ int command_internal(char **arguments)
         return reply(ask(answer_exit, arguments[1], arguments[2]));
     if (is(arguments, "explain", 2))
         return explain(arguments[1], arguments[2]);
+    if (is(arguments, "trial", 2))
+        return reply(verdict_for(arguments[1], (int)strtol(arguments[2], NULL, 10)));
     if (is(arguments, "dump-error", 1))
         return reply(diagnose_dump_error(arguments[1]));
     words_complain("gpuguard internal is for gpuguard's own use. See gpuguard --help.");
