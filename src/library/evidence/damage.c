@@ -106,19 +106,6 @@ static bool follows_check(const struct inquiry *inquiry, const struct operation 
            launch->awaited >= checked.serial && order_precedes(checked, launch->fence.stream);
 }
 
-/* A graph with a check after each node would have found damage to a node's own buffers itself. */
-static bool was_cleared(const struct inquiry *inquiry, const struct operation *launch,
-                        const struct replay_node *node)
-{
-    const struct operation *work = &node->launch;
-    return launch->round && launch->id <= inquiry->checked_at && work->kernel &&
-           work->kernel->selected && work->buffer_count <= CANARY_TASKS &&
-           inquiry->buffer->facts.kind != ALLOCATION_DECLARED &&
-           operation_mentions(work, inquiry->buffer) &&
-           order_precedes((struct order_point){launch->fence.stream, launch->serial},
-                          inquiry->stream);
-}
-
 static void consider_launches(struct inquiry *inquiry)
 {
     const struct record_allocation *buffer = &inquiry->buffer->facts;
@@ -137,10 +124,8 @@ static void consider_launches(struct inquiry *inquiry)
             (same_stream ? id > inquiry->checked_at : id <= inquiry->clean_at))
             continue;
         struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
-        for (uint32_t i = 0; replay && i < replay->node_count; i++) {
-            if (!was_cleared(inquiry, launch, &replay->nodes[i]))
-                consider(inquiry, launch, replay, &replay->nodes[i]);
-        }
+        for (uint32_t i = 0; replay && i < replay->node_count; i++)
+            consider(inquiry, launch, replay, &replay->nodes[i]);
         if (!launch->replay)
             consider(inquiry, launch, NULL, NULL);
     }
