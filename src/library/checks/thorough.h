@@ -17,4 +17,3 @@ void thorough_update_table(struct stream *stream);
 /* Call it before the function, which may be NULL, gets into an executable graph. It does nothing
  * without --thorough. */
 void thorough_prepare_node(CUfunction function);
-void thorough_before_capture(struct context *context);

@@ -231,6 +231,7 @@ void access_report(const struct access_site *site, const struct patched_function
     struct incident incident;
     incident_begin(&incident, facts, NULL, cubin ? basename(cubin) : NULL);
     free(cubin);
+    incident.unexplained = origin && origin->is_explained;
     add_site(&incident, site, function);
     state_lock();
     struct allocation *buffer = origin ? access_owner(origin, site->address)

@@ -29,6 +29,8 @@
  */
 #define SKIPPING_PATIENCE (2 * SECONDS)
 
+enum { EXPLAINED_SITES = 2 }; /* of one launch, for each buffer */
+
 struct post {
     struct context *context;
     uint64_t context_serial;
@@ -279,6 +281,17 @@ static bool went_ahead_into(const struct offence *offence, const struct record_i
                                                                     : CUDA_ERROR_ILLEGAL_ADDRESS);
 }
 
+/* An unrolled loop offends at dozens of instructions, and each explanation takes a replay. */
+static bool is_explained(const struct offence *offence, uint64_t buffer)
+{
+    static uint64_t last;
+    static unsigned repeats;
+    uint64_t key = hash_mix(hash_mix(offence->launch, offence->node), buffer);
+    repeats = key == last ? repeats + 1 : 0;
+    last = key;
+    return repeats >= EXPLAINED_SITES;
+}
+
 /* Returns whether it caused the fault. */
 static bool report(const struct offence *offence, const struct record_incident *fault)
 {
@@ -290,8 +303,10 @@ static bool report(const struct offence *offence, const struct record_incident *
         !describe(offence, &site, &function) || site.reason == ACCESS_WORD_ATOMIC ||
         (site.reason == ACCESS_WORD_READ && function->swaps_words))
         return false;
-    struct access_origin origin = {offence->launch, offence->node, offence->span_start,
-                                   offence->span_end};
+    struct access_origin origin = {.launch = offence->launch,
+                                   .node = offence->node,
+                                   .span_start = offence->span_start,
+                                   .span_end = offence->span_end};
     state_lock();
     const struct allocation *buffer = access_owner(&origin, site.address);
     struct record_allocation owner = buffer ? buffer->facts : (struct record_allocation){0};
@@ -304,6 +319,7 @@ static bool report(const struct offence *offence, const struct record_incident *
     CUresult error = offence->first.was_skipped ? native_error(offence, &owner) : CUDA_SUCCESS;
     if (error == CUDA_ERROR_ILLEGAL_ADDRESS && !owner.id)
         site.address = offence->worst_address;
+    origin.is_explained = !error && !is_cause && is_explained(offence, owner.id);
     struct record_incident ending = {.error = is_cause ? fault->error : (int32_t)error};
     access_report(&site, function, ending.error ? &ending : NULL, &origin);
     if (error) {

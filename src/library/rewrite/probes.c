@@ -70,9 +70,9 @@ static unsigned cache_of(const struct writer *writer, unsigned owner)
 
 static void find_bounds(struct writer *writer, struct probe *probe)
 {
-    writer->lowest_first =
-        probe->first < writer->lowest_first ? probe->first : writer->lowest_first;
-    writer->highest_end = probe->end > writer->highest_end ? probe->end : writer->highest_end;
+    struct rewritten *copy = writer->copy;
+    copy->lowest_first = probe->first < copy->lowest_first ? probe->first : copy->lowest_first;
+    copy->highest_end = probe->end > copy->highest_end ? probe->end : copy->highest_end;
     probe->guess = guess_for(writer, probe);
     probe->cache = cache_of(writer, probe->guess == NO_GUESS ? owner_of(writer, probe->origin) : 0);
 }

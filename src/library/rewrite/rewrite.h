@@ -52,7 +52,8 @@ struct rewritten {
     struct rewrite_pointer pointers[REWRITE_POINTERS];
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;
-    uint64_t pointers_used; /* those that some address comes from */
+    uint64_t pointers_used;            /* those that some address comes from */
+    int32_t lowest_first, highest_end; /* of the offsets from any register */
 
     uint32_t accesses;
     const char *gap;         /* why some of them are not checked, or NULL */

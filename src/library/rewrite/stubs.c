@@ -250,7 +250,7 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     writer.judge = out->count;
     out->place = 0;
     judge_emit(out, &(struct judge){request, writer.header, writer.map, writer.scratch,
-                                    writer.lowest_first, writer.highest_end});
+                                    copy->lowest_first, copy->highest_end});
     for (sites_begin(&finder, listing); sites_next_group(&finder, &group);) {
         aim(out, doubts[group.sites->index], out->count);
         emit_second_copy(&writer, &group);

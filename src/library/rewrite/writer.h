@@ -19,7 +19,6 @@ struct writer {
     unsigned scratch, cache_count; /* the caches follow the scratch uniform registers */
     uint64_t owners[OWNER_LIMIT];  /* the origin that each cache is for; guesses share the first */
     unsigned owner_count;
-    int32_t lowest_first, highest_end; /* of any probe */
     bool has_other_origins;
 };
 

@@ -60,8 +60,10 @@ static int version(void)
 }
 
 /* CUDA 13's code comes as a fatbin, and CUDA 12's as a cubin of ELF ABI version 7. */
-SanitizerResult sanitizerAddPatches(const void *image, IGNORE CUcontext ctx)
+SanitizerResult sanitizerAddPatches(const void *image, CUcontext ctx)
 {
+    if (ctx && ctx->primary)
+        return SANITIZER_ERROR_INVALID_PARAMETER;
     if (version() < 13000 &&
         (memcmp(image, ELFMAG, SELFMAG) != 0 || ((const char *)image)[EI_ABIVERSION] != 7))
         return SANITIZER_ERROR_INVALID_PARAMETER;

@@ -115,7 +115,8 @@ static bool add_zones(struct zone *zones, size_t *count, size_t room,
 }
 
 /* A node's pooled tensors are not the heap's of today, so they are looked for among its own. */
-static void write_ends(uint32_t *ends, const struct operation *launch, uint32_t round)
+static void write_ends(uint32_t *ends, const struct rewritten *facts,
+                       const struct operation *launch, uint32_t round)
 {
     for (uint32_t i = 0; i < launch->argument_bytes / 8; i++) {
         uint64_t value = value_of(&(struct rewrite_pointer){.offset = 8 * i}, launch);
@@ -126,7 +127,11 @@ static void write_ends(uint32_t *ends, const struct operation *launch, uint32_t 
         struct zone allowed;
         bool is_inside = buffer && zones_allowed(buffer, round, &allowed) &&
                          value >= allowed.begin && value < allowed.end;
-        ends[i] = is_inside ? (uint32_t)least(allowed.end, value | UINT32_MAX) & ~1U : 1;
+        uint32_t end = is_inside ? (uint32_t)least(allowed.end, value | UINT32_MAX) & ~1U : 1;
+        /* The kernel takes its offsets from the low words alone. */
+        bool wraps = end < (uint32_t)facts->highest_end ||
+                     (uint32_t)value > (uint32_t)facts->lowest_first - 1;
+        ends[i] = wraps ? 1 : end;
     }
 }
 
@@ -161,7 +166,7 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
         bounds[i] = bounds_for(guess, zone);
     }
     if (facts->has_ends)
-        write_ends((uint32_t *)((char *)map + copy_map_bytes(room)), launch, round);
+        write_ends((uint32_t *)((char *)map + copy_map_bytes(room)), facts, launch, round);
     return is_whole;
 }
 

@@ -12,7 +12,6 @@
 #include "model/selection.h"
 #include "record/journal.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <uthash.h>
@@ -105,8 +104,6 @@ static const char *load(struct copy *copy)
         copy->module = NULL;
     result = result ?: driver.cuModuleGetFunction(&function, copy->module, name);
     result = result ?: driver.cuFuncLoad(function);
-    if (getenv("XLOG") && result)
-        fprintf(stderr, "XLOG load error %d\n", result);
     if (result != CUDA_SUCCESS)
         return result == CUDA_ERROR_OUT_OF_MEMORY ? "the GPU had no room for its copy"
                                                   : "the driver refused its copy";
@@ -203,18 +200,9 @@ static struct copy *get(const struct launch_call *call, struct kernel *kernel,
     if (!find(call->function, context))
         add_handle(call->function, copy);
     if (!copy->is_settled && may_make) {
-        uint64_t began = clock_now();
         const char *problem = make(copy, call, &copy->code, copy->original_module);
         note_gap(kernel, problem ? "ran without a checked copy" : "was checked only in part",
                  problem ?: copy->facts.gap);
-        if (getenv("XLOG"))
-            fprintf(stderr,
-                    "XLOG %.1f ms regs=%u acc=%u guess=%u add=%u mem=%d only=%d const=%zu %s %s "
-                    "%.150s\n",
-                    (clock_now() - began) / 1e6, copy->facts.registers, copy->facts.accesses,
-                    copy->facts.guess_count, copy->facts.parameter_bytes,
-                    copy->facts.follows_memory, copy->facts.uses_only_pointers,
-                    copy->constants.size, problem ?: "ok", copy->facts.gap ?: "", kernel->name);
         copy->is_settled = true;
     }
     return copy;

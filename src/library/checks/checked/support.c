@@ -1,22 +1,13 @@
 /* Decides whether a device's kernels get checked copies. */
 #include "checks/checked/support.h"
 
-#include "common/family.h"
+#include "checks/checked/trial.h"
 #include "common/versions.h"
 #include "evidence/dump.h"
 #include "heap/heap.h"
 #include "record/journal.h"
 
-#include <stdlib.h>
-
 enum { UNDECIDED, UNUSED, USED };
-
-/* Another tool would see our modules, and could not make sense of their code. */
-static bool has_other_tool(void)
-{
-    return getenv("CUDA_INJECTION64_PATH") || getenv("NV_COMPUTE_PROFILER_PERFWORKS_DIR") ||
-           getenv("CUDBG_USE_LEGACY_DEBUGGER") || getenv("CUDBG_APICLIENT_PID");
-}
 
 bool checked_is_possible(void)
 {
@@ -43,9 +34,20 @@ static bool decide(const struct device *device)
 {
     unsigned architecture = checked_architecture(device);
     const struct family *family = family_find(architecture / 10, architecture % 10);
-    if (!checked_is_possible() || !family || family->id > HOPPER)
+    if (!checked_is_possible() || !family)
         return false;
-    return settings.rewrite == REWRITE_ON || (family->id == HOPPER && !has_other_tool());
+    if (!(family->id & FAMILIES_REWRITTEN)) {
+        journal_note(TRIAL_WITHOUT_COPIES "gpuguard cannot make them for sm_%u.", architecture);
+        return false;
+    }
+    return settings.rewrite == REWRITE_ON || trial_allows_copies(device, family);
+}
+
+/* Turing's accesses through a uniform register are not checked. */
+static bool copies_see_all(const struct device *device)
+{
+    return checked_architecture(device) >= 80 && !settings.thorough_budget &&
+           !settings.thorough_launches && !settings.kernel && !settings.skip_kernel;
 }
 
 bool checked_in_use(const struct device *device)
@@ -54,14 +56,14 @@ bool checked_in_use(const struct device *device)
     _Atomic uint8_t *decision = &decisions[device->ordinal];
     if (*decision == UNDECIDED) {
         bool used = decide(device);
-        if (used && !settings.thorough_budget && !settings.thorough_launches && !settings.kernel &&
-            !settings.skip_kernel)
+        if (used && copies_see_all(device))
             heap_share_pages(device);
         if (!used && (settings.thorough_budget || settings.thorough_launches))
             journal_note(
                 "--thorough-budget and --thorough-launches chose nothing, as there were no "
                 "checked copies to choose.");
-        *decision = used ? USED : UNUSED;
+        /* Of threads that ask together, the first to hear decides. */
+        atomic_compare_exchange_strong(decision, &(uint8_t){UNDECIDED}, used ? USED : UNUSED);
     }
     return *decision == USED;
 }

@@ -22,4 +22,3 @@ bool thorough_prepare_launch(UNUSED const struct launch_call *call, UNUSED struc
 void thorough_update_table(UNUSED struct stream *stream) {}
 
 void thorough_prepare_node(UNUSED CUfunction function) {}
-void thorough_before_capture(__attribute__((unused)) struct context *context) {}

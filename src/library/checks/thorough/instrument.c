@@ -29,10 +29,26 @@ static const char *patches_for_cuda_12(const struct device *device)
     return cubin && *cubin ? cubin : NULL;
 }
 
+/* The API takes no green context. Its modules are the primary's, and so are their patches. */
+static void share_with_primary(struct context *green, struct context *primary)
+{
+    bool entered = context_enter(primary);
+    instrument_context(primary);
+    context_leave(entered);
+    green->table_copy_kernel = primary->table_copy_kernel;
+    green->footprint_move_kernel = primary->footprint_move_kernel;
+    green->table = primary->table;
+}
+
 void instrument_context(struct context *context)
 {
     if (context->table)
         return;
+    struct context *primary = context_get(context->primary);
+    if (primary) {
+        share_with_primary(context, primary);
+        return;
+    }
     if (journal_header->driver_version < DRIVER_FIRST_WITH_ARGUMENTS)
         fatal("--thorough cannot run: it needs a driver for CUDA 12.4 or later");
     const char *older = patches_for_cuda_12(context->device);

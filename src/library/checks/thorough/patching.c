@@ -232,4 +232,3 @@ void thorough_prepare_node(CUfunction function)
     if (context && context_alive(context))
         prepare(function, NULL, modules_kernel(function), context);
 }
-void thorough_before_capture(__attribute__((unused)) struct context *context) {}
