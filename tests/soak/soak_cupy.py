@@ -1,6 +1,7 @@
 """The soak's CuPy steps. Each has a new stream."""
 
 import cupy
+from soak_turns import turn
 
 cupy.cuda.Device().synchronize()
 
@@ -25,9 +26,10 @@ def elementwise(stream, chance):
 def graph(stream, chance):
     x = cupy.asarray(chance.values(chance.size(200_000)))
     chain(x)
-    stream.begin_capture()
-    result = chain(x)
-    captured = stream.end_capture()
+    with turn("capture"):
+        stream.begin_capture()
+        result = chain(x)
+        captured = stream.end_capture()
     for _ in range(chance.size(6)):
         captured.launch(stream)
     stream.synchronize()
@@ -57,7 +59,8 @@ def sort(stream, chance):
 
 
 def transform(stream, chance):
-    return cupy.fft.rfft(cupy.asarray(chance.values(chance.size(300), chance.size(300))))
+    with turn("device wait"):
+        return cupy.fft.rfft(cupy.asarray(chance.values(chance.size(300), chance.size(300))))
 
 
 def free_blocks(stream, chance):

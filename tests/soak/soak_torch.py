@@ -1,14 +1,11 @@
 """The soak's PyTorch steps."""
 
-import threading
-
 import torch
+from soak_turns import turn
 from torch.nn import functional
 
 torch.backends.cudnn.allow_tf32 = False
 torch.zeros(1, device="cuda")
-# PyTorch's cache cannot be emptied during a capture.
-capture_lock = threading.Lock()
 
 
 class Lane:
@@ -39,7 +36,7 @@ def graph(lane, chance):
     result = chain(x)
     if lane.captures:
         captured = torch.cuda.CUDAGraph()
-        with capture_lock:
+        with turn("capture"):
             captured.capture_begin(capture_error_mode="thread_local")
             result = chain(x)
             captured.capture_end()
@@ -84,7 +81,8 @@ def sort_and_gather(lane, chance):
 
 
 def transform(lane, chance):
-    return torch.fft.rfft(upload(chance.values(chance.size(300), chance.size(300))))
+    with turn("device wait"):
+        return torch.fft.rfft(upload(chance.values(chance.size(300), chance.size(300))))
 
 
 def attention(lane, chance):
@@ -100,7 +98,7 @@ def factorize(lane, chance):
 
 def empty_cache(lane, chance):
     result = elementwise(lane, chance)
-    with capture_lock:
+    with turn("device wait"):
         torch.cuda.empty_cache()
     return result
 

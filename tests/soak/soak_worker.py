@@ -38,7 +38,7 @@ def digest(result):
     return [float(values.sum()), float(values @ numpy.linspace(0, 1, values.size))]
 
 
-def work(job, seed, thread, end, steps):
+def work(job, seed, thread, end, steps, all_done):
     lane = job.Lane(thread)
     for step in range(steps) if steps else itertools.count():
         # In turn, so that a short run has every operation.
@@ -50,15 +50,17 @@ def work(job, seed, thread, end, steps):
             line["error"] = traceback.format_exc(limit=-3)
         os.write(1, f"{json.dumps(line)}\n".encode())
         if "error" in line or time.time() > end:
-            return
+            break
+    all_done.wait()  # a thread's cuFFT plans go when it does
 
 
 def main():
     framework, seed, threads, seconds, steps = sys.argv[1:]
     job = importlib.import_module(f"soak_{framework}")
     end = time.time() + float(seconds)
+    all_done = threading.Barrier(int(threads))
     workers = [
-        threading.Thread(target=work, args=(job, int(seed), thread, end, int(steps)))
+        threading.Thread(target=work, args=(job, int(seed), thread, end, int(steps), all_done))
         for thread in range(int(threads))
     ]
     for worker in workers:

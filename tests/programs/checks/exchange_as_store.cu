@@ -12,7 +12,7 @@ __global__ void publish(int *slots)
 
 __global__ void take(int *slots, int index)
 {
-    slots[0] = atomicExch(slots + index, 0); // @site
+    slots[0] = atomicExch(slots + index, 0) + 1; // @site
 }
 
 static void run(bool bug)
@@ -21,5 +21,5 @@ static void run(bool bug)
     CHECK(cudaMalloc(&slots, 256)); // @alloc
     LAUNCH(publish, 1, 32, 0, slots);
     LAUNCH(take, 1, 1, 0, slots, bug ? 40 : 31); // @launch
-    EXPECT(fetch(slots) == 7 || bug);
+    EXPECT(fetch(slots) == 8 || bug);
 }
