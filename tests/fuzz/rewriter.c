@@ -125,6 +125,16 @@ static bool try_rewriting(struct sample extract, const char *kernel)
     return is_whole;
 }
 
+/* Frees the module. The rewriter takes only extracts, whose sections never overlap. */
+static struct sample extracted(struct sample module, const char *kernel)
+{
+    struct sample extract = {.size = module.size};
+    extract.bytes = rewrite_extract(module.bytes, &extract.size, kernel);
+    free(module.bytes);
+    assert_true(!extract.bytes || extract.size <= GROWTH_LIMIT * module.size);
+    return extract;
+}
+
 static void damaged_cubins(__attribute__((unused)) void **state)
 {
     uint64_t accepted = 0;
@@ -133,18 +143,16 @@ static void damaged_cubins(__attribute__((unused)) void **state)
         const char *kernel = pick_kernel(whole);
         for (uint64_t left = pick(3); left; left--)
             damage_cubin(module);
-        struct sample extract = {.size = module.size};
-        extract.bytes = rewrite_extract(module.bytes, &extract.size, kernel);
+        struct sample extract = extracted(module, kernel);
         if (extract.bytes) {
-            assert_in_range(extract.size, 1, GROWTH_LIMIT * module.size);
             for (uint64_t left = pick(3); left; left--)
                 damage_cubin(extract);
             if (!pick(3))
                 damage_code(extract, kernel);
-            accepted += try_rewriting(extract, kernel);
+            extract = extracted(extract, kernel);
         }
+        accepted += extract.bytes && try_rewriting(extract, kernel);
         free(extract.bytes);
-        free(module.bytes);
     }
     assert_in_range(accepted, rounds / 8, rounds - rounds / 8);
 }

@@ -52,9 +52,10 @@ static void print_copy(const struct rewrite_request *request, const struct rewri
 {
     printf("\"gap\":\"%s\",\"accesses\":%u,\"scratch\":%" PRIu64 ",\"mailbox\":%" PRIu64
            ",\"serial\":%u,\"parameter_offset\":%u,\"map_bytes\":%" PRIu64
-           ",\"has_ends\":%d,\"guesses\":[",
+           ",\"has_ends\":%d,\"lowest_first\":%d,\"highest_end\":%d,\"guesses\":[",
            copy->gap ?: "", copy->accesses, request->scratch, request->mailbox, request->serial,
-           copy->parameter_offset, copy_map_bytes(copy->zone_limit), copy->has_ends);
+           copy->parameter_offset, copy_map_bytes(copy->zone_limit), copy->has_ends,
+           copy->lowest_first, copy->highest_end);
     for (uint32_t i = 0; i < copy->guess_count; i++)
         printf("%s[%d,%d]", i ? "," : "", copy->guesses[i].first, copy->guesses[i].end);
     printf("]");

@@ -308,7 +308,9 @@ class Launch:
         word = self.choices.randrange(self.kernel.facts.parameter_offset // 8)
         pointer, end = buffer
         self.warp.bank.put(self.parameters + 8 * word, "Q", pointer)
-        self.warp.bank[self.ends + 4 * word] = min(end, pointer | WORD) & WORD & ~1 if end else 1
+        end, facts = min(end, pointer | WORD) & WORD & ~1, self.kernel.facts
+        wraps = end < facts.highest_end or (pointer & WORD) - facts.lowest_first > WORD
+        self.warp.bank[self.ends + 4 * word] = 1 if wraps else end
         operand = self.kernel.original[head].form.operands[1]
         index, offset = re.search(r"\[(U?R\d+)\+?(.*)\]", operand).groups()
         position = self.parameters + 8 * word - int(offset or "0", 16) & WORD
