@@ -36,12 +36,14 @@ static bool add_user(struct block *block, struct fence launch)
     return added;
 }
 
-/* A launch of ours also comes first if the program has put a later operation of its stream first.
+/* A launch of ours also comes first if the stream has waited for a later operation of its stream.
+ * The host's clock can run ahead where threads share a stream, so for its waits the marker decides.
  */
 static bool runs_before(struct fence launch, uint64_t after, const struct stream *stream)
 {
+    struct order_point next = {launch.stream, after + 1};
     return fence_precedes(launch, stream) ||
-           (stream && order_precedes((struct order_point){launch.stream, after + 1}, stream));
+           (stream && order_precedes(next, stream) && !order_precedes_all(next));
 }
 
 /* A red zone is written once, as it is declared, so no other stream can write it for itself. */
@@ -353,6 +355,8 @@ static void add_check(struct flush *flush, struct allocation *allocation)
     if (!canaries_ready(stream, allocation) ||
         !add_user(block, (struct fence){stream, stream->issued + 1})) {
         block_set_overdue(block);
+        if (block->kind == BLOCK_DECLARED && block->arming.fences[0].stream && !block->armed)
+            stream_put_off_check(stream);
         return;
     }
     block->flush = flush->serial;
