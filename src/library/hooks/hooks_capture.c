@@ -1,5 +1,6 @@
 /* The calls that begin and end a stream capture. */
 #include "checks/capture.h"
+#include "evidence/fault.h"
 #include "heap/graph_owner.h"
 #include "hooks/hook.h"
 #include "record/journal.h"
@@ -11,7 +12,7 @@
         capture_beginning(stream);                                                                 \
         CUresult result = real arguments;                                                          \
         capture_begun(stream, result == CUDA_SUCCESS);                                             \
-        return result;                                                                             \
+        return fault_filter(result);                                                               \
     }
 
 BEGINS_CAPTURE(cuStreamBeginCapture, (CUstream cu_stream), (cu_stream))
@@ -32,7 +33,7 @@ HOOK_PAIR(cuStreamEndCapture, _ptsz, (CUstream cu_stream, CUgraph *graph), (cu_s
         capture_ended(stream);
     if (result == CUDA_SUCCESS && graph)
         graph_owner_captured(*graph);
-    return result;
+    return fault_filter(result);
 }
 
 /* The driver first releases the graph's user objects, and with them its buffers. */
@@ -47,7 +48,7 @@ HOOK_PAIR(cuStreamBeginRecaptureToGraph, _ptsz,
     capture_begun(stream, result == CUDA_SUCCESS);
     if (result == CUDA_SUCCESS)
         graph_owner_graph_destroyed(graph);
-    return result;
+    return fault_filter(result);
 }
 
 /* The stream's work goes into a Vulkan command buffer, and runs whenever that is submitted. */
@@ -64,7 +65,7 @@ HOOK_PAIR(cuStreamBeginCaptureToCig, _ptsz, (CUstream cu_stream, CUstreamCigCapt
                      "launches are not watched.");
     else if (stream)
         stream->feeds_graphics = already;
-    return result;
+    return fault_filter(result);
 }
 
 HOOK_PAIR(cuStreamEndCaptureToCig, _ptsz, (CUstream cu_stream), (cu_stream))
@@ -75,5 +76,5 @@ HOOK_PAIR(cuStreamEndCaptureToCig, _ptsz, (CUstream cu_stream), (cu_stream))
         stream->feeds_graphics = false;
     if (result == CUDA_SUCCESS)
         capture_ended(stream);
-    return result;
+    return fault_filter(result);
 }
