@@ -10,7 +10,7 @@ FOLDER = Path(__file__).resolve().parent
 RUN_KEYS = {"on", "modes", "options", "env", "alone", "timeout", "sanitizers", "optional", "aging"}
 RUN_KEYS |= {"no_emulator"}
 RESULT_KEYS = {"error", "error_at", "text", "note", "guarded", "canary_only", "unguarded", "missed"}
-RESULT_KEYS |= {"whole_pools", "kernels", "checked_kernels", "checked_launches"}
+RESULT_KEYS |= {"whole_pools", "kernels", "checked_kernels", "checked_launches", "unseen_before"}
 FINDING_KEYS = {
     *("kind", "access", "kernel", "node", "count", "offset", "precision"),
     *("size", "argument", "device", "block", "thread", "hint", "no_hint", "candidate"),

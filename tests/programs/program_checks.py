@@ -191,9 +191,10 @@ def check_found_by_copies(case, setup, outcome, keys):
     """The same bugs, with their lines and causes. The program may go on where it used to fail."""
     yield from check_found_again(case, setup, outcome, keys)
     wanted = wanted_findings(case, keys)
-    if len(outcome.findings) != len(wanted):
-        yield f"findings: expected {len(wanted)}, got {len(outcome.findings)}"
-    for finding, (expected, suffix) in zip(outcome.findings, wanted, strict=False):
+    findings = outcome.findings[int(keys.get("unseen_before", 0)) :]
+    if len(findings) != len(wanted):
+        yield f"findings: expected {len(wanted)}, got {len(findings)}"
+    for finding, (expected, suffix) in zip(findings, wanted, strict=False):
         yield from check_origin(finding, expected.get("origin", "none"))
         if finding["evidence"] == "thorough":
             yield from check_line(case, "site" + suffix, [finding["site"]])

@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <utlist.h>
 
+enum { RECENT_OVERRUNS = 8 }; /* enough for the kernels that run at once */
+
 static struct lock lock = LOCK_INITIALIZER(LOCK_ACCESSES);
 static struct patched_function *functions[ACCESS_KERNELS];
 static size_t function_count;
@@ -191,7 +193,8 @@ static size_t take(struct access_site *table, struct access_site *taken, bool al
 
 bool accesses_explain(const struct record_incident *fault)
 {
-    static struct access_site sites[2 * ACCESS_SITES], last_overrun;
+    static struct access_site sites[2 * ACCESS_SITES], overruns[RECENT_OVERRUNS];
+    static size_t overrun_count;
     if (!bounds_table)
         return copy_records_explain(fault);
     lock_take(&lock);
@@ -211,11 +214,11 @@ bool accesses_explain(const struct record_incident *fault)
             access_report(site, function_of(site), is_cause ? fault : NULL, NULL);
         explained |= is_cause;
         if (!fault && site->reason == ACCESS_OUT_OF_BOUNDS)
-            last_overrun = *site;
+            overruns[overrun_count++ % RECENT_OVERRUNS] = *site;
     }
     /* Another thread can have reported the access before the context died of it. */
-    explained |= last_overrun.ready && caused(&last_overrun, fault) &&
-                 is_running(function_of(&last_overrun)->kernel);
+    for (size_t i = 0; i < least(overrun_count, RECENT_OVERRUNS); i++)
+        explained |= caused(&overruns[i], fault) && is_running(function_of(&overruns[i])->kernel);
     lock_release(&lock);
     return explained;
 }

@@ -49,7 +49,7 @@ struct offence {
     unsigned worst_level;
     uint64_t launch, noticed;
     uint32_t node;
-    bool is_due;
+    bool is_due, is_after_dump;
     struct offence *prev, *next;
 };
 
@@ -64,6 +64,7 @@ static struct post *_Atomic posts;
 static struct offence *offences;
 static _Atomic bool any_offence;
 static struct enrolment *enrolments;
+static bool is_dumping;
 
 static struct post *post_for(struct context *context)
 {
@@ -179,6 +180,7 @@ static void merge(struct post *post, const struct copy_record *record)
         offence = calloc_or_die(1, sizeof *offence);
         *offence =
             (struct offence){post, *record, .span_start = UINT64_MAX, .noticed = clock_now()};
+        offence->is_after_dump = is_dumping;
         state_lock();
         find_launch(offence);
         state_unlock();
@@ -390,10 +392,13 @@ static bool collect(const struct record_incident *fault, uint32_t withdrawn)
     bool explained = false;
     DL_FOREACH_SAFE (offences, offence, next) {
         /* A kernel whose last store faults still finishes. */
-        bool awaits_fault = !fault && !offence->first.was_skipped && queue_has_fault();
+        bool awaits_fault = !fault && ((!offence->first.was_skipped && queue_has_fault()) ||
+                                       (offence->is_after_dump && is_dumping));
         if (awaits_fault || (!offence->is_due && !has_waited_enough(offence)))
             continue;
-        explained |= report(offence, explained ? NULL : fault);
+        /* After its dump, the driver lets a kernel run on past a failed assertion. */
+        if (!offence->is_after_dump || !fault || fault->error != CUDA_ERROR_ASSERT)
+            explained |= report(offence, explained ? NULL : fault);
         DL_DELETE(offences, offence);
         free(offence);
     }
@@ -409,6 +414,15 @@ bool copy_records_explain(const struct record_incident *fault)
     bool explained = collect(fault, 0);
     lock_release(&lock);
     return explained;
+}
+
+void copy_records_note_dump(bool is_under_way)
+{
+    lock_take(&lock);
+    for (struct post *post = posts; post; post = post->next)
+        read_mailbox(post);
+    is_dumping = is_under_way;
+    lock_release(&lock);
 }
 
 void copy_records_withdraw(uint32_t serial)

@@ -29,3 +29,6 @@ bool copy_records_waiting(void);
 /* Reports those of the launches that have finished. Returns whether one caused the fault, which may
  * be NULL. Hold no lock but the fault lock. */
 bool copy_records_explain(const struct record_incident *fault);
+
+/* Call it when a GPU core dump has begun, and when its fault has been dealt with. */
+void copy_records_note_dump(bool is_under_way);

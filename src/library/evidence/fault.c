@@ -4,6 +4,7 @@
 #include "base/lock.h"
 #include "base/platform.h"
 #include "evidence/accesses.h"
+#include "evidence/copy_records.h"
 #include "evidence/damage.h"
 #include "evidence/dump.h"
 #include "evidence/failures.h"
@@ -256,8 +257,10 @@ static void discard_evidence(void)
 /* With the lock held. `error` is fatal, or CUDA_SUCCESS if there is only evidence so far. */
 static void investigate(CUresult error, uint32_t stack)
 {
-    if (!error && dump_state() == DUMP_ARMED)
+    if (!error && dump_state() == DUMP_ARMED) {
+        copy_records_note_dump(true);
         announce(stack);
+    }
     CUresult found = error ? ask_all() : await_error();
     if (found == CUDA_ERROR_NOT_READY && !error) {
         if (dump_state() == DUMP_ARMED || dump_state() == DUMP_SPOILED)
@@ -280,6 +283,7 @@ static void investigate(CUresult error, uint32_t stack)
         discard_evidence();
         incident_withdraw();
     }
+    copy_records_note_dump(false);
 }
 
 static CUresult handle(CUresult result, bool from_program)

@@ -246,7 +246,11 @@ uint64_t cubin_original_address(const struct cubin *cubin, uint64_t address)
 struct cubin_code cubin_code_at(const struct cubin *cubin, uint64_t address)
 {
     GElf_Shdr header;
-    if (!find_code(cubin->elf, address, &header) || !lies_in_image(&header, cubin->size))
+    if (cubin->placed && gelf_getshdr(elf_getscn(cubin->elf, cubin->placed), &header))
+        header.sh_addr = PLACED_ADDRESS;
+    else if (!find_code(cubin->elf, address, &header))
+        return (struct cubin_code){0};
+    if (address - header.sh_addr >= header.sh_size || !lies_in_image(&header, cubin->size))
         return (struct cubin_code){0};
     struct places counts;
     const unsigned char *table = find_places(cubin, &header, &counts);

@@ -1,6 +1,6 @@
 // A copy with no bounds check carries one buffer's canary onto another's, or computes with it.
 // expect: kind=out-of-bounds access=write kernel=copy size=4000 offset=4000 argument=0
-// expect: text="96 bytes" modes=sync,fast rerun=yes
+// expect: text="96 bytes" modes=sync,fast rerun=yes copied.unseen_before=1
 // variant plain:
 // variant scaled:
 #include "program.h"

@@ -20,7 +20,15 @@ static struct unpacked {
     const void *handle;
     void *cubin;
     size_t size;
+    bool is_sure; /* to be the program's code, though compiled again */
 } kept[KEPT];
+
+/* The linker compiles PTX a little differently from the loader. Registers come in eights, and up to
+ * 32 cost no room. */
+static bool registers_agree(const struct unpacked *module, uint32_t found, uint32_t wanted)
+{
+    return module->is_sure ? found <= most(32, round_up(wanted, 8)) : found == wanted;
+}
 
 static void *extract_if_same(const struct unpacked *module, const struct wanted_kernel *kernel,
                              size_t *size)
@@ -35,7 +43,7 @@ static void *extract_if_same(const struct unpacked *module, const struct wanted_
         registers =
             cubin_function_number(&cubin, cubin_function_of(&cubin, code), ATTRIBUTE_REGISTERS);
     }
-    if (registers && *registers == kernel->registers)
+    if (registers && registers_agree(module, *registers, kernel->registers))
         return extract;
     free(extract);
     return NULL;
@@ -48,11 +56,13 @@ static void *duplicate(const void *bytes, size_t size)
 }
 
 /* The driver's compiler has its own cache, and has seen this text before. */
-static void *compile(const char *ptx, size_t *size)
+static void *compile(const char *ptx, uintptr_t register_limit, size_t *size)
 {
+    CUjit_option option = CU_JIT_MAX_REGISTERS;
+    void *value = (void *)register_limit;
     CUlinkState link;
     void *cubin = NULL;
-    if (driver.cuLinkCreate_v2(0, NULL, NULL, &link) != CUDA_SUCCESS)
+    if (driver.cuLinkCreate_v2(register_limit != 0, &option, &value, &link) != CUDA_SUCCESS)
         return NULL;
     bool failed = driver.cuLinkAddData_v2(link, CU_JIT_INPUT_PTX, (void *)ptx, strlen(ptx) + 1,
                                           "kernel", 0, NULL, NULL) ||
@@ -76,6 +86,17 @@ static void *try_module(struct unpacked module, const struct wanted_kernel *kern
     return extract;
 }
 
+static void *from_ptx(struct unpacked module, const char *ptx, const struct wanted_kernel *kernel,
+                      size_t *size)
+{
+    module.cubin = compile(ptx, 0, &module.size);
+    void *extract = try_module(module, kernel, size);
+    if (extract || !module.is_sure)
+        return extract;
+    module.cubin = compile(ptx, kernel->registers, &module.size);
+    return try_module(module, kernel, size);
+}
+
 /* Higher for an entry that the driver would sooner take; 0 for one that cannot run here. */
 static unsigned rank_of(const struct fatbin_entry *entry, unsigned architecture)
 {
@@ -96,6 +117,7 @@ static void *from_fatbin(const struct code *code, const struct wanted_kernel *ke
     while (count < ENTRY_LIMIT && fatbin_next(code->bytes, code->size, &at, &entries[count]))
         count += rank_of(&entries[count], kernel->architecture) > 0;
     void *extract = NULL;
+    bool has_cubins = false;
     while (count && !extract) {
         struct fatbin_entry *best = entries;
         for (struct fatbin_entry *each = entries; each < entries + count; each++) {
@@ -104,12 +126,14 @@ static void *from_fatbin(const struct code *code, const struct wanted_kernel *ke
         }
         struct unpacked module = {.handle = code->handle};
         module.cubin = fatbin_unpack(best, &module.size);
+        has_cubins |= best->is_cubin;
+        module.is_sure = !has_cubins;
         if (module.cubin && best->is_ptx) {
-            char *ptx = module.cubin;
-            module.cubin = compile(ptx, &module.size);
-            free(ptx);
+            extract = from_ptx(module, module.cubin, kernel, size);
+            free(module.cubin);
+        } else {
+            extract = try_module(module, kernel, size);
         }
-        extract = try_module(module, kernel, size);
         *best = entries[--count];
     }
     return extract;
@@ -117,13 +141,12 @@ static void *from_fatbin(const struct code *code, const struct wanted_kernel *ke
 
 static void *from_bytes(const struct code *code, const struct wanted_kernel *kernel, size_t *size)
 {
-    struct unpacked module = {code->handle, NULL, code->size};
+    struct unpacked module = {code->handle, NULL, code->size, true};
     if (fatbin_next(code->bytes, code->size, &(size_t){0}, &(struct fatbin_entry){0}))
         return from_fatbin(code, kernel, size);
-    if (strncmp(code->bytes, ELFMAG, SELFMAG) == 0)
-        module.cubin = duplicate(code->bytes, code->size);
-    else
-        module.cubin = compile(code->bytes, &module.size);
+    if (strncmp(code->bytes, ELFMAG, SELFMAG) != 0)
+        return from_ptx(module, code->bytes, kernel, size);
+    module.cubin = duplicate(code->bytes, code->size);
     return try_module(module, kernel, size);
 }
 
