@@ -361,6 +361,25 @@ static void end_round_of_pooled_tensors(struct stream *stream)
     state_unlock();
 }
 
+/* Rotation leaves out a buffer that another stream had last, and its canaries may not be ready
+ * here. So the nodes' buffers are taken as a launch's are, where that costs little. */
+static void take_buffers(const struct graph *graph, struct stream *stream)
+{
+    const struct replay *replay = graph->contents.replay;
+    if (graph->fresh_replays && replay->node_count > CANARY_TASKS)
+        return;
+    state_lock();
+    for (uint32_t i = 0; i < replay->node_count; i++) {
+        const struct operation *work = &replay->nodes[i].launch;
+        for (uint32_t k = 0; work->kernel && k < work->buffer_count; k++) {
+            struct allocation *buffer = work->buffers[k];
+            if (allocation_live(buffer) && !buffer->graph_owners && !buffer->facts.is_pooled)
+                canaries_request_argument(stream, buffer);
+        }
+    }
+    state_unlock();
+}
+
 CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_thread,
                       __typeof__(cuGraphLaunch) *launch)
 {
@@ -387,6 +406,7 @@ CUresult graph_launch(CUgraphExec executable, CUstream cu_stream, bool per_threa
     stream_lock(stream);
     if (state.patches_anywhere)
         thorough_update_table(stream);
+    take_buffers(graph, stream);
     canaries_arm(stream);
     nodes_prepare_launch(&graph->checked, stream);
     graph->replays++;

@@ -153,7 +153,7 @@ static void check_beforehand(struct stream *stream, const struct operation *laun
     state_lock();
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         if (allocation_live(launch->buffers[i]) && canaries_may_be_damaged(launch->buffers[i]))
-            canaries_request(stream, launch->buffers[i]);
+            canaries_request_argument(stream, launch->buffers[i]);
     }
     bool due = canaries_due(stream);
     state_unlock();
