@@ -245,4 +245,5 @@ API(cuGreenCtxStreamCreate,
     context_error(CONTEXT(green)) ?: ANSWER(stream, stream_new(CONTEXT(green), flags)))
 API(cuStreamGetGreenCtx, (CUstream stream, CUgreenCtx *green),
     stream_find(&stream)
+        ?: (stream->capture ? CUDA_SUCCESS : capture_refuse_wait(stream))
         ?: ANSWER(green, stream->context->primary ? (CUgreenCtx)stream->context : NULL))

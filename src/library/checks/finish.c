@@ -6,6 +6,7 @@
 #include "checks/sync.h"
 #include "evidence/accesses.h"
 #include "evidence/damage.h"
+#include "evidence/lasting.h"
 #include "heap/canaries.h"
 #include "record/journal.h"
 
@@ -15,6 +16,12 @@ static void fail_run(void)
 {
     journal_problem("A process ended, or destroyed its context, with kernels that had not finished "
                     "in the time that gpuguard waits. They were not checked.");
+}
+
+/* Its waits give the error from then on. */
+static bool has_failed(const struct context *context)
+{
+    return context->error || lasting_of(context->device);
 }
 
 /* Only its thread can put a marker in a thread's own stream, but the legacy stream waits for them
@@ -63,14 +70,14 @@ bool finish_checks(struct context *context)
     bool swept = context->error || sync_check(context, NULL) == CUDA_SUCCESS;
     if (!launches_done)
         sweep_behind_late_launches(context);
-    return context->error || (launches_done && swept);
+    return has_failed(context) || (launches_done && swept);
 }
 
 void finish_late(struct context *context)
 {
     accesses_collect();
     damage_collect(context);
-    for (uint32_t i = 0; i < context->stream_count && !context->error; i++) {
+    for (uint32_t i = 0; i < context->stream_count && !has_failed(context); i++) {
         struct stream *stream = context->streams[i];
         stream_lock(stream);
         state_lock();

@@ -152,10 +152,13 @@ CUcontext context_primary_handle(CUdevice device)
     return handle;
 }
 
+/* The second question would end a blocking stream's capture. The first fails then, harmlessly. */
 static bool current_is_green(void)
 {
+    CUstreamCaptureStatus status;
     CUgreenCtx green = NULL;
-    return driver.cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green) == CUDA_SUCCESS && green;
+    return driver.cuStreamIsCapturing(CU_STREAM_LEGACY, &status) == CUDA_SUCCESS &&
+           driver.cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green) == CUDA_SUCCESS && green;
 }
 
 static void set_up(CUcontext handle)

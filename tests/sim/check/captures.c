@@ -221,13 +221,13 @@ RULE(a_stream_outside_a_capture_can_be_asked_about_itself)
     WORKS(cuStreamEndCapture(stream, &graph));
 }
 
-RULE(a_context_can_be_asked_whether_it_is_green_during_a_capture)
+RULE(asking_the_legacy_stream_whether_it_is_green_ends_a_capture)
 {
     CUstream stream = capturing(GLOBAL);
     CUstreamCaptureMode mode = RELAXED;
     CUgreenCtx green;
     OK(cuThreadExchangeStreamCaptureMode(&mode));
-    WORKS(cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green));
+    FAILS(cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green), STREAM_CAPTURE_IMPLICIT);
     OK(cuThreadExchangeStreamCaptureMode(&mode));
-    WORKS(cuStreamEndCapture(stream, &graph));
+    FAILS(cuStreamEndCapture(stream, &graph), STREAM_CAPTURE_INVALIDATED);
 }
