@@ -49,6 +49,8 @@ struct offence {
     unsigned worst_level;
     uint64_t launch, noticed;
     uint32_t node;
+    uint64_t buffer; /* the id of the one that its first record was near, or 0 */
+    uint32_t turn;   /* the number of the launch's first record near that buffer */
     bool is_due, is_after_dump;
     struct offence *prev, *next;
 };
@@ -169,6 +171,28 @@ static void find_launch(struct offence *offence)
     }
 }
 
+static struct access_origin origin_of(const struct offence *offence)
+{
+    return (struct access_origin){.launch = offence->launch,
+                                  .node = offence->node,
+                                  .span_start = offence->span_start,
+                                  .span_end = offence->span_end};
+}
+
+/* Needs the state lock. */
+static void find_turn(struct offence *offence)
+{
+    const struct offence *other;
+    struct access_origin origin = origin_of(offence);
+    const struct allocation *buffer = access_owner(&origin, offence->first.address);
+    offence->buffer = buffer ? buffer->facts.id : 0;
+    offence->turn = offence->first.number;
+    DL_FOREACH (offences, other) {
+        if (other->first.ticket == offence->first.ticket && other->buffer == offence->buffer)
+            offence->turn = other->turn;
+    }
+}
+
 static void merge(struct post *post, const struct copy_record *record)
 {
     struct offence *offence;
@@ -183,6 +207,7 @@ static void merge(struct post *post, const struct copy_record *record)
         offence->is_after_dump = is_dumping;
         state_lock();
         find_launch(offence);
+        find_turn(offence);
         state_unlock();
         DL_APPEND(offences, offence);
     }
@@ -305,10 +330,7 @@ static bool report(const struct offence *offence, const struct record_incident *
         !describe(offence, &site, &function) || site.reason == ACCESS_WORD_ATOMIC ||
         (site.reason == ACCESS_WORD_READ && function->swaps_words))
         return false;
-    struct access_origin origin = {.launch = offence->launch,
-                                   .node = offence->node,
-                                   .span_start = offence->span_start,
-                                   .span_end = offence->span_end};
+    struct access_origin origin = origin_of(offence);
     state_lock();
     const struct allocation *buffer = access_owner(&origin, site.address);
     struct record_allocation owner = buffer ? buffer->facts : (struct record_allocation){0};
@@ -360,19 +382,20 @@ static bool has_waited_enough(struct offence *offence)
     return false;
 }
 
-/* Within a launch, the access that is nearest to a buffer comes first. A null pointer comes last,
- * since it may be what a skipped load gave. */
+/* Within a launch, buffers come in the order of their first records, since a skipped load can lead
+ * to the next bad access. For each, the nearest access comes first. */
 static int by_launch_and_distance(const struct offence *a, const struct offence *b)
 {
-    uint64_t keys[2][3];
+    uint64_t keys[2][4];
     for (int i = 0; i < 2; i++) {
         const struct offence *each = i ? b : a;
         keys[i][0] = each->launch << REPLAY_INDEX_BITS | each->node;
-        keys[i][1] = each->first.address < NEAR ? UINT64_MAX : each->first.level;
-        keys[i][2] = each->first.address;
+        keys[i][1] = each->turn;
+        keys[i][2] = each->first.level;
+        keys[i][3] = each->first.address;
     }
     int k = 0;
-    while (k < 2 && keys[0][k] == keys[1][k])
+    while (k < 3 && keys[0][k] == keys[1][k])
         k++;
     return (keys[0][k] > keys[1][k]) - (keys[0][k] < keys[1][k]);
 }
