@@ -37,7 +37,7 @@ static __device__ bool is_revoked(const canary_launch &launch, const canary_task
     const volatile canary_revocation *entry =
         &((const canary_mailbox *)launch.mailbox)->revoked[task.pattern % CANARY_REVOKED];
     return task.address & CANARY_BORROWED && entry->pattern == task.pattern + 1U &&
-           entry->spared != launch.stream;
+           entry->spared != launch.stream && !(task.address & CANARY_ARM && entry->arming);
 }
 
 /* Returns whether this thread found damage. */

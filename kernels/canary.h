@@ -50,6 +50,7 @@ struct canary_damage {
 struct canary_revocation {
     uint32_t pattern; /* plus one */
     uint32_t spared;  /* the stream whose tasks still come in time */
+    uint32_t arming;  /* not 0 if the one that writes the canaries does too */
 };
 
 /* Pinned host memory, so it stays readable after the context dies. */

@@ -108,7 +108,10 @@ static volatile struct canary_revocation *revocation(uint32_t pattern,
 struct canary_users canaries_users(const struct allocation *allocation)
 {
     const struct block *block = allocation->block;
-    struct canary_users users = {.pattern = block->pattern, .launches = block->checks};
+    struct canary_users users = {.pattern = block->pattern,
+                                 .launches = block->checks,
+                                 .arming = block->arming.fences[0],
+                                 .armed_after = block->armed_after};
     memcpy(users.after, block->checks_after, sizeof users.after);
     return users;
 }
@@ -132,6 +135,9 @@ void canaries_revoke(const struct canary_users *users, const struct stream *stre
         volatile struct canary_revocation *entry = revocation(pattern, late->stream->context);
         bool spare = stream && stream->context == late->stream->context &&
                      (entry->pattern != pattern + 1 || entry->spared == stream->index);
+        /* The spared checks count on it. */
+        __atomic_store_n(&entry->arming, runs_before(users->arming, users->armed_after, stream),
+                         __ATOMIC_RELAXED);
         __atomic_store_n(&entry->spared, spare ? stream->index : UINT32_MAX, __ATOMIC_RELAXED);
         __atomic_store_n(&entry->pattern, pattern + 1, __ATOMIC_RELEASE);
     }

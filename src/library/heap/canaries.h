@@ -68,6 +68,8 @@ struct canary_users {
     uint32_t pattern;
     struct fence_set launches;
     uint64_t after[FENCE_SET_SIZE];
+    struct fence arming;
+    uint64_t armed_after;
 };
 
 struct canary_users canaries_users(const struct allocation *allocation);
