@@ -32,6 +32,16 @@ def due_status(plan, mode, bug):
     return 86 if bug and own >= 0 and plan.ending not in ("exec", "worker") else own
 
 
+def kernels_of(finding):
+    launches = [finding["kernel"]] if finding["kernel"] else finding["candidates"]
+    return {(launch["name"] or "").split("(")[0] for launch in launches}
+
+
+def may_be_known_bug(finding):
+    """A check that had to be put off covers several launches, and a suppression must fit all."""
+    return len(kernels_of(finding)) > 1 and "known_bad" in kernels_of(finding)
+
+
 def check_finding(finding, bug, stdout):
     size, offset = re.search(r"planted size=(\d+) offset=(\S+)", stdout).groups()
     if (finding["kind"], field(finding, "allocation.size")) != (bug.kind, int(size)):
@@ -39,19 +49,20 @@ def check_finding(finding, bug, stdout):
     elif bug.kind == "out-of-bounds":
         # A store's first bytes can equal the canary's.
         yield from check_offset(finding, f"{offset}..{int(offset) + 3}")
-    launches = [finding["kernel"]] if finding["kernel"] else finding["candidates"]
-    names = {(launch["name"] or "").split("(")[0] for launch in launches}
-    if bug.kernel not in (names or {None}):
-        yield f"kernel: expected {bug.kernel}, got {sorted(names)}"
+    if bug.kernel not in (kernels_of(finding) or {None}):
+        yield f"kernel: expected {bug.kernel}, got {sorted(kernels_of(finding))}"
 
 
 def check(plan, mode, outcome):
     bug = mode != "plain" and plan.due(mode)
-    yield from check_status(outcome, due_status(plan, mode, bug))
-    if len(outcome.findings) != bool(bug):
-        yield f"findings: expected {int(bool(bug))}, got {[f['kind'] for f in outcome.findings]}"
+    findings = sorted(outcome.findings, key=may_be_known_bug)
+    yield from check_status(outcome, due_status(plan, mode, bug or findings))
+    while len(findings) > bool(bug) and may_be_known_bug(findings[-1]):
+        findings.pop()
+    if len(findings) != bool(bug):
+        yield f"findings: expected {int(bool(bug))}, got {[f['kind'] for f in findings]}"
     elif bug:
-        yield from check_finding(outcome.findings[0], bug, outcome.stdout)
+        yield from check_finding(findings[0], bug, outcome.stdout)
     error, line = seen_error(outcome)
     if error and not (plan.planted and BUGS[plan.bug].error):
         yield f"the program got error {error} at line {line}"
@@ -69,7 +80,7 @@ def complaint(build, plan, mode):
     variables = [f"{name}={value}" for name, value in outcome.variables.items()]
     head = f"seed {plan.seed}, {mode}, {' '.join(plan.arguments(mode))}: {'; '.join(differences)}"
     command = shlex.join(["env", *variables, *outcome.command])
-    return "\n".join([head, command, *outcome.stdout.splitlines()[-8:], outcome.stderr[:3000]])
+    return "\n".join([head, command, *outcome.stdout.splitlines()[-8:], outcome.stderr[-9000:]])
 
 
 def main():

@@ -361,6 +361,20 @@ TEST(a_thorough_finding_gets_lines_from_a_cubin_that_was_never_loaded)
     EXPECT_PART("notes", "No such file");
 }
 
+TEST(a_cubin_shows_whose_far_address_it_is)
+{
+    scene_start(INCIDENT_ACCESS, FIRST_END + GIB, 4);
+    scene.incident.access = ACCESS_READ;
+    scene.file = DUMPS "lines.cubin";
+    scene_launch("inlined", scene_buffer(FIRST_END - MIB, MIB)->address,
+                 scene_buffer(FIRST_END + GIB - 8 * MIB, MIB)->address, 0);
+    struct record_site site = {.offset = 0x100};
+    scene_item(&scene.extra, RECORD_SITE, &site, sizeof site, TEXTS("inlined"));
+    EXPECT_KIND("out-of-bounds");
+    EXPECT("allocation.argument", "0");
+    EXPECT("allocation.inferred", "false");
+}
+
 TEST(an_instruction_outside_its_kernel_has_no_made_up_place)
 {
     start_thorough(DUMPS "lines.cubin", RECORD_OUTSIDE_KERNEL);
@@ -393,6 +407,7 @@ int main(void)
         cmocka_unit_test(the_family_says_where_shared_memory_starts),
         cmocka_unit_test(a_bad_dump_leaves_the_other_evidence),
         cmocka_unit_test(a_thorough_finding_gets_lines_from_a_cubin_that_was_never_loaded),
+        cmocka_unit_test(a_cubin_shows_whose_far_address_it_is),
         cmocka_unit_test(an_instruction_outside_its_kernel_has_no_made_up_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
