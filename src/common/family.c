@@ -145,6 +145,7 @@ static const struct {
     {ALL, 0x152, 0x155, {.registers = 2}},                      /* RPCMOV, BMOV */
     {ALL, 0x160, 0x174, {.registers = 2, .two_results = true}}, /* textures */
     {ALL, 0x193, 0x19a, {.registers = 4}},                      /* surfaces */
+    {SINCE_HOPPER, 0x1a5, 0x1a5, {.registers = 4}},             /* LDGMC */
     {SINCE_HOPPER, 0x1a7, 0x1a7, {.registers = 2}},             /* SYNCS */
     {SINCE_HOPPER, 0x1ee, 0x1f3, {.registers = 128}},           /* LDTM, HGMMA and its kin */
 

@@ -47,9 +47,6 @@ CONFIGS = {
         "--thorough --kernel=*nll_loss_forward*",
         torch_only=True,
     ),
-    "thorough-launches": Config(
-        "thorough, first launch", "thorough", "--thorough --thorough-launches=1", torch_only=True
-    ),
     "thorough": Config("thorough", "thorough", "--thorough"),
     "checks": Config("init and streams", "thorough", "--checks=init,streams", torch_only=True),
     "races": Config("races", "thorough", "--checks=races", torch_only=True),

@@ -18,6 +18,7 @@ WAITS = [
     "legacy",
     "after_legacy",
     "pointer_table",
+    "declared",
     "other_thread_device",
     "other_thread_download",
 ]

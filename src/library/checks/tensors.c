@@ -270,10 +270,12 @@ void tensors_add_pooled(CUdeviceptr address, uint64_t size, uint64_t red_zone,
     if (atomic_exchange(&noted[captured], true))
         return;
     if (captured)
-        journal_note("Tensors that were made in a graph have only canaries, which miss reads. A "
-                     "graph that is replayed often checks them in some replays only.");
+        journal_note(
+            "Tensors that were made in a graph have only canaries. A kernel with no checked copy "
+            "can read near them unseen, and its writes are looked for in some replays only.");
     else
-        journal_note("Tensors in PyTorch's private pools have only canaries, which miss reads.");
+        journal_note("Tensors in PyTorch's private pools have only canaries. A kernel with no "
+                     "checked copy can read near them unseen.");
 }
 
 void tensors_remove_pooled(CUdeviceptr address)

@@ -115,13 +115,14 @@ static void note_only_canaries(bool affordable, bool small)
 {
     static bool noted_cost[2], noted_space;
     if (!affordable && !noted_cost[small])
-        noted_cost[small] = journal_note("Some %s buffers have only canaries, which miss reads: "
-                                         "their guard pages would have cost more than "
-                                         "--max-overhead.",
-                                         small ? "small" : "large");
+        noted_cost[small] = journal_note(
+            "Some %s buffers have only canaries: their guard pages would have cost more than "
+            "--max-overhead. A kernel with no checked copy can read near them unseen.",
+            small ? "small" : "large");
     if (affordable && arena_nearly_full() && !noted_space)
-        noted_space = journal_note("Some small buffers have only canaries, which miss reads: "
-                                   "address space for their guard pages ran short.");
+        noted_space = journal_note(
+            "Some small buffers have only canaries: address space for their guard pages ran short. "
+            "A kernel with no checked copy can read near them unseen.");
 }
 
 /* A framework's array has its front at the guard now and then, so that reads before it show too. */

@@ -6,9 +6,9 @@
 #include <stdint.h>
 
 struct fatbin_entry {
-    bool is_ptx, is_cubin;
     unsigned architecture; /* such as 90 */
     bool is_specific;      /* to that very GPU, as sm_90a is */
+    bool is_ptx, is_cubin;
     const unsigned char *bytes;
     uint64_t size, flags, unpacked_size;
 };

@@ -4,6 +4,7 @@
 // expect: origin=index:1:1:250 modes=sync aging=no
 #include "kernels.h"
 
+#include <gpuguard.h>
 #include <pthread.h>
 #include <signal.h>
 
@@ -35,7 +36,7 @@ static void *work(void *)
     float time;
     CHECK(cudaEventCreate(&start));
     CHECK(cudaEventCreate(&end));
-    int launches = variant("") ? 0 : variant("timed_span") ? 3 : 6000;
+    int launches = variant("") || variant("declared") ? 0 : variant("timed_span") ? 3 : 6000;
     for (int i = 0; i <= launches; i++) {
         if (variant("timed_span"))
             CHECK(cudaEventRecord(start, stream));
@@ -70,7 +71,7 @@ static void wait(cudaStream_t blocking)
     int words[100] = {};
     if (strstr(program_variant, "event"))
         wait_by_event();
-    if (variant("stream") || variant("pointer_table"))
+    if (variant("stream") || variant("declared") || variant("pointer_table"))
         CHECK(cudaStreamSynchronize(stream));
     while (variant("query") && cudaStreamQuery(stream) == cudaErrorNotReady)
         usleep(100);
@@ -86,6 +87,19 @@ static void wait(cudaStream_t blocking)
         CHECK(cudaMemsetAsync(values, 0, 4, blocking));
         CHECK(cudaStreamSynchronize(blocking));
     }
+}
+
+/* The red zone is still to be written in one stream when another's launch is given the buffer. */
+static void declare_elsewhere()
+{
+    cudaEvent_t event;
+    cudaStream_t other = new_stream();
+    CHECK(cudaEventCreate(&event));
+    CHECK(cudaMalloc(&values, 2000));
+    LAUNCH(dawdle, 1, 1, other, 50);
+    gpuguard_declare(values, 1000, 256, other);
+    CHECK(cudaEventRecord(event, other));
+    CHECK(cudaStreamWaitEvent(stream, event));
 }
 
 static void run(bool bug)
@@ -105,6 +119,8 @@ static void run(bool bug)
         CHECK(pthread_join(thread, nullptr));
     } else {
         stream = variant("after_legacy") ? cudaStreamLegacy : blocking;
+        if (variant("declared"))
+            declare_elsewhere();
         work(nullptr);
     }
     wait(blocking);

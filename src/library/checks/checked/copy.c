@@ -37,6 +37,7 @@ static struct copy *find(CUfunction function, const struct context *context)
     struct handle_key key = {function, context->serial};
     struct handle *handle;
     state_lock();
+    /* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): uthash */
     HASH_FIND(hh, handles, &key, sizeof key, handle);
     struct copy *copy = handle ? handle->copy : NULL;
     state_unlock();

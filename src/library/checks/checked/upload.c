@@ -39,15 +39,16 @@ static bool suits(const struct upload *upload, const struct context *context, si
 
 static struct upload *take_spare(const struct context *context, size_t size)
 {
-    struct upload *upload, *next;
-    LL_FOREACH_SAFE (spare, upload, next) {
-        bool is_taken = suits(upload, context, size) && fence_passed(upload->retired);
-        if (is_taken || is_gone(upload))
-            LL_DELETE(spare, upload);
-        if (is_taken)
-            return upload;
-        if (is_gone(upload))
+    for (struct upload **link = &spare, *upload; (upload = *link);) {
+        if (is_gone(upload)) {
+            *link = upload->next;
             free(upload);
+        } else if (suits(upload, context, size) && fence_passed(upload->retired)) {
+            *link = upload->next;
+            return upload;
+        } else {
+            link = &upload->next;
+        }
     }
     return NULL;
 }
