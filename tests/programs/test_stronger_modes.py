@@ -29,11 +29,6 @@ def stronger_options(case, number):
     return options
 
 
-def fills_the_card(case):
-    sized_by_the_card = re.search("GiB|MemGetInfo", case.source.read_text())
-    return sized_by_the_card or "out_of_memory" in case.variant
-
-
 def pytest_generate_tests(metafunc):
     wanted = metafunc.config.getoption("matrix") in ("pairs", "full")
     runs = [
@@ -53,7 +48,7 @@ def pytest_generate_tests(metafunc):
 
 
 def test_tells_no_less(build, case, setup, option, keys, verdict):  # noqa: F811
-    if setup.target == "sim" and fills_the_card(case):
+    if setup.target == "sim" and re.search("GiB|MemGetInfo", case.source.read_text()):
         # Filling such buffers would take gigabytes of the host's memory.
         option = option.replace("all", "streams,races").replace("init", "streams")
     options = f"{keys.get('options', '')} {option}"
