@@ -106,7 +106,7 @@ class Run:
         elif CONFIGS[self.config].options:
             self.check_coverage()
         if problems:
-            self.result["log"] = (self.folder / "log").read_text(errors="replace")[-3000:]
+            self.result["log"] = (self.folder / "log").read_text(errors="replace")[-100_000:]
 
 
 class Worker(Run):

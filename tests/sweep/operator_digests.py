@@ -32,6 +32,8 @@ def digest(name, sample):
 
 def main():
     share, shares, seconds = map(int, sys.argv[1:])
+    # Two plain runs can agree on the order of atomic additions, which any delay changes.
+    torch.use_deterministic_algorithms(True)
     deadline = time.monotonic() + seconds
     catalog = list(operators.catalog().items())[share::shares]
     for dtype, (name, dtypes) in itertools.product(DTYPES, catalog):

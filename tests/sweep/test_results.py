@@ -16,7 +16,8 @@ SECONDS = os.environ.get("GPUGUARD_TEST_SECONDS", "120")
 def digests(wrapper, share):
     script = Path(__file__).with_name("operator_digests.py")
     command = [*wrapper, sys.executable, script, str(share), str(SHARES), SECONDS]
-    run = subprocess.run(command, capture_output=True, text=True, check=False)
+    environment = os.environ | {"CUBLAS_WORKSPACE_CONFIG": ":4096:8"}
+    run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr[-3000:]
     lines = [line.split() for line in run.stdout.splitlines() if line.startswith("digest ")]
     return {label: value for _, label, value in lines}
@@ -35,4 +36,5 @@ def test_results_are_identical(build):
     compared = [label for label in guarded if label in first and first[label] == second.get(label)]
     print(f"compared {len(compared)} of {len(guarded)} samples")
     assert len(compared) > 100
-    assert [label for label in compared if guarded[label] != first[label]] == []
+    differing = [label for label in compared if guarded[label] != first[label]]
+    assert not differing, " ".join(differing)

@@ -85,7 +85,8 @@ static struct post *post_for(struct context *context)
     state_unlock();
     madvise(post->mailbox, sizeof *post->mailbox, MADV_DONTFORK);
     post->next = posts;
-    return posts = post;
+    posts = post;
+    return post;
 }
 
 /* Both go with the context. The mailbox is our own mapping, so that it can still be read. */
@@ -319,6 +320,17 @@ static bool is_explained(const struct offence *offence, uint64_t buffer)
     return repeats >= EXPLAINED_SITES;
 }
 
+/* A launch's map allows all of a buffer that it was given. Needs the state lock. */
+static bool contradicts_map(const struct offence *offence, const struct allocation *buffer)
+{
+    const struct operation *launch = log_launch(offence->launch);
+    return buffer && launch && launch->kernel && operation_mentions(launch, buffer) &&
+           !allocation_live(buffer) && buffer->facts.died >= launch->id &&
+           !buffer->has_declarations && offence->worst_level != COPY_MISALIGNED &&
+           offence->span_start >= buffer->facts.address &&
+           offence->span_end <= buffer->facts.address + buffer->facts.size;
+}
+
 /* Returns whether it caused the fault. */
 static bool report(const struct offence *offence, const struct record_incident *fault)
 {
@@ -334,7 +346,16 @@ static bool report(const struct offence *offence, const struct record_incident *
     state_lock();
     const struct allocation *buffer = access_owner(&origin, site.address);
     struct record_allocation owner = buffer ? buffer->facts : (struct record_allocation){0};
+    bool is_our_error = contradicts_map(offence, buffer);
     state_unlock();
+    if (is_our_error && offence->first.was_skipped)
+        journal_problem("A checked copy skipped a correct access, so results may be wrong. That is "
+                        "a fault in gpuguard; run with --rewrite=off.");
+    else if (is_our_error)
+        journal_note("A checked copy took a correct access for a bad one, and let it go ahead. "
+                     "That is a fault in gpuguard.");
+    if (is_our_error)
+        return false;
     /* The kernel was handed a buffer that was made after its launch. */
     if (owner.born >= offence->launch && offence->launch && site.reason != ACCESS_MISALIGNED &&
         offence->span_start >= owner.address && offence->span_end <= owner.address + owner.size)

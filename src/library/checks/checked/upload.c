@@ -1,6 +1,7 @@
 /* Puts a map that is too large for a parameter into device memory.
  *
- * Freeing that would wait for the device, so it is reused, and goes with its context. */
+ * Neither a map nor its source is written again before the launches that use it have finished.
+ * Freeing the memory would wait for the device, so it is reused, and goes with its context. */
 #include "checks/checked/upload.h"
 
 #include "base/fatal.h"
@@ -70,9 +71,14 @@ static struct upload *obtain(const struct context *context, size_t size)
     return upload;
 }
 
+static bool holds(const struct upload *upload, const struct large_map *large)
+{
+    return upload->size == large->bytes && memcmp(upload->contents, large->map, large->bytes) == 0;
+}
+
 static bool send(struct upload *upload, const struct large_map *large, const struct stream *stream)
 {
-    if (upload->size == large->bytes && memcmp(upload->contents, large->map, large->bytes) == 0)
+    if (holds(upload, large))
         return true;
     upload->size = 0;
     memcpy(upload->contents, large->map, large->bytes);
@@ -93,7 +99,7 @@ uint64_t upload_for_stream(struct stream *stream, const struct large_map *large)
     LL_SEARCH_SCALAR(of_streams, upload, stream, stream);
     if (upload)
         LL_DELETE(of_streams, upload);
-    if (upload && !suits(upload, stream->context, large->bytes)) {
+    if (upload && !(suits(upload, stream->context, large->bytes) && holds(upload, large))) {
         upload->retired = fence_next(stream);
         LL_PREPEND(spare, upload);
         upload = NULL;
