@@ -16,7 +16,7 @@ from program_runner import Setup, executable, run_case
 
 BY_NAME = {case.name: case for case in CASES}
 TOOLS = {
-    "default": Setup("gpu", start="run"),
+    "sync": Setup("gpu", start="run"),
     "fast": Setup("gpu", start="run", mode="fast"),
     "thorough": Setup("gpu", start="run", mode="thorough"),
     "compute-sanitizer": Setup("gpu"),
@@ -78,7 +78,10 @@ FURTHER_ROWS = {
 PAGE = """\
 # What each mode finds
 
-Each row is one program in `tests/programs/`, run once under each tool with no other option.
+Each row is one program in `tests/programs/`, run once under each tool. The sync and fast columns
+are with `--rewrite=off`, so they show what guard pages and canaries find.
+[Checked copies](checked-copies.md), which are the default, add the bounds bugs in global memory
+that `--thorough` finds.
 **missed** means no report. A tool that also reported the program's correct twin is marked as a
 false alarm. For gpuguard, a report of another kind than the program's bug is shown by that kind.
 
