@@ -2,6 +2,7 @@
  * judged as protocol.h says, and held against the buffers' own sizes. */
 #include "base/state.h"
 #include "checks/checked/added.h"
+#include "checks/checked/upload.h"
 #include "heap/mapped.h"
 #include "heap_world.h"
 
@@ -150,6 +151,33 @@ TEST(a_large_map_has_the_buffers_that_are_no_arguments)
     large_map_release(&large);
 }
 
+static uint64_t upload(struct stream *stream, uint64_t word)
+{
+    uint64_t words[] = {1, word};
+    stream_lock(stream);
+    uint64_t address = upload_for_stream(
+        stream, &(struct large_map){.map = (struct copy_map *)words, .bytes = sizeof words});
+    stream_unlock(stream);
+    return address;
+}
+
+TEST(a_map_stays_until_its_launches_have_finished)
+{
+    struct stream *stream = stream_get(CU_STREAM_LEGACY, false);
+    uint64_t first = upload(stream, 7), words[2];
+    assert_int_not_equal(first, 0);
+    assert_int_equal(upload(stream, 7), first);
+    assert_int_not_equal(upload(stream, 8), first);
+    OK(driver.cuMemcpyDtoH_v2(words, first, sizeof words));
+    assert_int_equal(words[1], 7);
+
+    stream_lock(stream);
+    stream_mark(stream);
+    stream_unlock(stream);
+    OK(driver.cuStreamSynchronize(CU_STREAM_LEGACY));
+    assert_int_equal(upload(stream, 9), first);
+}
+
 int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
@@ -157,6 +185,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_null_pointer_and_a_freed_buffer_allow_nothing),
         cmocka_unit_test(a_full_map_forbids_no_buffer_and_stays_in_its_room),
         cmocka_unit_test(a_large_map_has_the_buffers_that_are_no_arguments),
+        cmocka_unit_test(a_map_stays_until_its_launches_have_finished),
     };
     world_start(arguments + 1);
     void *view =

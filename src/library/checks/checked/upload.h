@@ -6,7 +6,7 @@
 
 struct upload;
 
-/* In stream order. It stays there until the stream's next. The caller holds the stream's lock. */
+/* In stream order. It stays there for the launch that follows. Hold the stream's lock. */
 uint64_t upload_for_stream(struct stream *stream, const struct large_map *large);
 
 /* At once, for a graph's node. It stays there until `*kept` is retired and `after` has passed. */

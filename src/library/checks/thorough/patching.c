@@ -15,7 +15,7 @@
 #include <string.h>
 #include <utlist.h>
 
-enum { FIRST_TOLERANCE = 2, FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
+enum { FIRST_ARCHITECTURE_WITH_LOW_RESERVE = 9, ALL_SHARED_MEMORY = 1 << 25 };
 
 struct known_function {
     struct function_key {
