@@ -4,6 +4,7 @@
 #include "base/fatal.h"
 #include "base/lock.h"
 #include "base/platform.h"
+#include "evidence/stall.h"
 #include "record/journal.h"
 #include "record/reporter.h"
 
@@ -223,6 +224,7 @@ static bool add_explanation(struct incident *incident)
     incident->facts.flags &= ~flags;
     if (counts && incident->offset) {
         any = true;
+        stall_forget();
         explain_incident(&incident->frame, incident->offset, incident->kernels,
                          incident->launch_count);
     }

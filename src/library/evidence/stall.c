@@ -47,5 +47,10 @@ void stall_recheck(void)
 {
     if (__atomic_load_n(&journal_header->stalled, __ATOMIC_RELAXED) &&
         !find_places((uint64_t[DEVICE_LIMIT]){0}))
-        __atomic_store_n(&journal_header->stalled, 0, __ATOMIC_RELAXED);
+        stall_forget();
+}
+
+void stall_forget(void)
+{
+    __atomic_store_n(&journal_header->stalled, 0, __ATOMIC_RELAXED);
 }

@@ -9,3 +9,6 @@ void stall_watch(void);
 
 /* The program may have learnt that its launches are done, and may be killed at once. */
 void stall_recheck(void);
+
+/* Call it before an explanation, which can keep the thread that watches from its next look. */
+void stall_forget(void);
