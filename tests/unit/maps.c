@@ -6,9 +6,11 @@
 #include "heap/mapped.h"
 #include "heap_world.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 
-enum { BUFFERS = 6, NEAR = 8 };
+enum { BUFFERS = 6, NEAR = 8, SKIPPED = 77 };
 static const uint64_t sizes[BUFFERS] = {1, 100, 256, 4097, 2 * MIB, 3 * MIB + 6};
 static const struct zone *units;
 
@@ -187,6 +189,11 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_large_map_has_the_buffers_that_are_no_arguments),
         cmocka_unit_test(a_map_stays_until_its_launches_have_finished),
     };
+    void *shared = mmap(NULL, MIB, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (mremap(shared, 0, MIB, MREMAP_MAYMOVE) == MAP_FAILED && getenv("QEMU_PAGESIZE")) {
+        puts("skipped: qemu-user cannot map memory a second time with mremap");
+        return SKIPPED;
+    }
     world_start(arguments + 1);
     void *view =
         mmap(NULL, ACCESS_UNITS * sizeof *units, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
