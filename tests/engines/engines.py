@@ -31,7 +31,7 @@ def environment(folder, *packages):
 
 def set_up_vllm(options, work):
     python = environment(work / "venv", VLLM)
-    return {"generation": ([python, HERE / "vllm_job.py"], read_vllm)}
+    return {"generation": ([python, HERE / "vllm_job.py", work / "model"], read_vllm)}
 
 
 def read_vllm(done):

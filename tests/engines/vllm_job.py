@@ -1,17 +1,22 @@
-"""Generates with a small model of random weights, with vLLM's usual graphs and memory."""
+"""Generates with a small model of random weights, with vLLM's usual graphs and memory.
+
+vllm_job.py FOLDER [SETTINGS]. The model goes in the folder. SETTINGS are for LLM, as JSON.
+"""
 
 import json
 import os
 import random
-import tempfile
+import statistics
+import sys
 import time
 from pathlib import Path
 
 os.environ.update(HF_HUB_OFFLINE="1", VLLM_NO_USAGE_STATS="1", VLLM_HOST_IP="127.0.0.1")
+os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", VLLM_USE_FLASHINFER_SAMPLER="0")
 
 from vllm import LLM, SamplingParams
 
-WORDS, REQUESTS, SHORT, LONG = 32000, 16, 8, 264
+WORDS, REQUESTS, SHORT, LONG, ROUNDS = 32000, 16, 8, 264, 3
 MODEL = {
     "architectures": ["LlamaForCausalLM"],
     "model_type": "llama",
@@ -37,19 +42,24 @@ def generate(engine, count):
     return [list(answer.outputs[0].token_ids) for answer in answers], time.perf_counter() - start
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "config.json").write_text(json.dumps(MODEL))
-        engine = LLM(folder, load_format="dummy", skip_tokenizer_init=True, seed=1)
-        generate(engine, LONG)
+def main(folder, settings="{}"):
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "config.json").write_text(json.dumps(MODEL))
+    engine = LLM(
+        folder, load_format="dummy", skip_tokenizer_init=True, seed=1, **json.loads(settings)
+    )
+    generate(engine, LONG)
+    steps = []
+    for _ in range(ROUNDS):
         (_, short), (tokens, long) = generate(engine, SHORT), generate(engine, LONG)
+        steps.append((long - short) / (LONG - SHORT) * 1000)
     result = {
         "tokens": tokens,
-        "step_ms": (long - short) / (LONG - SHORT) * 1000,
+        "step_ms": statistics.median(steps),
         "cache_blocks": engine.llm_engine.vllm_config.cache_config.num_gpu_blocks,
     }
     print("result:", json.dumps(result))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
