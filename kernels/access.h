@@ -55,6 +55,7 @@ enum access_reason {
      * the bounds and end outside. */
     ACCESS_WORD_READ,
     ACCESS_WORD_ATOMIC,
+    ACCESS_OUTSIDE_VIEW,
     ACCESS_UNWRITTEN,     /* a load that saw the pattern */
     ACCESS_RACE,          /* the word changed during a pause before the access */
     ACCESS_RACE_SPREAD,   /* a warp wrote memory after such a load of global memory */
@@ -87,6 +88,7 @@ struct access_site {
     uint32_t is_write, space, reason;
     uint32_t block[3], thread[3];
     uint32_t grid_size[2], block_size[2]; /* to take a trail apart */
+    uint32_t node;                        /* of a graph, counted from 1; 0 if that is not known */
     uint32_t count;
     uint32_t ready; /* written last */
 };

@@ -21,6 +21,7 @@ TORCH_SETTERS = (
 )
 OLDEST_TORCH, NEWEST_TORCH = (2, 7), (2, 16)  # whose allocators the library can wrap
 JAX_SETTINGS = ("XLA_PYTHON_CLIENT_ALLOCATOR", "XLA_PYTHON_CLIENT_PREALLOCATE")
+UNCOMPILED: "list[Any]" = []  # code of ours that Dynamo would meet under a compiled function
 
 # Talking to the library
 
@@ -87,6 +88,7 @@ def override(owner: Any, name: str, replacement: Any) -> None:
 def after_torch(torch: Any) -> None:
     explain_before_exit()
     lend_backward_stack(torch.autograd)
+    watch_views("watch_operators", torch)
     version = tuple(map(int, torch.__version__.split(".")[:2]))
     split = SPLIT and OLDEST_TORCH <= version <= NEWEST_TORCH and library().gpuguard_v1_wrap_torch()
     if split:
@@ -190,8 +192,19 @@ def lend_backward_stack(autograd: Any) -> None:
             lend_stack(0)
 
     autograd._engine_run_backward = run_backward
-    # Under a compiled training step Dynamo would try to compile this frame too.
-    AFTER["torch._dynamo.eval_frame"] = lambda dynamo: dynamo.skip_code(run_backward.__code__)
+    UNCOMPILED.append(run_backward.__code__)
+
+
+def watch_views(how: str, module: Any) -> None:
+    if library().gpuguard_v1_checks_views():
+        views = __import__("gpuguard_views")
+        getattr(views, how)(module)
+        UNCOMPILED.extend(views.CODE)
+
+
+def after_dynamo(dynamo: Any) -> None:
+    for code in UNCOMPILED:
+        dynamo.skip_code(code)
 
 
 # CuPy
@@ -336,6 +349,8 @@ def after_pytest_config(module: Any) -> None:
 BEFORE: "dict[str, Any]" = {}
 AFTER: "dict[str, Any]" = {
     "torch": after_torch,
+    "torch._dynamo.eval_frame": after_dynamo,
+    "triton.runtime.jit": lambda jit: watch_views("watch_triton", jit),
     "cupy": after_cupy,
     "jax._src.xla_bridge": after_xla_bridge,
     "tensorflow": after_tensorflow,
@@ -408,7 +423,7 @@ class FrameworkFinder:
     """For a framework, it asks the finders after it, and wraps the loader that they give."""
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name == "gpuguard" or name.partition(".")[0] == "gpuguard_pytest":
+        if name.partition(".")[0] in ("gpuguard", "gpuguard_pytest", "gpuguard_views"):
             from importlib.machinery import ModuleSpec
 
             loader: Any = OwnLoader()

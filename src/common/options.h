@@ -12,9 +12,10 @@ enum { GUARD_END, GUARD_FRONT, GUARD_AUTO };
 enum { POOLS_SPLIT, POOLS_KEEP };
 enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
-enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_RACES = 8, CHECK_ALL = 15 };
-/* These share their patches, and have to see every launch. */
-enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS };
+enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_RACES = 8, CHECK_VIEWS = 16 };
+enum { CHECK_ALL = 31, CHECKS_THOROUGH = CHECK_INIT | CHECK_STREAMS | CHECK_RACES };
+/* Under --thorough these share their patches, and have to see every launch. */
+enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS | CHECK_VIEWS };
 
 /* The exit status when gpuguard itself failed or was misused. */
 enum { EXIT_GPUGUARD_FAILED = 125 };

@@ -121,6 +121,7 @@ enum record_type {
     RECORD_OTHER_SITE, /* a record_site in the same kernel as the SITE: a race's other side */
     RECORD_PROBLEM,    /* after a NOTE, which is then a reason why the check is incomplete; empty */
     RECORD_DUMP,       /* no fixed part; tail: the GPU core dump of a fatal ACCESS, NUL-ended */
+    RECORD_VIEW,       /* no tail; first the one that was left, and then the launch's others */
 };
 
 enum incident_type {
@@ -185,8 +186,10 @@ enum incident_flag {
     INCIDENT_BY_HOST = 1 << 20,
     INCIDENT_MARKED =
         1 << 21, /* ACCESS or COPY: in a part of `allocation` that was marked as freed */
+    INCIDENT_OVERWRITTEN = 1 << 22,  /* with MARKED: not by the program, but for a graph's replay */
+    INCIDENT_OUTSIDE_VIEW = 1 << 23, /* ACCESS: inside `allocation`. There is a VIEW */
     /* The launch alone would not do it again. */
-    INCIDENT_NO_RERUN = INCIDENT_DEVICE_HEAP | INCIDENT_MARKED,
+    INCIDENT_NO_RERUN = INCIDENT_DEVICE_HEAP | INCIDENT_MARKED | INCIDENT_OUTSIDE_VIEW,
 };
 
 struct record_incident {
@@ -214,7 +217,10 @@ struct record_incident {
     uint64_t span_start, span_end;
     /* ACCESS: where the tensor descriptor that it went through was made; 0 if there was none. */
     uint32_t descriptor_stack;
-    uint32_t mark_stack; /* with MARKED; 0 if it is not known */
+    /* With MARKED; 0 if it is not known. With OVERWRITTEN, where the graph's temporary was made. */
+    uint32_t mark_stack;
+    uint32_t replay_stack; /* with OVERWRITTEN */
+    uint32_t reserved_too;
 };
 
 /* Incident `number` happened `count` more times. */
@@ -361,6 +367,16 @@ struct record_site {
     uint64_t offset; /* of the instruction in its kernel, or RECORD_OUTSIDE_KERNEL */
     uint32_t block[3];
     uint32_t thread[3];
+};
+
+enum { RECORD_VIEW_RANK = 8 };
+
+/* A tensor that covers only part of its storage. src/adapters/views.py writes these. */
+struct record_view {
+    uint64_t address;
+    uint32_t item_size, rank;
+    uint64_t shape[RECORD_VIEW_RANK], strides[RECORD_VIEW_RANK]; /* in elements */
+    char name[40], dtype[24];                                    /* NUL-ended */
 };
 
 /* No finding that reaches farther is suppressed by default. */

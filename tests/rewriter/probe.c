@@ -4,7 +4,7 @@
  *
  * It writes the N-th kernel's copy into the folder as N.cubin, and prints a line of JSON about it.
  * Any word of the parameters that the kernel loads whole is taken for a pointer. With CHECKS_SHARED
- * in the environment, the copies check shared memory too. */
+ * in the environment, the copies check shared memory too, and with CHECKS_VIEWS views. */
 #include "common/instruction.h"
 #include "rewrite/listing.h"
 #include "rewrite/rewrite.h"
@@ -63,7 +63,7 @@ static void print_copy(const struct rewrite_request *request, const struct rewri
            copy->lowest_first, copy->highest_end);
     for (uint32_t i = 0; i < copy->guess_count; i++)
         printf("%s[%d,%d]", i ? "," : "", copy->guesses[i].first, copy->guesses[i].end);
-    printf("]");
+    printf("],\"view_count\":%u,\"checks_views\":%d", copy->view_count, request->checks_views);
 }
 
 static void rewrite_kernel(const struct cubin *cubin, const char *name, const char *path)
@@ -78,7 +78,8 @@ static void rewrite_kernel(const struct cubin *cubin, const char *name, const ch
                                       .mailbox = UINT64_C(0x7d00fffff000),
                                       .serial = code,
                                       .find_variable = find_variable,
-                                      .checks_shared = getenv("CHECKS_SHARED")};
+                                      .checks_shared = getenv("CHECKS_SHARED"),
+                                      .checks_views = getenv("CHECKS_VIEWS")};
     size_t size = cubin->size;
     void *original = rewrite_extract(cubin->bytes, &size, name);
     struct rewritten copy;

@@ -17,6 +17,7 @@ from rewriter_code import REGISTER_COUNT, Cubin, Defect, read_copies, require, r
 from rewriter_lone import check_lone_accesses
 from rewriter_paths import check_paths, check_surroundings, check_tables
 from rewriter_timing import Distances, check_scoreboards, slow_operations
+from rewriter_views import check_views
 from rewriter_warp import check_verdicts
 
 
@@ -26,8 +27,9 @@ def check_whole_file(kernel):
 
 
 class Checker:
-    def __init__(self, probe, launches, checks_shared=False):
+    def __init__(self, probe, launches, checks_shared=False, checks_views=False):
         self.probe, self.launches, self.checks_shared = probe, launches, checks_shared
+        self.variables = ["CHECKS_SHARED=1"] * checks_shared + ["CHECKS_VIEWS=1"] * checks_views
         self.counts, self.defects = Counter(), []
         self.distances = defaultdict(Distances)  # by architecture
         self.slow = defaultdict(set)
@@ -35,7 +37,7 @@ class Checker:
     def check_module(self, path, module, chosen, folder):
         """Returns the kernels. The disassembler takes long to start, so it reads all their new
         instructions at once, and only one copy as a whole file."""
-        kernels, refusals = rewrite(self.probe, path, module, chosen, folder, self.checks_shared)
+        kernels, refusals = rewrite(self.probe, path, module, chosen, folder, self.variables)
         self.counts.update(f"refused: {why}" for why in refusals)
         read_copies(kernels, folder)
         for kernel in kernels:
@@ -83,6 +85,7 @@ class Checker:
         check_surroundings(kernel)
         check_scoreboards(kernel, self.slow[architecture])
         counts["bad accesses judged"] += check_verdicts(kernel, diversions, self.launches)
+        counts.update(check_views(kernel, groups, self.launches))
         counts.update(check_lone_accesses(kernel, diversions, self.launches, self.checks_shared))
 
     def all_defects(self):
@@ -100,8 +103,9 @@ def main():
     parser.add_argument("--launches", type=int, default=1, help="to interpret for each kernel")
     parser.add_argument("--probe", default="build/programs/rewriter_probe")
     parser.add_argument("--shared", action="store_true", help="check shared memory too")
+    parser.add_argument("--views", action="store_true", help="and views")
     options = parser.parse_args()
-    checker, skip = Checker(options.probe, options.launches, options.shared), 0
+    checker, skip = Checker(options.probe, options.launches, options.shared, options.views), 0
     try:
         for path in options.cubins:
             module, known = Cubin(path.read_bytes()), len(checker.defects)

@@ -390,9 +390,9 @@ class Kernel:
         return dict(enumerate(struct.unpack_from(f"<{added}I", table, 8), old))
 
 
-def rewrite(probe, path, module, chosen, folder, checks_shared):
+def rewrite(probe, path, module, chosen, folder, variables):
     """Returns the kernels that got a copy, and why each of the others got none."""
-    command = ["env", *["CHECKS_SHARED=1"] * checks_shared, probe, path, folder, *chosen]
+    command = ["env", *variables, probe, path, folder, *chosen]
     output = subprocess.run(command, capture_output=True, check=True).stdout
     (folder / "module.cubin").write_bytes(module.with_fewer_registers())
     symbols = ",".join(str(module.symbol(name)) for name in chosen)

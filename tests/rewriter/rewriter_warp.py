@@ -21,7 +21,8 @@ LANE_NUMBERS = 7, 8, 16  # as far as loads of matrices go
 WORD, LONG, GIB4 = (1 << 32) - 1, (1 << 64) - 1, 1 << 32
 STEP_LIMIT = 100_000
 MAP = 0x7C00FFFFFFE0  # where a map in device memory lies
-PARTLY_OUTSIDE, OUTSIDE, MISALIGNED = 1, 3, 40
+OUTSIDE_VIEW, PARTLY_OUTSIDE, OUTSIDE, MISALIGNED = 1, 2, 3, 40
+VIEW_LAYOUT, VIEW_BYTES = "QQ8I", 48
 UNIT_BYTES, UNITS = 514 << 20, 1 << 16  # of the arena
 UNSKIPPED_AT, RECORDS_AT = 16 * UNITS, 16 * UNITS + 16
 RECORD, RECORDS, SEEN = struct.Struct("<QIIIIBBHIIHHII"), 1 << 14, 1 << 16
@@ -278,7 +279,12 @@ class Launch:
         ((_, (_, place)),) = kernel.cubin.attributes(attributes, PARAMETER_BANK)
         self.parameters = place & 0xFFFF
         self.header = self.parameters + facts.parameter_offset
-        at = self.header + HEADER_BYTES + 16 * len(facts.guesses)
+        self.views = self.header + HEADER_BYTES + 16 * len(facts.guesses)
+        at = self.views + VIEW_BYTES * facts.view_count
+        for view in range(self.views, at, VIEW_BYTES):
+            self.warp.bank.put(view, VIEW_LAYOUT, 0, LONG, *[0] * 8)
+        if facts.checks_views:  # an access with no view reads these, and ignores them
+            self.warp.bank.put(0, "12I", *(choices.getrandbits(32) for _ in range(12)))
         self.ends = at + facts.map_bytes
         end = self.ends + facts.has_ends * facts.parameter_offset // 2
         require(end == self.parameters + (place >> 16), "its added parameter has another size")
@@ -289,11 +295,11 @@ class Launch:
         self.ticket = choices.randrange(1, 1 << 31)
         self.begin(self.buffers[0])
 
-    def begin(self, buffer, shared_end=0, doubts_descriptors=0):
+    def begin(self, buffer, shared_end=0, doubts_descriptors=0, is_sure=False):
         """Writes a new header and bounds. Blackwell's warps take the bounds in as they start."""
         warp, facts, choose = self.warp, self.kernel.facts, self.choices.choice
         for at, (first, end) in enumerate(facts.guesses):
-            guess = buffer if self.choices.random() < 0.8 else choose(self.buffers)
+            guess = buffer if is_sure or self.choices.random() < 0.8 else choose(self.buffers)
             bounds = guess[0] - first, guess[1] - end
             bounds = bounds if bounds[0] <= bounds[1] else (1, 0)
             warp.bank.put(self.header + HEADER_BYTES + 16 * at, "QQ", *bounds)

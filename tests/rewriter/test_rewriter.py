@@ -41,9 +41,9 @@ def hard_kernels():
     return compile_to_ptx("kernels.cu", 75)
 
 
-def check(build, architecture, text, folder):
+def check(build, architecture, text, folder, **rest):
     path = assemble(architecture, header(architecture) + text, folder)
-    checker = Checker(build / "programs/rewriter_probe", LAUNCHES, checks_shared=True)
+    checker = Checker(build / "programs/rewriter_probe", LAUNCHES, checks_shared=True, **rest)
     module = Cubin(path.read_bytes())
     kernels = checker.check_module(path, module, module.kernels(), folder)
     return checker, {each.name: each for each in kernels}
@@ -74,6 +74,14 @@ def test_copies_do_what_their_kernels_do(build, tmp_path, hard_kernels, architec
         forms = [one.form for one in each.original if one.form.is_access]
         adds_uniform = any(re.search(r"(?<!desc)\[(R\S+\+)?UR", form.text) for form in forms)
         assert not each.facts.gap or name == "by_columns" or adds_uniform, name
+
+
+@pytest.mark.parametrize("architecture", [80, 90, 120])
+def test_copies_hold_accesses_to_views(build, tmp_path, hard_kernels, architecture):
+    checker, _ = check(build, architecture, hard_kernels, tmp_path, checks_views=True)
+    if defects := checker.all_defects():
+        pytest.fail("\n".join(defects[:10]), pytrace=False)
+    assert checker.counts["accesses outside views judged"] > 30, checker.counts
 
 
 @pytest.mark.parametrize(

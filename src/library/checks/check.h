@@ -11,10 +11,10 @@
 
 /* With the stages that each goes through, and the fields of `struct work` that it has. */
 enum work_kind {
-    WORK_LAUNCH,     /* all: call, kernel, operation */
-    WORK_GRAPH,      /* all: replay, nodes, operation */
-    WORK_NODE,       /* BEFORE a kernel gets into a graph: call, kernel */
-    WORK_TRANSFER,   /* BEFORE a copy or a memset: sides; and LOGGED: operation too */
+    WORK_LAUNCH,   /* all: call, kernel, operation */
+    WORK_GRAPH,    /* all: replay, nodes, operation */
+    WORK_NODE,     /* BEFORE a kernel gets into a graph: call, kernel; in a capture DESCRIBED too */
+    WORK_TRANSFER, /* BEFORE a copy or a memset: sides; and LOGGED: operation too */
     WORK_ALLOCATION, /* DONE: buffer, request */
     WORK_RENEWAL,    /* DONE: the target among its sides has been marked as allocated */
     WORK_FREE,       /* BEFORE, and in a stream DONE: buffer */

@@ -6,17 +6,19 @@
 
 /* Within a stage they come in this order. */
 #define CHECKS(X)                                                                                  \
-    X(transfers_check)  /* copies and memsets stay inside their buffers */                         \
-    X(thorough_check)   /* --thorough */                                                           \
-    X(footprints_check) /* what its patches touch, for further --checks */                         \
-    X(init_check)       /* --checks=init */                                                        \
-    X(streams_check)    /* --checks=streams */                                                     \
-    X(staging_check)    /* the host leaves a copy's pinned source alone */                         \
-    X(leaks_check)      /* --leak-check */                                                         \
-    X(canaries_check)   /* writes beside a buffer */                                               \
-    X(guards_check)     /* freed addresses fault */                                                \
-    X(unseen_check)     /* what the others may have missed */                                      \
-    X(checked_check)    /* checked copies */
+    X(overwritten_check) /* tensors that another graph's replay has written over */                \
+    X(views_check)       /* --checks=views */                                                      \
+    X(transfers_check)   /* copies and memsets stay inside their buffers */                        \
+    X(thorough_check)    /* --thorough */                                                          \
+    X(footprints_check)  /* what its patches touch, for further --checks */                        \
+    X(init_check)        /* --checks=init */                                                       \
+    X(streams_check)     /* --checks=streams */                                                    \
+    X(staging_check)     /* the host leaves a copy's pinned source alone */                        \
+    X(leaks_check)       /* --leak-check */                                                        \
+    X(canaries_check)    /* writes beside a buffer */                                              \
+    X(guards_check)      /* freed addresses fault */                                               \
+    X(unseen_check)      /* what the others may have missed */                                     \
+    X(checked_check)     /* checked copies */
 
 #define DECLARE(name) extern const struct check name;
 #define ADDRESS(name) &name,

@@ -17,6 +17,8 @@
 /* An access further below the stack than this is taken for a bad index, not for an overflow. */
 enum { LARGEST_FRAME = 64 << 10 };
 
+enum { INSIDE_BUFFER = INCIDENT_DATA_RACE | INCIDENT_MARKED | INCIDENT_OUTSIDE_VIEW };
+
 /* Returns the file's path to free, or NULL. */
 static char *save_cubin(const struct patched_function *function)
 {
@@ -37,6 +39,7 @@ static char *save_cubin(const struct patched_function *function)
 /* The patches do not know their launch, so it is taken to be the kernel's latest. Of a graph's
  * nodes with this kernel, one that was given the buffer is the likeliest. */
 static struct access_origin guess_origin(const struct kernel *kernel,
+                                         const struct access_site *site,
                                          const struct allocation *buffer)
 {
     struct access_origin origin = {0};
@@ -53,6 +56,9 @@ static struct access_origin guess_origin(const struct kernel *kernel,
                  !operation_mentions(&replay->nodes[origin.node].launch, buffer)))
                 origin = (struct access_origin){.launch = id, .node = i};
         }
+        if (replay && origin.launch && site->node - 1 < replay->node_count &&
+            replay->nodes[site->node - 1].launch.kernel == kernel)
+            origin.node = site->node - 1;
     }
     return origin;
 }
@@ -100,20 +106,66 @@ static void add_mark(struct record_incident *facts, const struct access_site *si
     if (!buffer || !is_forbidden || site->space != ACCESS_IN_GLOBAL ||
         !marks_find(buffer, site->address, site->size, launch, &mark))
         return;
-    facts->flags |= INCIDENT_MARKED;
-    facts->mark_stack = mark.stack;
+    incident_note_mark(facts, buffer, mark.stack);
+}
+
+/* The patches do not say which it was, so the nearest is taken. */
+static const struct view *nearest_view(const struct operation *launch, uint64_t address)
+{
+    const struct view *nearest = NULL;
+    uint64_t least_distance = UINT64_MAX;
+    for (const struct view *view = launch->views; view < launch->views + launch->view_count;
+         view++) {
+        uint64_t distance = address < view->bounds.begin
+                                ? view->bounds.begin - address
+                                : address - least(address, view->bounds.end);
+        if (distance < least_distance)
+            nearest = view, least_distance = distance;
+    }
+    return nearest;
+}
+
+/* NULL if the access is no finding after all. An address in another buffer shows that it came from
+ * another pointer. An atomic on 8 or 16 bits reads and swaps the enclosing word. */
+static const struct view *view_left_by(const struct access_site *site,
+                                       const struct operation *launch,
+                                       const struct access_origin *origin)
+{
+    const struct view *view = !launch   ? NULL
+                              : !origin ? nearest_view(launch, site->address)
+                              : origin->view < launch->view_count ? &launch->views[origin->view]
+                                                                  : NULL;
+    const struct allocation *storage =
+        view ? zones_owner(launch->buffers, launch->buffer_count, view->bounds.begin) : NULL;
+    if (!storage || !allocation_contains(storage, site->address))
+        return NULL;
+    for (uint32_t i = 0; site->size == 4 && view->facts.item_size < 4 && i < site->size; i++) {
+        if (view_holds(&view->bounds, site->address + i, 1))
+            return NULL;
+    }
+    return view;
+}
+
+static void add_views(struct incident *incident, const struct operation *launch,
+                      const struct view *left)
+{
+    frame_add(&incident->frame, RECORD_VIEW, &left->facts, sizeof left->facts);
+    for (const struct view *view = launch->views; view < launch->views + launch->view_count;
+         view++) {
+        if (view != left)
+            frame_add(&incident->frame, RECORD_VIEW, &view->facts, sizeof view->facts);
+    }
 }
 
 static void add_owner(struct incident *incident, struct allocation *buffer)
 {
     incident_add_allocation(incident, buffer);
     /* These need not be arguments, and a pool's own buffer would make the address look harmless. */
-    if (buffer &&
-        (buffer->facts.kind >= ALLOCATION_DECLARED ||
-         incident->facts.flags & (INCIDENT_UNWRITTEN | INCIDENT_DATA_RACE | INCIDENT_MARKED)))
+    if (buffer && (buffer->facts.kind >= ALLOCATION_DECLARED ||
+                   incident->facts.flags & (INCIDENT_UNWRITTEN | INSIDE_BUFFER)))
         incident->facts.allocation = buffer->facts.id;
     if (buffer && incident->facts.access == ACCESS_WRITE &&
-        !(incident->facts.flags & (INCIDENT_DATA_RACE | INCIDENT_MARKED)))
+        !(incident->facts.flags & INSIDE_BUFFER))
         canaries_note_overrun(buffer);
 }
 
@@ -126,6 +178,8 @@ bool access_is_to_host_memory(const struct access_site *site)
 static uint32_t flags_for(const struct access_site *site)
 {
     switch (site->reason) {
+    case ACCESS_OUTSIDE_VIEW:
+        return INCIDENT_OUTSIDE_VIEW;
     case ACCESS_UNWRITTEN:
         return INCIDENT_UNWRITTEN;
     case ACCESS_RACE:
@@ -219,6 +273,20 @@ static uint64_t place_of(const struct access_site *site, const struct kernel *ke
 void access_report(const struct access_site *site, const struct patched_function *function,
                    const struct record_incident *fault, const struct access_origin *origin)
 {
+    struct allocation *buffer = origin ? access_owner(origin, site->address)
+                                : site->space == ACCESS_IN_GLOBAL
+                                    ? heap_find_innermost(site->address)
+                                    : NULL;
+    if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
+        buffer = allocation_recall(site->address);
+    struct access_origin known = origin ? *origin : guess_origin(function->kernel, site, buffer);
+    const struct operation *launch = work_of(&known, &(const struct replay *){NULL});
+    const struct view *view = NULL;
+    if (site->reason == ACCESS_OUTSIDE_VIEW) {
+        if (!(view = view_left_by(site, launch, origin)))
+            return;
+        buffer = access_owner(&known, site->address);
+    }
     struct record_incident facts = {.type = INCIDENT_ACCESS,
                                     .flags = INCIDENT_HAS_ADDRESS | flags_for(site),
                                     .access = site->is_write ? ACCESS_WRITE : ACCESS_READ,
@@ -237,13 +305,8 @@ void access_report(const struct access_site *site, const struct patched_function
     free(cubin);
     incident.unexplained = origin && origin->is_explained;
     add_site(&incident, site, function);
-    struct allocation *buffer = origin ? access_owner(origin, site->address)
-                                : site->space == ACCESS_IN_GLOBAL
-                                    ? heap_find_innermost(site->address)
-                                    : NULL;
-    if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
-        buffer = allocation_recall(site->address);
-    struct access_origin known = origin ? *origin : guess_origin(function->kernel, buffer);
+    if (view)
+        add_views(&incident, launch, view);
     uint32_t stack = add_launch(&incident, &known);
     add_mark(&incident.facts, site, buffer, known.launch);
     add_owner(&incident, buffer);
@@ -252,6 +315,6 @@ void access_report(const struct access_site *site, const struct patched_function
     if (facts.flags & INCIDENT_DEVICE_HEAP && site->limit)
         add_heap_buffer(&incident, site);
     incident.key = hash_mix(hash_mix(incident.key, place), 2 * (uint64_t)stack + (fault != NULL));
-    incident.key += incident.facts.flags & INCIDENT_MARKED;
+    incident.key += incident.facts.flags & (INCIDENT_MARKED | INCIDENT_OUTSIDE_VIEW);
     incident_publish(&incident);
 }

@@ -11,6 +11,7 @@ struct access_origin {
     uint32_t node;   /* an index, if that launched a graph */
     uint64_t span_start, span_end;
     uint32_t descriptor_stack;
+    uint8_t view;      /* the number of the one that it left, for ACCESS_OUTSIDE_VIEW */
     bool is_explained; /* by an earlier incident */
 };
 

@@ -50,6 +50,7 @@ struct offence {
     uint32_t node;
     uint64_t buffer; /* the id of the one that its first record was near, or 0 */
     uint32_t turn;   /* the number of the launch's first record near that buffer */
+    uint8_t view;    /* the number of the one that it left, if that is all that it did */
     bool is_due, is_after_dump;
     struct offence *prev, *next;
 };
@@ -164,7 +165,8 @@ static struct access_origin origin_of(const struct offence *offence)
     return (struct access_origin){.launch = offence->launch,
                                   .node = offence->node,
                                   .span_start = offence->span_start,
-                                  .span_end = offence->span_end};
+                                  .span_end = offence->span_end,
+                                  .view = offence->view};
 }
 
 static void find_turn(struct offence *offence)
@@ -180,17 +182,25 @@ static void find_turn(struct offence *offence)
     }
 }
 
-static void merge(struct post *post, const struct copy_record *record)
+static bool is_of_view(const struct copy_record *record)
+{
+    return record->level == COPY_OUTSIDE_VIEW;
+}
+
+static void merge(struct post *post, struct copy_record *record)
 {
     struct offence *offence;
+    uint8_t view = is_of_view(record) ? record->last_byte >> 8 : 0;
+    record->last_byte -= view << 8;
     DL_FOREACH (offences, offence) {
-        if (offence->first.ticket == record->ticket && offence->first.site == record->site)
+        if (offence->first.ticket == record->ticket && offence->first.site == record->site &&
+            is_of_view(&offence->first) == is_of_view(record))
             break;
     }
     if (!offence) {
         offence = calloc_or_die(1, sizeof *offence);
-        *offence =
-            (struct offence){post, *record, .span_start = UINT64_MAX, .noticed = clock_now()};
+        *offence = (struct offence){post, *record, .span_start = UINT64_MAX, .noticed = clock_now(),
+                                    .view = view};
         offence->is_after_dump = is_dumping;
         find_launch(offence);
         find_turn(offence);
@@ -271,6 +281,7 @@ static bool describe(const struct offence *offence, struct access_site *site,
         .size = record->last_byte + 1,
         .is_write = !reads,
         .reason = offence->worst_level == COPY_MISALIGNED  ? ACCESS_MISALIGNED
+                  : is_of_view(record)                     ? ACCESS_OUTSIDE_VIEW
                   : !is_word || form->kind == MEMORY_STORE ? ACCESS_OUT_OF_BOUNDS
                   : reads                                  ? ACCESS_WORD_READ
                                                            : ACCESS_WORD_ATOMIC,
@@ -299,7 +310,7 @@ static CUresult native_error(const struct offence *offence, const struct record_
 
 static bool went_ahead_into(const struct offence *offence, const struct record_incident *fault)
 {
-    if (!fault || offence->first.was_skipped || offence->worst_level == COPY_PARTLY_OUTSIDE)
+    if (!fault || offence->first.was_skipped || offence->worst_level <= COPY_PARTLY_OUTSIDE)
         return false;
     return fault->error == (offence->worst_level == COPY_MISALIGNED ? CUDA_ERROR_MISALIGNED_ADDRESS
                                                                     : CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -323,7 +334,7 @@ static bool contradicts_map(const struct offence *offence, const struct allocati
     return buffer && launch && launch->kernel && operation_mentions(launch, buffer) &&
            !allocation_live(buffer) && buffer->facts.died >= launch->id &&
            !buffer->has_declarations && !buffer->marks && offence->worst_level != COPY_MISALIGNED &&
-           offence->span_start >= buffer->facts.address &&
+           !is_of_view(&offence->first) && offence->span_start >= buffer->facts.address &&
            offence->span_end <= buffer->facts.address + buffer->facts.size;
 }
 

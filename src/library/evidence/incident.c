@@ -150,6 +150,15 @@ void incident_add_node(struct incident *incident, const struct operation *launch
                                    .node_count = replay->kernel_count});
 }
 
+void incident_note_mark(struct record_incident *facts, const struct allocation *buffer,
+                        uint32_t stack)
+{
+    bool is_ours = stack && stack == buffer->pooled.loss.made_at;
+    facts->flags |= INCIDENT_MARKED | (is_ours ? INCIDENT_OVERWRITTEN : 0);
+    facts->mark_stack = stack;
+    facts->replay_stack = is_ours ? buffer->pooled.loss.replayed_at : 0;
+}
+
 void incident_add_other(struct incident *incident, struct record_other other, const char *api,
                         const char *kernel)
 {
@@ -191,6 +200,7 @@ void incident_complete(struct incident *incident)
     mention_stack(incident, incident->facts.failed_stack);
     mention_stack(incident, incident->facts.descriptor_stack);
     mention_stack(incident, incident->facts.mark_stack);
+    mention_stack(incident, incident->facts.replay_stack);
     for (size_t i = 0; i < incident->stack_count &&
                        incident->frame.size < RECORD_FRAME_LIMIT - MIB - EXPLAIN_RESULT_LIMIT;
          i++)

@@ -29,6 +29,10 @@ void incident_add_launch(struct incident *incident, const struct operation *laun
 void incident_add_node(struct incident *incident, const struct operation *launch,
                        const struct replay *replay, const struct replay_node *node);
 
+/* The access met the buffer's mark that has this stack. */
+void incident_note_mark(struct record_incident *facts, const struct allocation *buffer,
+                        uint32_t stack);
+
 /* `kernel` may be NULL. */
 void incident_add_other(struct incident *incident, struct record_other other, const char *api,
                         const char *kernel);

@@ -59,15 +59,14 @@ void misuse_check_marks(const char *api, struct span span)
     if (!buffer || !marks_find(buffer, span.address, span.length, UINT64_MAX, &mark))
         return;
     uint64_t first = most(mark.begin, span.address);
-    report((struct record_incident){.type = INCIDENT_COPY,
-                                    .flags = INCIDENT_MARKED,
+    struct record_incident facts = {.type = INCIDENT_COPY,
                                     .access = span.access,
                                     .address = first,
                                     .length = least(mark.end, span.address + span.length) - first,
                                     .device = current_device(),
-                                    .stack = stacks_capture(STACK_CALL),
-                                    .mark_stack = mark.stack},
-           api, buffer);
+                                    .stack = stacks_capture(STACK_CALL)};
+    incident_note_mark(&facts, buffer, mark.stack);
+    report(facts, api, buffer);
 }
 
 bool misuse_span_was_unknown(const char *api, struct span span)

@@ -40,6 +40,7 @@ void replay_set_launch(struct replay_node *node, const struct operation *descrip
     *launch = *description;
     kernel_hold(launch->kernel);
     kernel_drop(before.kernel);
+    launch->views = views_copy(description->views, description->view_count);
     launch->arguments = calloc_or_die(launch->argument_bytes, 1);
     launch->buffers = calloc_or_die(launch->buffer_count, sizeof *launch->buffers);
     if (launch->argument_bytes)
@@ -51,6 +52,7 @@ void replay_set_launch(struct replay_node *node, const struct operation *descrip
         allocation_hold_for_graph(launch->buffers[i] = allocation);
     }
     drop_buffers(&before);
+    free(before.views);
     free(before.arguments);
     free(before.buffers);
 }
@@ -69,11 +71,13 @@ void replay_retire(struct replay *replay)
     retired_count--;
     for (uint32_t i = 0; i < oldest->node_count; i++) {
         kernel_drop(oldest->nodes[i].launch.kernel);
+        free(oldest->nodes[i].launch.views);
         free(oldest->nodes[i].launch.arguments);
         free(oldest->nodes[i].launch.buffers);
         free(oldest->nodes[i].after);
         sample_drop(oldest->nodes[i].source);
     }
+    free(oldest->effects);
     free(oldest->nodes);
     free(oldest);
 }

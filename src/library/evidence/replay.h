@@ -35,9 +35,10 @@ struct replay {
     bool overran;    /* a wait for it has been given up */
     bool has_events; /* nodes that record one or wait for one */
     bool suspect;
-    bool meets_host, uploads; /* these two belong to checks/staging */
-    bool lost;                /* the graph has changed in a way that this does not show */
-    uint64_t launches;        /* since it last changed */
+    bool meets_host, uploads;     /* these two belong to checks/staging */
+    struct pool_effects *effects; /* belongs to checks/overwritten; one block of memory */
+    bool lost;                    /* the graph has changed in a way that this does not show */
+    uint64_t launches;            /* since it last changed */
     struct replay *prev, *next;
 };
 

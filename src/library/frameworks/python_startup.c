@@ -10,6 +10,7 @@
 #include "driver/driver.h"
 #include "frameworks/tensors.h"
 #include "frameworks/torch_allocator.h"
+#include "model/views.h"
 #include "record/journal.h"
 #include "stacks/python_api.h"
 #include "stacks/stacks.h"
@@ -131,6 +132,16 @@ EXPORT void gpuguard_v1_find_tensors(uint64_t *addresses, size_t count)
         return;
     STATE_ENTER;
     tensors_translate(addresses, count);
+}
+
+EXPORT int gpuguard_v1_checks_views(void)
+{
+    return (settings.checks & CHECK_VIEWS) != 0;
+}
+
+EXPORT void gpuguard_v1_offer_views(struct view *views, uint32_t count)
+{
+    views_offer(views, count);
 }
 
 EXPORT void gpuguard_v1_note(const char *sentence)

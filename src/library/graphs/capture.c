@@ -114,6 +114,7 @@ static void let_go(struct node_origin origin)
 {
     pooled_list_drop(origin.tensors);
     sample_drop(origin.source);
+    free(origin.views);
 }
 
 static void remember(CUgraphNode node, struct node_origin origin)
@@ -121,6 +122,7 @@ static void remember(CUgraphNode node, struct node_origin origin)
     struct known_node *known = HASH_GET(known_nodes, node, node);
     pooled_list_hold(origin.tensors);
     sample_hold(origin.source);
+    origin.views = views_copy(origin.views, origin.view_count);
     let_go(known->origin);
     known->origin = origin;
 }
@@ -139,11 +141,14 @@ void capture_note_node(CUgraphNode node)
     note_node(node, (struct node_origin){0});
 }
 
-void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors)
+void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors,
+                            const struct operation *launch)
 {
     CUgraphNode node = NULL;
     note_node(stream && capture_info(stream, &node) ? node : NULL,
-              (struct node_origin){.tensors = tensors});
+              (struct node_origin){.tensors = tensors,
+                                   .views = views_copy(launch->views, launch->view_count),
+                                   .view_count = launch->view_count});
 }
 
 void capture_note_transfer(const struct stream *stream, struct span source)

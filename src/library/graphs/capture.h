@@ -3,12 +3,15 @@
 
 #include "evidence/sample.h"
 #include "heap/nested.h"
+#include "model/log.h"
 
 struct node_origin {
     uint32_t stack;
     uint64_t newest_id;          /* of the allocations at that time */
     struct pooled_list *tensors; /* NULL unless it was captured while there were pooled tensors */
     struct sample *source;       /* of a copy from pinned memory */
+    struct view *views;          /* of a kernel */
+    uint8_t view_count;
 };
 
 /* Call these before and after the driver. `stream` is NULL for a stream that is not followed. */
@@ -31,7 +34,8 @@ void capture_note_node(CUgraphNode node);
 
 /* The same for a launch that the stream has captured. This takes over the hold on `tensors`, also
  * if `stream` is NULL because the launch failed. */
-void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors);
+void capture_note_last_node(const struct stream *stream, struct pooled_list *tensors,
+                            const struct operation *launch);
 
 /* The same for a copy or a memset, if the stream is being captured. */
 void capture_note_transfer(const struct stream *stream, struct span source);

@@ -39,6 +39,8 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     uint64_t space[arguments_words(kernel)];
     arguments_describe(&launch, &call, kernel, space);
     launch.stack = origin.stack;
+    launch.views = origin.views;
+    launch.view_count = origin.view_count;
     node->newest_id = origin.newest_id;
     node->round = origin.tensors ? origin.tensors->round : 0;
     replay_set_launch(node, &launch);

@@ -251,6 +251,12 @@ static uint64_t count_freed_buffers(const struct replay *replay)
     return count;
 }
 
+static void note_changes(struct graph *graph, struct work *work)
+{
+    graph->described_at = allocation_graph_frees() + marks_version() + 1;
+    work->changed = graph->verified_at != graph->described_at;
+}
+
 void graph_describe(struct graph *graph, struct work *work)
 {
     /* The graph may write over the red zones of pooled tensors, so those are checked first. */
@@ -258,10 +264,15 @@ void graph_describe(struct graph *graph, struct work *work)
         canaries_flush(work->stream, 0);
     if (pooled_any())
         pooled_end_round(work->stream);
-    graph->described_at = allocation_graph_frees() + marks_version() + 1;
     work->replay = graph->contents.replay;
     work->nodes = &graph->checked;
-    work->changed = graph->verified_at != graph->described_at;
+    note_changes(graph, work);
+}
+
+/* A check may have set a mark for this launch. */
+void graph_update_bounds(struct graph *graph, struct work *work)
+{
+    note_changes(graph, work);
     uint64_t freed_count = work->changed ? count_freed_buffers(work->replay) : graph->freed_count;
     bool is_stale = freed_count != graph->freed_count;
     if (!is_stale && work->changed && marks_all()) {

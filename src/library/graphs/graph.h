@@ -16,9 +16,11 @@ void graph_node_changed(CUgraphExec executable, CUgraphNode node, CUresult copie
 /* NULL if it is not followed. */
 struct graph *graph_find(CUgraphExec executable);
 
-/* The steps of a launch: before the checks see it; just before it is logged, to choose between the
- * graph and its instrumented copy; and after that. The last returns the driver's answer. */
+/* The steps of a launch: before the checks see it; once they have let it through; just before it is
+ * logged, to choose between the graph and its instrumented copy; and after that. The last returns
+ * the driver's answer. */
 void graph_describe(struct graph *graph, struct work *work);
+void graph_update_bounds(struct graph *graph, struct work *work);
 void graph_choose(struct graph *graph, struct work *work);
 CUresult graph_queue(struct graph *graph, const struct work *work,
                      __typeof__(cuGraphLaunch) *launch, CUstream cu_stream);

@@ -21,12 +21,21 @@ struct tensor_facts {
     struct tensor_use *uses;
 };
 
+/* The part of a live tensor that a graph's temporary has written over. Belongs to
+ * checks/overwritten. */
+struct pooled_loss {
+    uint64_t begin, end;           /* both 0 once it has been written again */
+    uint32_t made_at, replayed_at; /* the stacks of the temporary, and of the replay */
+};
+
 /* Belongs to nested.c. */
 struct pooled_facts {
     uint32_t round; /* the only one in which its bounds hold; 0 if they always do */
     uint16_t red_zone;
-    bool captured;                  /* of a tensor */
+    bool captured, is_freed;        /* of a tensor */
+    bool is_temporary;              /* it was freed in the capture that made it */
     bool is_segment, serves_graphs; /* of the memory around tensors */
+    struct pooled_loss loss;
 };
 
 /* What its neighbours in the lists, its slot and its block touch is in the second cache line. */

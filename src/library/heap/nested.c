@@ -13,6 +13,7 @@
 #define ROUND_PIECE (64 * KIB)
 
 static uint32_t current_round = 1;
+static uint64_t captured_version;
 static bool any_pooled;
 static struct block *short_lived; /* whose canaries last for this round only */
 
@@ -60,6 +61,9 @@ static void forget(struct slot *slot, const struct stream *stream, uint32_t stac
     struct canary_users users = canaries_users(buffer);
     canaries_revoke(&users, stream);
     give_up_canary(buffer);
+    captured_version += buffer->pooled.captured;
+    buffer->pooled.is_freed = true;
+    buffer->pooled.is_temporary = buffer->pooled.captured && buffer->pooled.round == current_round;
     /* A graph may go on using a pooled tensor's memory, and has the right to. */
     if (buffer->facts.is_pooled)
         allocation_withdraw(buffer);
@@ -96,6 +100,7 @@ static bool mark_segments(const struct slot *tensor, bool captured)
 static void make_pooled(struct allocation *tensor, const struct declaration *wanted, bool captured)
 {
     any_pooled = true;
+    captured_version += captured;
     tensor->facts.is_pooled = true;
     tensor->tensor.stream = wanted->stream;
     tensor->pooled =
@@ -289,6 +294,17 @@ struct allocation *pooled_list_find(const struct pooled_list *list, uint64_t add
     }
     struct allocation *today = heap_find_innermost(address);
     return today && today->facts.is_pooled ? heap_find(address) : today;
+}
+
+struct allocation *declared_any_within(uint64_t address, uint64_t size)
+{
+    const struct slot *slot = ranges_overlapping(RANGES_DECLARED, address, size);
+    return slot ? slot->allocation : NULL;
+}
+
+uint64_t pooled_captured_version(void)
+{
+    return captured_version;
 }
 
 bool pooled_any(void)

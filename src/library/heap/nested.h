@@ -63,5 +63,11 @@ void pooled_list_drop(struct pooled_list *list);
 /* What heap_find_innermost would have given when the list was made. */
 struct allocation *pooled_list_find(const struct pooled_list *list, uint64_t address);
 
+/* A live buffer that is declared in the range, or NULL. */
+struct allocation *declared_any_within(uint64_t address, uint64_t size);
+
+/* Grows whenever a tensor is made in a capture, or such a tensor is freed. */
+uint64_t pooled_captured_version(void);
+
 /* Whether there has ever been a pooled tensor. */
 bool pooled_any(void);

@@ -17,6 +17,7 @@
     .hidden embedded_modules
 embedded_modules:
     MODULE gpuguard, gpuguard.py
+    MODULE gpuguard_views, views.py
     MODULE gpuguard_pytest, gpuguard_pytest/__init__.py
 .irp part, blame, coverage, handover, rescue, service
     MODULE gpuguard_pytest.\part, gpuguard_pytest/\part\().py

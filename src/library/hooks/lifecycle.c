@@ -145,7 +145,7 @@ static void prepare(void)
     real_exit = driver_dlsym(RTLD_NEXT, "exit");
     real_abort = driver_dlsym(RTLD_NEXT, "abort");
     bad_setting = journal_read_settings();
-    bool has_checks = settings.checks & ~CHECK_MEMORY;
+    bool has_checks = settings.checks & CHECKS_THOROUGH;
     bool chooses = settings.thorough_budget > 0 || settings.thorough_launches;
     choice_overruled = has_checks && chooses;
     if (choice_overruled) {

@@ -29,13 +29,16 @@ static void keep(struct ring *ring, const struct operation *operation)
 {
     size_t buffer_bytes = operation->buffer_count * sizeof *operation->buffers;
     size_t attribute_bytes = operation->attribute_count * sizeof *operation->attributes;
-    size_t bytes = round_up(operation->argument_bytes, 8) + buffer_bytes + attribute_bytes;
+    size_t view_bytes = operation->view_count * sizeof *operation->views;
+    size_t bytes =
+        round_up(operation->argument_bytes, 8) + buffer_bytes + attribute_bytes + view_bytes;
     if (ring->stored % STORAGE_BYTES + bytes > STORAGE_BYTES)
         ring->stored = round_up(ring->stored, STORAGE_BYTES);
     struct operation *kept = &ring->operations[++ring->count % LOG_LENGTH];
     *kept = *operation;
     kept->position = ring->stored;
     kept->attributes = store(ring, operation->attributes, attribute_bytes);
+    kept->views = store(ring, operation->views, view_bytes);
     kept->arguments = store(ring, operation->arguments, operation->argument_bytes);
     kept->buffers = store(ring, operation->buffers, buffer_bytes);
     prefetch(&ring->operations[(ring->count + 1) % LOG_LENGTH], sizeof *kept);
@@ -74,7 +77,8 @@ static struct operation *get(struct ring *ring, uint64_t number)
         return NULL;
     struct operation *operation = &ring->operations[number % LOG_LENGTH];
     if (ring->stored - operation->position > STORAGE_BYTES)
-        operation->argument_bytes = operation->buffer_count = operation->attribute_count = 0;
+        operation->argument_bytes = operation->buffer_count = operation->attribute_count =
+            operation->view_count = 0;
     return operation;
 }
 

@@ -4,6 +4,7 @@
 
 #include "model/kernels.h"
 #include "model/stream.h"
+#include "model/views.h"
 
 /* A stream queues about 1,000 launches before the driver makes the host wait. */
 enum { LOG_LENGTH = 1 << 14, OPERATION_ATTRIBUTE_LIMIT = 32 };
@@ -36,10 +37,11 @@ struct operation {
     /* Otherwise its marker may be a plain write, which a late fault does not stop. */
     bool checked_at_once;
 
-    uint8_t attribute_count;
+    uint8_t attribute_count, view_count;
     uint32_t argument_bytes, buffer_count;
-    uint64_t position; /* of the next three in the log's storage */
+    uint64_t position; /* of the next four in the log's storage */
     const CUlaunchAttribute *attributes;
+    struct view *views; /* that its arguments point to, under --checks=views */
     unsigned char *arguments;
     struct allocation **buffers; /* that it points into, or near */
 

@@ -116,6 +116,9 @@ void launch_begin(struct launch_watch *watch, const struct launch_call *call, CU
         work->kind = WORK_NODE;
         checks_run(BEFORE, work);
         arguments_describe(launch, call, kernel, space);
+        work->operation = launch;
+        checks_run(DESCRIBED, work);
+        work->operation = NULL;
         watch->tensors =
             pooled_any() ? pooled_list_create(launch->buffers, launch->buffer_count) : NULL;
         return;
@@ -134,7 +137,8 @@ CUresult launch_end(struct launch_watch *watch, CUresult result)
 {
     struct work *work = &watch->work;
     if (work->kind == WORK_NODE)
-        capture_note_last_node(result == CUDA_SUCCESS ? work->stream : NULL, watch->tensors);
+        capture_note_last_node(result == CUDA_SUCCESS ? work->stream : NULL, watch->tensors,
+                               &watch->operation);
     result = work->operation ? follow(work, result) : fault_filter(result);
     work->kind = WORK_LAUNCH;
     work->operation = NULL;
@@ -158,6 +162,7 @@ CUresult launch_graph(CUgraphExec executable, CUstream cu_stream, bool per_threa
     graph_describe(graph, &work);
     if (!is_let_through(&work))
         return work.refusal;
+    graph_update_bounds(graph, &work);
     struct operation operation = {.kind = OPERATION_GRAPH_LAUNCH,
                                   .api = work.api,
                                   .checked_at_once = true,

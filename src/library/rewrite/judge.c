@@ -137,6 +137,58 @@ static void grade(struct assembly *out)
     alu(out, choose(LEVEL, LEVEL, REGISTER(RZ), GOES));
 }
 
+static void read_view(struct assembly *out, unsigned to, unsigned bytes, size_t offset)
+{
+    emit(out, load_constant(to, bytes, G, offset), SLOW);
+}
+
+/* Takes the offset in A to one in its row, and narrows the interval to what the view has of that.
+ */
+static void narrow_to_row(struct assembly *out, size_t level)
+{
+    read_view(out, A2, 4, level + offsetof(struct view_level, inverse));
+    alu(out, multiply_add_long(E, A, REGISTER(A2), RZ));
+    read_view(out, A2, 4, level + offsetof(struct view_level, stride));
+    alu(out, compare(SECOND, A2, UNEQUAL, REGISTER(RZ), AND, SECOND));
+    alu(out, multiply_add_long(E, F, REGISTER(A2), RZ));
+    alu(out, subtract(A, A, E, PT));
+    alu(out, compare(FIRST, A, LESS, REGISTER(A2), AND, PT)); /* the quotient can be one short */
+    alu(out, subtract(E, A, A2, PT));
+    alu(out, choose(A, A, REGISTER(E), FIRST));
+    alu(out, subtract(E, LOW, A, FIRST));
+    alu(out, subtract_high(F, HIGH, RZ, FIRST));
+    narrow(out, B, GREATER, E);
+    read_view(out, A2, 4, level + offsetof(struct view_level, width));
+    alu(out, multiply_add_long(E, A2, NUMBER(1), E));
+    narrow(out, C, LESS, E);
+}
+
+/* For an access that the map allows, as view_holds does. The interval stays fit for the cache. */
+static void grade_view(struct assembly *out)
+{
+    emit(out, unspill(G, 4, JUDGE_VIEW_AT), SLOW);
+    alu(out, compare(SECOND, G, UNEQUAL, REGISTER(RZ), AND, PT));
+    read_view(out, E, 8, offsetof(struct view_bounds, end));
+    narrow(out, C, LESS, E);
+    read_view(out, E, 8, offsetof(struct view_bounds, begin));
+    narrow(out, B, GREATER, E);
+    alu(out, subtract(A, LOW, E, PT));
+    for (size_t i = 0; i < VIEW_LEVELS; i++)
+        narrow_to_row(out, offsetof(struct view_bounds, levels) + i * sizeof(struct view_level));
+    alu(out, multiply_add_long(E, LAST_BYTE, NUMBER(1), LOW));
+    alu(out, compare(FIRST, LOW, GREATER_EQUAL, REGISTER(B), AND, PT));
+    alu(out, compare_high(SECOND, HIGH, GREATER_EQUAL, REGISTER(B2), PT, FIRST));
+    alu(out, compare(FIRST, E, LESS, REGISTER(C), AND, PT));
+    alu(out, compare_high(SECOND, F, LESS, REGISTER(D), SECOND, FIRST));
+    alu(out, choose(A, RZ, REGISTER(JUDGE_SITE), SECOND));
+    alu(out, compare(FIRST, LEVEL, EQUAL, REGISTER(RZ), AND, PT));
+    alu(out, compare(FIRST, A, UNEQUAL, REGISTER(RZ), AND, FIRST));
+    read_view(out, A2, 4, offsetof(struct view_bounds, number));
+    alu(out, multiply_add(A2, A2, 1 << 8, LAST_BYTE));
+    alu(out, choose(LAST_BYTE, A2, REGISTER(LAST_BYTE), FIRST));
+    alu(out, choose(LEVEL, LEVEL, NUMBER(COPY_OUTSIDE_VIEW), NOT | FIRST));
+}
+
 static void read_descriptor(struct assembly *out, unsigned predicate, unsigned to, size_t offset)
 {
     emit(out, guarded(predicate, load_global(out->family, to, 4, LOW, (int32_t)offset, true)),
@@ -364,6 +416,8 @@ void judge_emit(struct assembly *out, const struct judge *judge)
         search(out, judge);
         look_at_mappings(out, judge);
         (is_bulk ? grade_bulk : grade)(out);
+        if (!is_bulk && judge->request->checks_views)
+            grade_view(out);
         if (judge->cache)
             fill_cache(out, judge);
     }

@@ -23,9 +23,10 @@ enum {
 
 /* Below the stack pointer, the first bytes are the caller's and the next the judge's. Then comes
  * what a bulk copy passes: the address of a range's last byte in both places, or a tensor's
- * coordinates. */
+ * coordinates. Any other access passes where its view_bounds lie in bank 0, or 0. */
 enum {
     CALLER_STACK_BYTES = 24,
+    JUDGE_VIEW_AT = -80,
     JUDGE_LAST_AT = -80,
     JUDGE_WHOLE_AT = -88,
     JUDGE_COORDINATES_AT = -112,

@@ -180,7 +180,8 @@ static uint64_t result(struct tracer *tracer, const struct step *step, unsigned 
     }
 }
 
-/* A guarded result is mostly used under the same guard, so it too replaces what was there. */
+/* A guarded result is mostly used under the same guard, so it too replaces what was there. But to
+ * accuse an access of leaving a view takes more than a guess. */
 static void run(struct tracer *tracer, const struct step *step)
 {
     enum { WIDEST = 4 };
@@ -195,10 +196,11 @@ static void run(struct tracer *tracer, const struct step *step)
     }
     uint64_t results[WIDEST];
     unsigned count = step->result.registers <= WIDEST ? step->result.registers : 0;
+    uint64_t *places = &tracer->now.of[place_of(step->first_result, step->result.uniform)];
+    bool may_stay = tracer->request->checks_views && field(step->bits, GUARD_AT, 4) != PT;
     for (unsigned word = 0; word < count; word++)
-        results[word] = result(tracer, step, word);
-    memcpy(&tracer->now.of[place_of(step->first_result, step->result.uniform)], results,
-           count * sizeof *results);
+        results[word] = result(tracer, step, word) | (may_stay ? places[word] : 0);
+    memcpy(places, results, count * sizeof *results);
 }
 
 static bool merge(struct origins *into, const struct origins *from)

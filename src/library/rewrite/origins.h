@@ -1,5 +1,5 @@
 /* Guesses which pointer each address was computed from, by following its high word. A wrong guess
- * costs only time. */
+ * costs only time, except with views. */
 #pragma once
 
 #include "rewrite/listing.h"

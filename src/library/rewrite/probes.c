@@ -85,7 +85,9 @@ void find_bounds(struct writer *writer, struct probe *probe)
     copy->lowest_first = probe->first < copy->lowest_first ? probe->first : copy->lowest_first;
     copy->highest_end = probe->end > copy->highest_end ? probe->end : copy->highest_end;
     probe->guess = guess_for(writer, probe);
-    probe->cache = cache_of(writer, probe->guess == NO_GUESS ? owner_of(writer, probe->origin) : 0);
+    /* What is allowed to one view is not to the next. */
+    bool has_own = probe->guess == NO_GUESS || writer->request->checks_views;
+    probe->cache = cache_of(writer, has_own ? owner_of(writer, probe->origin) : 0);
 }
 
 /* Blackwell's comparisons take no constants, so a warp loads these as it starts. */
@@ -241,8 +243,10 @@ void size_parameter(struct writer *writer)
     copy->uses_only_pointers = !writer->has_other_origins;
     copy->zone_limit =
         2 * least(given > MOST_BUFFERS ? buffers : most(buffers, given) + 1, MOST_BUFFERS);
-    writer->map = writer->header + sizeof(struct copy_header) +
-                  copy->guess_count * sizeof(struct copy_bounds);
+    copy->view_count = writer->request->checks_views ? copy->pointer_count : 0;
+    writer->views = writer->header + sizeof(struct copy_header) +
+                    copy->guess_count * sizeof(struct copy_bounds);
+    writer->map = writer->views + copy->view_count * sizeof(struct view_bounds);
     copy->parameter_bytes = writer->map - writer->header + copy_map_bytes(copy->zone_limit);
 }
 

@@ -1,12 +1,14 @@
 /* What a checked copy and the host say to each other.
  *
  * A copy has one more parameter than its kernel: a copy_header, a copy_bounds for each of its
- * guesses, and then a copy_map. If it picks pointers from an array among its arguments, a uint32_t
- * for each 8 bytes of those follows: the end of that pointer's buffer, as far as it shares the
- * pointer's high word, rounded down to an even number; or 1 if there is no such buffer. */
+ * guesses, if it checks views a view_bounds for each of its pointers, and then a copy_map. If it
+ * picks pointers from an array among its arguments, a uint32_t for each 8 bytes of those follows:
+ * the end of that pointer's buffer, as far as it shares the pointer's high word, rounded down to an
+ * even number; or 1 if there is no such buffer. */
 #pragma once
 
 #include "access.h"
+#include "view.h"
 
 #include <stdint.h>
 
@@ -43,9 +45,9 @@ static inline uint64_t copy_map_bytes(uint64_t zones)
 
 enum { COPY_RECORDS = 1 << 14, COPY_SEEN = 1 << 16 };
 
-/* How bad an access was. Between the second and the last, it grows with the logarithm of the
+/* How bad an access was. From COPY_OUTSIDE on, it grows with the logarithm of the
  * distance from allowed memory. */
-enum { COPY_PARTLY_OUTSIDE = 1, COPY_OUTSIDE = 3, COPY_MISALIGNED = 40 };
+enum { COPY_OUTSIDE_VIEW = 1, COPY_PARTLY_OUTSIDE = 2, COPY_OUTSIDE = 3, COPY_MISALIGNED = 40 };
 
 /* How an access describes itself to the judge. The lowest bits have the offset of its last byte, or
  * for a bulk copy its rank. */
@@ -53,7 +55,8 @@ enum { COPY_SITE_ALIGNMENT_AT = 5, COPY_SITE_FILLS = 1 << 10, COPY_SITE_INDEX_AT
 
 /* Each 16 bytes arrive whole, so a record is complete when its three numbers agree. A bulk copy's
  * has the part from its first forbidden byte on, or 64 KiB of that. An address in shared memory has
- * the header's shared_end for its high word. */
+ * the header's shared_end for its high word. One outside a view has that view's number in the high
+ * byte of `last_byte`. */
 struct copy_record {
     uint64_t address;
     uint32_t site; /* the instruction's index plus one, from COPY_SITE_INDEX_AT */

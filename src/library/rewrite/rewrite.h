@@ -28,6 +28,7 @@ struct rewrite_request {
     void *context;
 
     bool checks_shared; /* memory too */
+    bool checks_views;
 };
 
 /* A variable's address, or else the place of a word among the arguments. */
@@ -54,7 +55,9 @@ struct rewritten {
     struct rewrite_pointer pointers[REWRITE_POINTERS];
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;
+    uint32_t view_count;               /* as many as the pointers, or none */
     uint64_t pointers_used;            /* those that some address comes from */
+    uint64_t pointers_written;         /* those that a store's or an atomic's may */
     int32_t lowest_first, highest_end; /* of the offsets from any register */
 
     uint32_t accesses;

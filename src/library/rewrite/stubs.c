@@ -16,6 +16,16 @@
 
 #include <stdlib.h>
 
+/* Only an access that can come from one pointer alone is held to that pointer's view. */
+static void emit_naming_view(struct writer *writer, uint64_t origin)
+{
+    bool is_sure = origin <= ORIGIN_POINTERS && __builtin_popcountll(origin) == 1;
+    uint32_t at =
+        is_sure ? writer->views + __builtin_ctzll(origin) * sizeof(struct view_bounds) : 0;
+    emit(writer->out, move(JUDGE_RETURN, NUMBER(at)), STALL_MEMORY);
+    emit(writer->out, spill(JUDGE_VIEW_AT, 4, JUDGE_RETURN), STALL_BOARD | READS(0));
+}
+
 /* Leaves in the predicate which threads are to make the access. */
 static void emit_judgement(struct writer *writer, const struct site *site,
                            const struct probe *probe, unsigned predicate)
@@ -34,6 +44,8 @@ static void emit_judgement(struct writer *writer, const struct site *site,
     emit(out, choose(JUDGE_SITE, RZ, NUMBER(description), site->guard ^ NOT), STALL_ALU);
     if (site->source != PT)
         emit(out, choose(JUDGE_SITE, JUDGE_SITE, REGISTER(RZ), site->source), STALL_ALU);
+    if (writer->request->checks_views)
+        emit_naming_view(writer, probe->origin);
     emit_judge_call(out, writer->judges[JUDGE_GLOBAL]);
     emit(out, compare(predicate, JUDGE_VERDICT, UNEQUAL, REGISTER(RZ), AND, PT), STALL_ALU);
     emit_caching(writer, probe);
@@ -228,6 +240,21 @@ static const char *take_stock(struct writer *writer, uint32_t registers)
     return has_stack ? NULL : "it has no stack pointer";
 }
 
+static void note_writes(struct writer *writer)
+{
+    const struct listing *listing = writer->listing;
+    for (uint32_t i = 0; i < listing->count; i++) {
+        struct instruction instruction = listing_instruction(listing, &listing->steps[i]);
+        struct sass_access access;
+        struct sass_bulk bulk;
+        if (instruction_bulk(instruction, &bulk)
+                ? bulk.direction != ACCESS_READ
+                : instruction_access(instruction, &access) && access.direction != ACCESS_READ &&
+                      access.space != SASS_SHARED && access.space != SASS_LOCAL)
+            writer->copy->pointers_written |= writer->origins[i];
+    }
+}
+
 const char *stubs_add(struct assembly *out, const struct listing *listing, const uint64_t *origins,
                       const struct rewrite_request *request, struct rewritten *copy,
                       uint32_t *registers)
@@ -251,6 +278,7 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     }
     copy->gap = finder.gap;
     bulk_gather(&writer);
+    note_writes(&writer);
     size_parameter(&writer);
 
     /* What a warp usually runs lies together, in few lines of the instruction cache. */

@@ -13,7 +13,7 @@ struct writer {
     const uint64_t *origins;
     const struct rewrite_request *request;
     struct rewritten *copy;
-    uint32_t header, map;         /* offsets in bank 0 */
+    uint32_t header, views, map;  /* offsets in bank 0 */
     uint32_t judges[JUDGE_KINDS]; /* indices; 0 until one is needed */
     unsigned spare;               /* a register that the kernel lacks and can be given; or 0 */
     bool took_spare;

@@ -137,6 +137,12 @@ const struct argument *owner_argument(const struct diagnosis *diagnosis,
 const char *race_hint(const struct diagnosis *diagnosis);
 json_t *race_other_json(const struct diagnosis *diagnosis);
 
+/* view.c. A tensor is as in a finding, but has no place. The finding's view is null if there is
+ * none. */
+json_t *view_tensor(const struct record_view *view);
+void view_find_pointer(struct diagnosis *diagnosis);
+json_t *view_json(const struct diagnosis *diagnosis);
+
 /* hints.c */
 void hints_add(struct diagnosis *diagnosis);
 

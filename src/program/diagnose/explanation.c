@@ -7,6 +7,7 @@
  *     rerun          as in a finding, and the `site` that the rerun gave
  *     tensors        a list: for each buffer that a variable refers to, its `tensor`
  *     signatures     a list: the parameters of each Triton kernel that has the guilty one's name
+ *     view           its `name`, `index` and `neighbour`, as in a finding
  *     saved_launch, index, assertion, assertion_place      as in a finding
  *     notes          sentences
  */

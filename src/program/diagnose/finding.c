@@ -102,6 +102,7 @@ static void diagnose_declared(struct diagnosis *diagnosis, enum kind kind)
     diagnosis->limit = incident->raw.flags & INCIDENT_WRONG_MASK ? 0 : incident->raw.limit;
     diagnosis->owner = incident_allocation(incident, incident->raw.allocation);
     diagnosis->pointer = owner_argument(diagnosis, diagnosis->owner);
+    view_find_pointer(diagnosis);
     if (kind_table[kind].traits & KIND_NO_PLACE) {
         diagnosis->access = kind == KIND_STACK_OVERFLOW ? diagnosis->access : ACCESS_UNKNOWN;
         diagnosis->precision = PRECISION_NONE;
@@ -268,6 +269,27 @@ static json_t *arguments_json(const struct diagnosis *diagnosis)
     return list;
 }
 
+static json_t *stack_if(bool applies, const struct diagnosis *diagnosis, uint32_t stack)
+{
+    return applies ? stacks_json(diagnosis->diagnoser, diagnosis->incident, stack, NULL)
+                   : json_null();
+}
+
+static void write_further_stacks(json_t *finding, const struct diagnosis *diagnosis)
+{
+    const struct record_incident *raw = &diagnosis->incident->raw;
+    bool overwritten = raw->flags & INCIDENT_OVERWRITTEN;
+    json_object_set_new(finding, "descriptor_stack",
+                        stack_if(raw->descriptor_stack, diagnosis, raw->descriptor_stack));
+    json_object_set_new(
+        finding, "mark_stack",
+        stack_if(raw->flags & INCIDENT_MARKED && !overwritten, diagnosis, raw->mark_stack));
+    json_object_set_new(finding, "temporary_stack",
+                        stack_if(overwritten, diagnosis, raw->mark_stack));
+    json_object_set_new(finding, "replay_stack",
+                        stack_if(overwritten, diagnosis, raw->replay_stack));
+}
+
 static void write_who(json_t *finding, const struct diagnosis *diagnosis)
 {
     const struct incident *incident = diagnosis->incident;
@@ -281,16 +303,8 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
     json_object_set_new(
         finding, "stack",
         stacks_json(diagnosis->diagnoser, incident, stack, launch ? launch->name : NULL));
-    json_object_set_new(
-        finding, "descriptor_stack",
-        incident->raw.descriptor_stack
-            ? stacks_json(diagnosis->diagnoser, incident, incident->raw.descriptor_stack, NULL)
-            : json_null());
-    json_object_set_new(
-        finding, "mark_stack",
-        incident->raw.flags & INCIDENT_MARKED
-            ? stacks_json(diagnosis->diagnoser, incident, incident->raw.mark_stack, NULL)
-            : json_null());
+    write_further_stacks(finding, diagnosis);
+    json_object_set_new(finding, "view", view_json(diagnosis));
     json_object_set_new(finding, "other", race_other_json(diagnosis));
     json_object_set_new(finding, "maybe_another_process", json_boolean(diagnosis->maybe_elsewhere));
     json_object_set(finding, "candidates", diagnosis->candidates);

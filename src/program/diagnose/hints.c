@@ -194,6 +194,12 @@ void hints_add(struct diagnosis *diagnosis)
     /* These hints go by the launch and its arguments, which say nothing of that memory. */
     if (diagnosis->incident->raw.flags & INCIDENT_DEVICE_HEAP)
         return;
+    if (diagnosis->incident->raw.flags & INCIDENT_OUTSIDE_VIEW) {
+        text_add(diagnosis->hints,
+                 "Check the strides and sizes that the kernel uses against the view's. If it "
+                 "is meant to reach further, pass the whole tensor.");
+        return;
+    }
     hint_changed_source(diagnosis);
     switch (diagnosis->kind) {
     case KIND_OUT_OF_BOUNDS:
@@ -208,7 +214,11 @@ void hints_add(struct diagnosis *diagnosis)
             hint_thread_count(diagnosis);
         break;
     case KIND_USE_AFTER_FREE:
-        if (diagnosis->incident->raw.flags & INCIDENT_MARKED)
+        if (diagnosis->incident->raw.flags & INCIDENT_OVERWRITTEN)
+            text_add(diagnosis->hints,
+                     "The graphs share a pool. Make a tensor that has to last before "
+                     "the captures, or clone it before the next replay.");
+        else if (diagnosis->incident->raw.flags & INCIDENT_MARKED)
             text_add(diagnosis->hints, "Something still refers to this block. If it has been "
                                        "handed out again, it has to be marked as allocated first.");
         else

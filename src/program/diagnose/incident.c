@@ -90,6 +90,14 @@ static void take_allocation(struct item *item, struct allocation *allocation)
         item->flaw = "an allocation lies outside the address space";
 }
 
+static void take_view(struct item *item, struct record_view *view)
+{
+    take_fixed(item, view, sizeof *view);
+    view->name[sizeof view->name - 1] = view->dtype[sizeof view->dtype - 1] = '\0';
+    if (view->rank > RECORD_VIEW_RANK)
+        item->flaw = "a view has too many axes";
+}
+
 static void take_frame(struct item *item, struct stack_frame *frame, uint32_t stack)
 {
     frame->stack = stack;
@@ -150,6 +158,9 @@ static void take_later(struct incident *incident, struct item *item, struct reco
         use->kernel = take_string(item);
         break;
     }
+    case RECORD_VIEW:
+        take_view(item, APPEND(incident->views, incident->view_count));
+        break;
     case RECORD_STACK:
         take_fixed(item, stack, sizeof *stack);
         break;
@@ -230,6 +241,7 @@ void incident_release(struct incident *incident)
     free(incident->launches);
     free(incident->allocations);
     free(incident->uses);
+    free(incident->views);
     free(incident->frames);
     free(incident->modules);
 }

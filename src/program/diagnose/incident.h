@@ -60,9 +60,10 @@ struct incident {
     struct launch *launches;
     struct allocation *allocations;
     struct use *uses;
+    struct record_view *views;
     struct stack_frame *frames;
     struct module *modules;
-    size_t launch_count, allocation_count, use_count, frame_count, module_count;
+    size_t launch_count, allocation_count, use_count, view_count, frame_count, module_count;
 };
 
 /* Call incident_release afterwards, whatever this returns. */

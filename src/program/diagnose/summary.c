@@ -74,10 +74,11 @@ static void say_argument(char **text, const struct diagnosis *diagnosis)
     const struct argument *argument = diagnosis->pointer;
     if (!argument)
         return;
+    text_append(text, "%s", diagnosis->incident->view_count ? " that was passed" : ", passed");
     if (argument->in_struct)
-        text_append(text, ", passed at byte %u of argument %u", argument->within, argument->index);
+        text_append(text, " at byte %u of argument %u", argument->within, argument->index);
     else
-        text_append(text, ", passed as argument %u", argument->index);
+        text_append(text, " as argument %u", argument->index);
     const char *name = field_text(json_array_get(diagnosis->parameters, argument->index), "name");
     if (name)
         text_append(text, " (%s)", name);
@@ -112,7 +113,11 @@ static void say_bad_access(char **text, const struct diagnosis *diagnosis)
     else
         say_place(text, diagnosis);
 
-    if (raw->flags & INCIDENT_MARKED)
+    if (raw->flags & INCIDENT_OUTSIDE_VIEW)
+        text_append(text, ", outside the view of it");
+    else if (raw->flags & INCIDENT_OVERWRITTEN)
+        text_append(text, ", which another graph's replay has overwritten");
+    else if (raw->flags & INCIDENT_MARKED)
         text_append(text, ", in a part that is marked as freed");
     else if (diagnosis->kind == KIND_USE_AFTER_FREE && diagnosis->owner)
         text_append(text, " that had been %s", how_freed(diagnosis->owner));

@@ -6,6 +6,7 @@
 #include "explain/collision.h"
 #include "explain/origin.h"
 #include "explain/tensors.h"
+#include "explain/view.h"
 #include "process/child.h"
 #include "replay/gpu.h"
 #include "report/finding.h"
@@ -163,6 +164,8 @@ static void name_tensors(struct job *job, const struct diagnosis *diagnosis)
             json_array_append(signatures, field(entry, "parameters"));
     }
     json_object_set_new(job->result, "signatures", signatures);
+    if (diagnosis->incident->view_count)
+        json_object_set_new(job->result, "view", view_explain(diagnosis, known));
     json_decref(known);
     json_object_set_new(job->result, "tensors", tensors);
     const struct allocation *hit = diagnosis->owner;

@@ -10,7 +10,7 @@ static json_int_t along(const json_t *tensor, const char *key, size_t axis)
     return json_integer_value(json_array_get(field(tensor, key), axis));
 }
 
-static double count_elements(const json_t *tensor)
+double tensors_count_elements(const json_t *tensor)
 {
     double elements = 1;
     for (size_t axis = 0; axis < json_array_size(field(tensor, "shape")); axis++)
@@ -22,7 +22,7 @@ static double count_elements(const json_t *tensor)
 static bool fills(const json_t *tensor, const struct record_allocation *buffer)
 {
     return (uint64_t)field_number(tensor, "address") == buffer->address &&
-           2 * count_elements(tensor) * (double)field_number(tensor, "item_size") >
+           2 * tensors_count_elements(tensor) * (double)field_number(tensor, "item_size") >
                (double)buffer->size;
 }
 
@@ -30,7 +30,7 @@ static bool fills(const json_t *tensor, const struct record_allocation *buffer)
 static double fitness(const json_t *tensor, const struct argument *argument)
 {
     bool given = argument && argument->value == (uint64_t)field_number(tensor, "address");
-    return count_elements(tensor) * (given ? 0x1p64 : 1) *
+    return tensors_count_elements(tensor) * (given ? 0x1p64 : 1) *
            (field_true(tensor, "own") ? 0x1p128 : 1);
 }
 
@@ -103,7 +103,23 @@ static size_t widest_axis(const json_t *tensor, size_t count, const bool *done, 
     return widest;
 }
 
-json_t *tensors_index(const json_t *tensor, int64_t offset)
+/* Half of what lies between the rows of an axis, in elements. Those that are not `done` are its
+ * inner ones. */
+static int64_t half_gap(const json_t *tensor, size_t count, const bool *done, int64_t stride)
+{
+    double extent = 1;
+    for (size_t axis = 0; axis < count; axis++) {
+        if (!done[axis])
+            extent +=
+                (double)along(tensor, "strides", axis) * ((double)along(tensor, "shape", axis) - 1);
+    }
+    return extent > 0 && extent < (double)stride ? (stride - (int64_t)extent) / 2 : 0;
+}
+
+/* Which axes an index may leave. */
+enum leeway { NO_AXIS, OUTERMOST_AXIS, ANY_AXIS };
+
+static json_t *index_of(const json_t *tensor, int64_t offset, enum leeway leeway)
 {
     size_t count = json_array_size(field(tensor, "shape"));
     int64_t item_size = field_number(tensor, "item_size"), rest;
@@ -115,11 +131,15 @@ json_t *tensors_index(const json_t *tensor, int64_t offset)
     rest = divide_down(rest, item_size);
     for (size_t axis; (axis = widest_axis(tensor, count, done, outermost)) < count;) {
         int64_t stride = along(tensor, "strides", axis);
-        index[axis] = divide_down(rest, stride);
-        rest = rest % stride + (rest % stride < 0 ? stride : 0);
-        if (!outermost && index[axis] >= along(tensor, "shape", axis))
-            return json_null();
         done[axis] = true;
+        int64_t lead = leeway == ANY_AXIS ? half_gap(tensor, count, done, stride) : 0;
+        if (__builtin_add_overflow(rest, lead, &rest))
+            return json_null();
+        index[axis] = divide_down(rest, stride);
+        rest = rest % stride + (rest % stride < 0 ? stride : 0) - lead;
+        bool may_leave = leeway >= (outermost ? OUTERMOST_AXIS : ANY_AXIS);
+        if (!may_leave && (index[axis] < 0 || index[axis] >= along(tensor, "shape", axis)))
+            return json_null();
         outermost = false;
     }
     if (rest)
@@ -128,4 +148,19 @@ json_t *tensors_index(const json_t *tensor, int64_t offset)
     for (size_t axis = 0; axis < count; axis++)
         json_array_append_new(list, json_integer(index[axis]));
     return list;
+}
+
+json_t *tensors_index(const json_t *tensor, int64_t offset)
+{
+    return index_of(tensor, offset, OUTERMOST_AXIS);
+}
+
+json_t *tensors_index_within(const json_t *tensor, int64_t offset)
+{
+    return index_of(tensor, offset, NO_AXIS);
+}
+
+json_t *tensors_index_near(const json_t *tensor, int64_t offset)
+{
+    return index_of(tensor, offset, ANY_AXIS);
 }

@@ -22,6 +22,22 @@ static void print_tensor(FILE *out, const json_t *finding, const json_t *tensor)
     free(element);
 }
 
+static void print_view(FILE *out, const json_t *view)
+{
+    const json_t *neighbour = field(view, "neighbour");
+    char *whole = tensor_describe_view(view);
+    char *text = field(view, "index") ? tensor_element(view, field(view, "index")) : xstrdup("it");
+    text_append(&text, " is outside %s", whole);
+    if (neighbour) {
+        char *place = tensor_element(neighbour, field(neighbour, "index"));
+        text_append(&text, "; that place is %s", place);
+        free(place);
+    }
+    prose_line(out, "  %s", text);
+    free(whole);
+    free(text);
+}
+
 /* "ids[3, 7] in" or "element 19 of", to free. */
 static char *element_text(const json_t *origin)
 {
@@ -83,7 +99,9 @@ void cause_print(FILE *out, const json_t *finding)
     if (field_text(place, "file"))
         words_line(out, "     %s:%lld", finding_short_path(field_text(place, "file")),
                    field_number(place, "line"));
-    if (tensor)
+    if (field(finding, "view"))
+        print_view(out, field(finding, "view"));
+    else if (tensor)
         print_tensor(out, finding, tensor);
     if (field(finding, "origin"))
         print_origin(out, finding, field(finding, "origin"));

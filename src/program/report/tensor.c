@@ -13,14 +13,28 @@ static void append_list(char **text, const json_t *numbers)
         text_append(text, "%s%lld", i ? ", " : "", json_integer_value(number));
 }
 
-char *tensor_describe(const json_t *tensor)
+static char *describe(const json_t *tensor, const char *noun)
 {
     const char *dtype = field_or(tensor, "dtype", "unknown");
     char *text = NULL;
-    text_append(&text, "%s, %s %s tensor of shape (", field_or(tensor, "name", "?"),
-                *dtype == 'i' ? "an" : "a", dtype);
+    text_append(&text, "%s, %s %s %s of shape (", field_or(tensor, "name", "?"),
+                *dtype == 'i' ? "an" : "a", dtype, noun);
     append_list(&text, field(tensor, "shape"));
     text_append(&text, "%s)", json_array_size(field(tensor, "shape")) == 1 ? "," : "");
+    return text;
+}
+
+char *tensor_describe(const json_t *tensor)
+{
+    return describe(tensor, "tensor");
+}
+
+char *tensor_describe_view(const json_t *view)
+{
+    char *text = describe(view, "view");
+    text_append(&text, " and strides (");
+    append_list(&text, field(view, "strides"));
+    text_append(&text, "%s)", json_array_size(field(view, "strides")) == 1 ? "," : "");
     return text;
 }
 

@@ -167,6 +167,22 @@ static void print_culprit(FILE *out, const json_t *finding)
     stack_print(out, stack, guilty ? STACK_MAIN : STACK_SIDE, NULL);
 }
 
+static void print_further_stacks(FILE *out, const json_t *finding)
+{
+    static const char *const stacks[][2] = {
+        {"descriptor_stack", "through a tensor descriptor that reaches past the buffer, made at"},
+        {"mark_stack", "marked as freed at"},
+        {"replay_stack", "overwritten by the replay at"},
+        {"temporary_stack", "whose graph has a temporary there, made at"},
+    };
+    for (size_t i = 0; i < COUNT_OF(stacks); i++) {
+        if (!json_array_size(field(finding, stacks[i][0])))
+            continue;
+        fprintf(out, "  %s\n", stacks[i][1]);
+        stack_print(out, field(finding, stacks[i][0]), STACK_SIDE, finding);
+    }
+}
+
 static void print_other(FILE *out, const json_t *finding, const json_t *other)
 {
     const char *kernel = field_text(other, "kernel");
@@ -243,14 +259,7 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
         print_site(out, field(other, "access") ? "the other write is " : "the other barrier is ",
                    field(other, "site"));
     print_culprit(out, finding);
-    if (field(finding, "descriptor_stack")) {
-        fputs("  through a tensor descriptor that reaches past the buffer, made at\n", out);
-        stack_print(out, field(finding, "descriptor_stack"), STACK_SIDE, finding);
-    }
-    if (json_array_size(field(finding, "mark_stack"))) {
-        fputs("  marked as freed at\n", out);
-        stack_print(out, field(finding, "mark_stack"), STACK_SIDE, finding);
-    }
+    print_further_stacks(out, finding);
     if (other && !field(other, "site"))
         print_other(out, finding, other);
     if (allocation && !field_is(allocation, "kind", "device-heap"))

@@ -142,12 +142,41 @@ static void write_ends(uint32_t *ends, const struct rewritten *facts,
     }
 }
 
+/* A pointer that is no view's start may go anywhere. One into a view with gaps is never plainly
+ * fine. */
+static void write_views(struct view_bounds *views, struct zone *allowed, uint64_t known,
+                        const struct rewritten *facts, const struct operation *launch)
+{
+    for (uint32_t i = 0; i < facts->view_count; i++) {
+        views[i] = (struct view_bounds){.end = UINT64_MAX};
+        for (uint32_t k = 0; k < launch->view_count; k++) {
+            const struct view_bounds *view = &launch->views[k].bounds;
+            if (!(known >> i & 1) || view->begin != value_of(&facts->pointers[i], launch))
+                continue;
+            views[i] = *view;
+            struct zone both = {most(view->begin, allowed[i].begin),
+                                least(view->end, allowed[i].end)};
+            allowed[i] = view->levels->stride || both.begin > both.end ? (struct zone){0} : both;
+        }
+    }
+}
+
+/* Its marks are ours, so its memory is there to be read. */
+static bool has_overwritten_tensor(const struct operation *launch)
+{
+    bool has = false;
+    for (uint32_t i = 0; marks_all() && i < launch->buffer_count; i++)
+        has |= launch->buffers[i]->marks && launch->buffers[i]->pooled.loss.made_at;
+    return has;
+}
+
 bool added_describe(void *added, const struct copy *copy, const struct operation *launch,
                     uint32_t round)
 {
     const struct rewritten *facts = &copy->facts;
     struct copy_bounds *bounds = (struct copy_bounds *)((struct copy_header *)added + 1);
-    struct copy_map *map = (struct copy_map *)(bounds + facts->guess_count);
+    struct view_bounds *views = (struct view_bounds *)(bounds + facts->guess_count);
+    struct copy_map *map = (struct copy_map *)(views + facts->view_count);
     size_t room = facts->zone_limit, count = 0;
     struct zone zones[room + COPY_FIXED_ZONES], allowed[REWRITE_POINTERS];
     uint64_t known = 0;
@@ -158,9 +187,10 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
         known |= (uint64_t)(buffer && zones_allowed(buffer, round, &allowed[i])) << i;
         is_whole &= !buffer || add_zones(zones, &count, room, buffer, round);
     }
+    write_views(views, allowed, known, facts, launch);
     bool doubts = facts->has_descriptors && descriptors_in_doubt(launch, round);
     *(struct copy_header *)added = (struct copy_header){
-        .never_skip = checked_faults_are_wanted(),
+        .never_skip = checked_faults_are_wanted() || has_overwritten_tensor(launch),
         .shared_end =
             copy->shared_start + (launch->shared_bytes
                                       ? round_up(copy->shared_bytes, 16) + launch->shared_bytes

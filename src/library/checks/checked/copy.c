@@ -126,9 +126,16 @@ static const char *rewrite_and_load(struct copy *copy, const struct launch_call 
     struct kernel *kernel = enrolled->kernel;
     uint8_t *words = classify_words(call, kernel);
     copy_records_enrol(enrolled);
-    struct rewrite_request request = {kernel->name,  words,        kernel->parameter_bytes / 8,
-                                      post.scratch,  post.mailbox, enrolled->serial,
-                                      find_variable, copy,         settings.copies_check_shared};
+    struct rewrite_request request = {kernel->name,
+                                      words,
+                                      kernel->parameter_bytes / 8,
+                                      post.scratch,
+                                      post.mailbox,
+                                      enrolled->serial,
+                                      find_variable,
+                                      copy,
+                                      settings.copies_check_shared,
+                                      settings.checks & CHECK_VIEWS};
     const char *problem =
         OUTSIDE(rewrite(enrolled->cubin, enrolled->cubin_size, &request, &copy->facts));
     problem = problem ?: load(copy);
@@ -175,7 +182,7 @@ static const char *make(struct copy *copy, const struct launch_call *call)
 static void note_gap(struct kernel *kernel, const char *how, const char *why)
 {
     selection_classify(kernel);
-    if (why && kernel->origin == KERNEL_OF_PROGRAM)
+    if (why && kernel->origin == KERNEL_OF_PROGRAM && !settings.thorough)
         journal_note(RECORD_KERNEL_NOTE "%.800s %s: %s. Try --thorough.", kernel->name, how, why);
 }
 
@@ -237,6 +244,16 @@ const struct copy *copy_for(const struct launch_call *call, struct kernel *kerne
     if (copy->function && copy->attribute_changes != kernel->attribute_changes)
         take_attributes(copy);
     return copy;
+}
+
+const struct copy *copy_for_operation(const struct operation *launch, struct context *context,
+                                      bool may_make)
+{
+    size_t size = launch->argument_bytes;
+    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, launch->arguments, CU_LAUNCH_PARAM_BUFFER_SIZE,
+                     &size, CU_LAUNCH_PARAM_END};
+    return copy_for(&(struct launch_call){.function = launch->function, .extra = extra},
+                    launch->kernel, context, may_make && !streams_wait_for_host());
 }
 
 static bool has_ended(const struct copy *copy)

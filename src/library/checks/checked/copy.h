@@ -38,6 +38,10 @@ struct copy {
 const struct copy *copy_for(const struct launch_call *call, struct kernel *kernel,
                             struct context *context, bool may_make);
 
+/* The same for a launch or a node that has been described. */
+const struct copy *copy_for_operation(const struct operation *launch, struct context *context,
+                                      bool may_make);
+
 /* The program has unloaded this module or library. With NULL too, it drops the copies of contexts
  * that have ended. */
 void copy_forget_code(const void *code);

@@ -69,14 +69,9 @@ static bool adopt_constants(struct checked_graph *graph, const struct constants 
 static const struct copy *copy_of(struct checked_graph *graph, struct replay_node *node)
 {
     const struct operation *work = &node->launch;
-    struct kernel *kernel = work->kernel;
-    size_t size = work->argument_bytes;
-    void *extra[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, work->arguments, CU_LAUNCH_PARAM_BUFFER_SIZE,
-                     &size, CU_LAUNCH_PARAM_END};
-    bool wanted = kernel->selected && size == kernel->parameter_bytes && choice_takes_graphs();
-    const struct copy *copy =
-        copy_for(&(struct launch_call){.function = work->function, .extra = extra}, kernel,
-                 graph->context, wanted && !streams_wait_for_host());
+    bool wanted = work->kernel->selected && work->argument_bytes == work->kernel->parameter_bytes &&
+                  choice_takes_graphs();
+    const struct copy *copy = copy_for_operation(work, graph->context, wanted);
     node->checkable = copy->is_checkable;
     return wanted && copy->function && adopt_constants(graph, &copy->constants) ? copy : NULL;
 }

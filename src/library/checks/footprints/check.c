@@ -14,7 +14,7 @@ static bool too_many, alone;
 
 static bool is_on(void)
 {
-    return settings.checks & CHECKS_PATCHED;
+    return settings.thorough && settings.checks & CHECKS_PATCHED;
 }
 
 static bool all_are_idle(void)
