@@ -30,7 +30,7 @@ function(add_old_ptx name version target)
             -o "${embedded}/${name}.ptx"
     COMMAND sed -i -e "s/^[.]version .*/.version ${version}/" -e "s/^[.]target .*/.target ${target}/"
             "${embedded}/${name}.ptx"
-    COMMAND "${GPUGUARD_NVCC}" --cubin -arch=sm_75 "${embedded}/${name}.ptx"
+    COMMAND "${GPUGUARD_NVCC}" --cubin -arch=sm_90 "${embedded}/${name}.ptx"
             -o "${embedded}/${name}-check.cubin"
     DEPENDS kernels/${name}.cu ${kernel_headers} VERBATIM)
 endfunction()
@@ -66,13 +66,14 @@ if(GPUGUARD_SANITIZER_INCLUDE)
   target_include_directories(cuda_headers SYSTEM INTERFACE "${GPUGUARD_SANITIZER_INCLUDE}")
   add_fatbin(access --compile-as-tools-patch)
   add_fatbin(table_copy)
-  add_fatbin(footprint_move)
+  add_fatbin(turn)
   add_fatbin(stack_top)
-  add_old_ptx(footprint_move 7.8 sm_75)
+  add_old_ptx(turn 7.8 sm_75)
+  add_old_ptx(hold 7.8 sm_90)
   add_old_ptx(table_copy 7.8 sm_75)
   add_old_ptx(stack_top 7.8 sm_75)
   set(thorough_code access.fatbin table_copy.fatbin table_copy.ptx stack_top.fatbin stack_top.ptx
-    footprint_move.fatbin footprint_move.ptx)
+    turn.fatbin turn.ptx hold.ptx)
   list(TRANSFORM thorough_code PREPEND "${embedded}/")
   add_cuda_12_patches(thorough_code)
   set_source_files_properties(src/library/checks/thorough/embedded.S PROPERTIES

@@ -27,6 +27,12 @@ static __device__ __forceinline__ uint32_t own_stack_pointer()
     return (uint32_t)pointer & WINDOW_MASK;
 }
 
+/* The same in the threads of a warp that run together, so that they stay together. */
+static __device__ __forceinline__ uint32_t random_bits()
+{
+    return (uint32_t)clock() * 0x9e3779b1;
+}
+
 static __device__ __forceinline__ uint32_t shared_word(uint32_t address)
 {
     uint32_t value;
@@ -95,6 +101,7 @@ static __device__ __forceinline__ void write_site(const access_kernel *kernel, u
     volatile uint64_t *mark = mark_of(kernel, key, reason);
     if (is_trace && *mark)
         return;
+    uint32_t node = __ldg(&table_of(kernel)->turn.node);
     kernel = in_original(kernel);
     access_table *table = table_of(kernel);
     for (uint32_t probe = 0; probe < ACCESS_SITES && !(is_trace && probe == TRACE_PROBES);
@@ -119,6 +126,7 @@ static __device__ __forceinline__ void write_site(const access_kernel *kernel, u
             seen->is_write = description & 1;
             seen->space = description >> 1 & 3;
             seen->reason = reason;
+            seen->node = node;
             seen->block[0] = blockIdx.x, seen->block[1] = blockIdx.y, seen->block[2] = blockIdx.z;
             seen->thread[0] = threadIdx.x, seen->thread[1] = threadIdx.y,
             seen->thread[2] = threadIdx.z;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "footprint.h"
+#include "view.h"
 
 #include <stdint.h>
 
@@ -34,16 +35,25 @@ enum {
     ACCESS_HEATED = 1 << 21, /* instructions */
     ACCESS_TRAILS = 1 << 16,
     ACCESS_HEAP_GRANULES = 1 << 19,
+    ACCESS_TURN_TENSORS = 24,
+    ACCESS_SHADOWED_BLOCKS = 1 << 16,
+    ACCESS_SHADOW_GRANULE = 256,
+    ACCESS_SHADOW_SCALE = 6,      /* bytes of shadow for one of shared memory */
+    ACCESS_SHADOW_TAIL = 2 << 20, /* for the block that gets the ring's last granule */
+    ACCESS_SHADOWED_INSTRUCTIONS = (1 << 16) - 1,
 };
 
 /* What --checks=init fills new memory with. It reads as a NaN of any width. */
 #define ACCESS_UNWRITTEN_WORD UINT32_C(0xffb5ffd3)
 
-enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2 };
+enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2, ACCESS_CHECK_VIEWS = 4 };
 
 /* A trail says who was last at a word or a barrier. From bit 0 it has the instruction's number in
  * its kernel, counted from 1, and then these. A barrier's has only a tag after the thread. */
 enum { TRAIL_THREAD_AT = 18, TRAIL_BLOCK_AT = 28, TRAIL_CHANGE_AT = 44, TRAIL_TAG_AT = 52 };
+
+/* For ACCESS_UNORDERED, where a trail has its tag: the other access was a load. */
+#define TRAIL_OF_LOAD (UINT64_C(1) << TRAIL_TAG_AT)
 
 enum { ACCESS_IN_GLOBAL, ACCESS_IN_SHARED, ACCESS_IN_LOCAL };
 
@@ -56,8 +66,13 @@ enum access_reason {
     ACCESS_WORD_READ,
     ACCESS_WORD_ATOMIC,
     ACCESS_OUTSIDE_VIEW,
-    ACCESS_UNWRITTEN,     /* a load that saw the pattern */
-    ACCESS_RACE,          /* the word changed during a pause before the access */
+    ACCESS_UNWRITTEN, /* a load that saw the pattern */
+    ACCESS_RACE,      /* the word changed during a pause before the access */
+    /* In shared memory, with no barrier since another thread's access: one of another warp, or of
+       its own. */
+    ACCESS_UNORDERED,
+    ACCESS_UNORDERED_LANES,
+    ACCESS_LANES_MEET,    /* lanes of a warp store to one place in global memory */
     ACCESS_RACE_SPREAD,   /* a warp wrote memory after such a load of global memory */
     ACCESS_WRONG_MASK,    /* a warp barrier's mask, in `limit`, lacks the thread */
     ACCESS_SPLIT_BARRIER, /* another thread was at another block barrier */
@@ -97,12 +112,22 @@ struct access_site {
  * value leaves a kernel unchecked: in a graph, one that was given no data gets arbitrary bits. */
 #define ACCESS_SEAL (UINT64_C(0x6d97) << 48)
 struct access_kernel {
-    uint16_t shared_base;    /* where the program's shared memory starts in the window */
-    uint16_t reaches_shared; /* not 0 if the patches may read and write that themselves */
-    uint32_t shared_bytes;   /* static */
-    uint32_t stack_bytes;    /* for each thread; 0 if not known */
-    uint32_t code_bytes;     /* from `pc` on. Code elsewhere may be a child kernel's */
+    uint16_t shared_base;   /* where the program's shared memory starts in the window */
+    uint8_t reaches_shared; /* not 0 if the patches may read and write that themselves */
+    uint8_t is_shadowed;    /* not 0 if only barriers order its threads */
+    uint32_t shared_bytes;  /* static */
+    uint32_t stack_bytes;   /* for each thread; 0 if not known */
+    uint32_t code_bytes;    /* from `pc` on. Code elsewhere may be a child kernel's */
     uint64_t pc;
+};
+
+/* What the patches know of the one launch or node that is running. */
+struct access_turn {
+    uint32_t node; /* as in a footprint */
+    uint16_t view_count, tensor_count;
+    struct view_bounds views[VIEW_LIMIT];
+    struct access_bounds storages[VIEW_LIMIT]; /* of those, where nothing else is to be touched */
+    struct access_bounds tensors[ACCESS_TURN_TENSORS]; /* that have footprints of their own */
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order decides what is copied */
@@ -115,6 +140,7 @@ struct access_table {
     uint32_t checks;
     uint32_t mark_count;
     uint32_t padding[2];
+    uint64_t variables_start, variables_size; /* around all __device__ variables */
     struct access_kernel kernels[ACCESS_KERNELS];
     struct access_bounds units[ACCESS_UNITS];
     uint64_t traced[ACCESS_TRACED]; /* not 0 once a trace with this hash has been written */
@@ -123,7 +149,7 @@ struct access_table {
     uint32_t poison[ACCESS_BUCKETS * ACCESS_WAYS][ACCESS_PAGE_BYTES / 32];
     struct access_bounds marks[ACCESS_MARKS]; /* forbidden as well, and in order */
     struct access_site sites[ACCESS_SITES], traces[ACCESS_SITES];
-    /* Each copy has its own of these. A launch's footprints are moved to the original after it. */
+    /* Each copy has its own of these. A launch's footprints are moved to the host after it. */
     __attribute__((aligned(16 << 10))) uint64_t unwritten[ACCESS_UNWRITTEN_SITES];
     struct access_footprint footprints[FOOTPRINT_BUFFERS];
     /* From here on a copy starts as zeros, and the host never looks. */
@@ -131,6 +157,15 @@ struct access_table {
     uint32_t raced_warp; /* the last whose global load raced, until it writes memory; or 0 */
     uint8_t heat[ACCESS_HEATED]; /* how often --checks=races has tried each instruction */
     uint32_t heap[ACCESS_HEAP_GRANULES];
+    struct access_turn turn;
+    uint32_t is_early;               /* the kernel ahead has not ended */
+    uint32_t early_accesses;         /* changes with each of those */
+    uint64_t reported[ACCESS_SITES]; /* races that each launch reports once for an instruction */
+    /* The shadow of shared memory is a ring of granules, which follows the table. */
+    uint32_t shadow_granules; /* a power of two; 0 if there is none */
+    __attribute__((aligned(128))) uint32_t shadow_taken;
+    __attribute__((aligned(128)))
+    uint64_t shadows[ACCESS_SHADOWED_BLOCKS]; /* a block's tag, and above it its first granule */
 };
 
 /* The first of the ways that can hold a page. Neighbouring pages never share them. */

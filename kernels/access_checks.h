@@ -1,4 +1,4 @@
-/* The patches of --checks=init and --checks=streams. access.cu ends by including this. They take
+/* The patches of --checks=init, streams and views. access.cu ends by including this. They take
  * the place of its own, and check the bounds too, so that plain --thorough does not pay for them.
  */
 #pragma once
@@ -57,7 +57,7 @@ static __device__ __forceinline__ bool is_unwritten(uint64_t address, uint32_t s
 static __device__ __forceinline__ access_footprint *footprint_of(const access_kernel *kernel,
                                                                  uint64_t begin)
 {
-    uint32_t place = ACCESS_UNIT(begin) * 0x9e3779b1 >> 16;
+    uint32_t place = (uint32_t)(begin >> 9 ^ begin >> 33) * 0x9e3779b1 >> 16;
 #pragma unroll 1
     for (uint32_t probe = 0; probe < FOOTPRINT_PROBES; probe++) {
         access_footprint *footprint =
@@ -73,8 +73,8 @@ static __device__ __forceinline__ access_footprint *footprint_of(const access_ke
 
 /* An atomic counts as a read, since two of them do not race. Bits are only ever set, so a stale
  * load costs no more than a needless atomic. */
-static __device__ __noinline__ void add_to_footprint(const access_kernel *kernel, uint64_t begin,
-                                                     uint32_t bit, uint32_t size, uint32_t flags)
+static __device__ __forceinline__ void add_to_footprint(const access_kernel *kernel, uint64_t begin,
+                                                        uint32_t bit, uint32_t size, uint32_t flags)
 {
     access_footprint *footprint = footprint_of(kernel, begin);
     if (!footprint)
@@ -88,23 +88,88 @@ static __device__ __noinline__ void add_to_footprint(const access_kernel *kernel
         footprint->has_atomics = 1;
 }
 
+/* `begin` may have FOOTPRINT_POOLED. */
+static __device__ __noinline__ void follow(const access_kernel *kernel, uint64_t begin,
+                                           uint32_t bit, uint32_t size, uint32_t flags)
+{
+    volatile access_table *table = table_of(kernel);
+    if (bit == FOOTPRINT_UNSAMPLED)
+        return;
+    bool is_early = table->is_early;
+    if (is_early)
+        table->early_accesses = random_bits();
+#pragma unroll 1
+    for (uint32_t early = 0; early <= is_early; early++)
+        add_to_footprint(kernel, begin | early * FOOTPRINT_EARLY, bit, size, flags);
+}
+
+static __device__ __forceinline__ bool holds(const access_bounds &range, uint64_t address)
+{
+    return address >= load(range.begin) && address < load(range.end);
+}
+
+static __device__ __forceinline__ bool turn_has_ranges(const access_kernel *kernel)
+{
+    return __ldg(&table_of(kernel)->turn.view_count) | __ldg(&table_of(kernel)->turn.tensor_count);
+}
+
+/* A patch does not know which argument an address came from, so any view of the storage will do. */
+static __device__ __noinline__ bool leaves_views(const access_turn *turn, uint64_t address,
+                                                 uint32_t size)
+{
+    bool in_storage = false;
+#pragma unroll 1
+    for (uint32_t i = 0; i < turn->view_count; i++) {
+        if (view_holds(&turn->views[i], address, size))
+            return false;
+        in_storage |= holds(turn->storages[i], address);
+    }
+    return in_storage;
+}
+
+static __device__ __forceinline__ void follow_tensor(const access_kernel *kernel, uint64_t address,
+                                                     uint32_t size, uint32_t flags)
+{
+    const access_turn *turn = &table_of(kernel)->turn;
+    const access_bounds *tensor = turn->tensors, *end = tensor + turn->tensor_count;
+#pragma unroll 1
+    while (tensor < end && !holds(*tensor, address))
+        tensor++;
+    if (tensor < end)
+        follow(kernel, tensor->begin | FOOTPRINT_POOLED,
+               footprint_bit(address - tensor->begin, tensor->end - tensor->begin), size, flags);
+}
+
 /* The access lies within the bounds of its unit. */
-static __device__ __noinline__ int examine(const access_kernel *kernel, uint64_t pc,
-                                           uint64_t address, uint32_t size, uint32_t flags,
-                                           const void *data)
+static __device__ __noinline__ void examine(const access_kernel *kernel, uint64_t pc,
+                                            uint64_t address, uint32_t size, uint32_t flags,
+                                            const void *data)
 {
     if (flags & IS_PREFETCH)
-        return PROCEED;
+        return;
     ulonglong2 bounds = bounds_at(table_of(kernel), address);
     uint64_t end = bounds.y & ~ACCESS_LOOK_CLOSER;
     uint32_t used = used_size(size, flags, data);
-    uint32_t bit = footprint_bit(address - bounds.x, end - bounds.x);
-    if (checks_of(kernel) & ACCESS_CHECK_STREAMS && bit != FOOTPRINT_UNSAMPLED && end == bounds.y)
-        add_to_footprint(kernel, bounds.x, bit, used, flags);
+    if (checks_of(kernel) & ACCESS_CHECK_STREAMS && end == bounds.y)
+        follow(kernel, bounds.x, footprint_bit(address - bounds.x, end - bounds.x), used, flags);
+    if (turn_has_ranges(kernel)) {
+        follow_tensor(kernel, address, used, flags);
+        if (leaves_views(&table_of(kernel)->turn, address, used))
+            report(kernel, pc, address,
+                   describe(used, flags, ACCESS_IN_GLOBAL, ACCESS_OUTSIDE_VIEW), 0);
+    }
     if (checks_of(kernel) & ACCESS_CHECK_INIT && flags & IS_READ && may_be_unwritten(address) &&
         is_unwritten(address, used, bounds.x, end) && is_first_unwritten(kernel, pc))
         report(kernel, pc, address, describe(used, 0, ACCESS_IN_GLOBAL, ACCESS_UNWRITTEN), 0);
-    return end == bounds.y ? PROCEED : look_closer(kernel, pc, address, size, flags, data);
+}
+
+/* Apart from the above, so that their stacks do not add up. */
+static __device__ __noinline__ int examine_among_poison(const access_kernel *kernel, uint64_t pc,
+                                                        uint64_t address, uint32_t size,
+                                                        uint32_t flags, const void *data)
+{
+    examine(kernel, pc, address, size, flags, data);
+    return look_closer(kernel, pc, address, size, flags, data);
 }
 
 /* `certain` is how many of its bytes the access is sure to touch. */
@@ -118,11 +183,14 @@ static __device__ __forceinline__ int check_global(const access_kernel *kernel, 
     if (address < bounds.x || address >= end || end - address < certain ||
         misaligned(address, certain))
         return look_closer(kernel, pc, address, size, flags, data);
-    if (end == bounds.y &&
+    if (end != bounds.y)
+        return examine_among_poison(kernel, pc, address, size, flags, data);
+    if (!turn_has_ranges(kernel) &&
         footprint_bit(address - bounds.x, end - bounds.x) == FOOTPRINT_UNSAMPLED &&
         !(flags & IS_READ && may_be_unwritten(address)))
         return PROCEED;
-    return examine(kernel, pc, address, size, flags, data);
+    examine(kernel, pc, address, size, flags, data);
+    return PROCEED;
 }
 
 PATCH gpuguard_checked_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size,

@@ -3,8 +3,11 @@
  *
  * Before an access, a thread reads the word, pauses, and reads it again. Nothing can have ordered a
  * write in between with that access, whatever synchronization the kernel uses. So a change is a
- * race, unless the host finds that the instruction is volatile or the like. */
+ * race, unless the host finds that the instruction is volatile or the like. access_shadow.h has the
+ * exact check of shared memory. */
 #pragma once
+
+#include "access_shadow.h"
 
 /* An instruction's heat grows by one in about TRIES_PER_DEGREE tries. Above ALWAYS_TRIED its chance
  * of a try halves every few degrees, down to 1 in 1,024. */
@@ -13,21 +16,6 @@ enum { HOTTEST = ALWAYS_TRIED + 10 * DEGREES_PER_HALVING };
 enum { SHORTEST_PAUSE = 512, PAUSE_DOUBLINGS = 8 }; /* cycles */
 
 #ifdef __CUDACC__
-SPECIAL_REGISTER(laneid)
-
-static __device__ __forceinline__ uint32_t launch_number()
-{
-    uint64_t number;
-    asm("mov.u64 %0, %%gridid;" : "=l"(number));
-    return (uint32_t)number;
-}
-
-/* The same in the threads of a warp that run together, so that they stay together. */
-static __device__ __forceinline__ uint32_t random_bits()
-{
-    return (uint32_t)clock() * 0x9e3779b1;
-}
-
 /* By the clock: one long sleep can end at any time up to twice its length. */
 static __device__ __forceinline__ void pause_cycles(uint32_t cycles)
 {
@@ -35,12 +23,6 @@ static __device__ __forceinline__ void pause_cycles(uint32_t cycles)
         __nanosleep(100);
 }
 #endif
-
-static __device__ __forceinline__ uint32_t scramble(uint32_t bits)
-{
-    bits = (bits ^ bits >> 16) * 0x85ebca6b;
-    return (bits ^ bits >> 13) * 0xc2b2ae35;
-}
 
 static __device__ __forceinline__ uint8_t &heat_of(const access_kernel *kernel, uint64_t pc)
 {
@@ -71,19 +53,6 @@ static __device__ __forceinline__ void try_less_often(const access_kernel *kerne
 {
     uint32_t heat = heat_of(kernel, pc) + DEGREES_PER_HALVING;
     heat_of(kernel, pc) = knows_other_side || heat > HOTTEST ? (uint32_t)HOTTEST : heat;
-}
-
-static __device__ __forceinline__ uint32_t block_number()
-{
-    return (blockIdx.z * gridDim.y + blockIdx.y) * gridDim.x + blockIdx.x;
-}
-
-/* The low part of a trail, or 0 if the instruction cannot be put in one. */
-static __device__ __forceinline__ uint32_t trail_from(const access_kernel *kernel, uint64_t pc)
-{
-    uint64_t instruction = (pc - load(kernel->pc)) / ACCESS_INSTRUCTION_BYTES + 1;
-    bool fits = is_own_code(kernel, pc) && instruction < 1 << TRAIL_THREAD_AT;
-    return fits ? (uint32_t)instruction | thread_number() << TRAIL_THREAD_AT : 0;
 }
 
 static __device__ __forceinline__ volatile uint64_t &trail_at(const access_kernel *kernel,
@@ -137,11 +106,6 @@ static __device__ __forceinline__ bool is_other_side(uint64_t trail, uint64_t ol
 {
     uint64_t difference = trail ^ (uint64_t)mark << TRAIL_CHANGE_AT;
     return trail && !(difference >> (trail == old_trail ? TRAIL_CHANGE_AT : TRAIL_TAG_AT));
-}
-
-static __device__ __forceinline__ uint32_t launch_hash(const access_kernel *kernel)
-{
-    return scramble(launch_number() + (uint32_t)load(kernel->pc));
 }
 
 /* Never 0. */
@@ -224,13 +188,23 @@ static __device__ __forceinline__ bool may_be_plain(uint64_t address, uint32_t s
            (!(flags & IS_WRITE) || (!(flags & IS_READ) && data));
 }
 
+/* A watch faults where its access would, so the region has to have left its trace. */
+static __device__ __forceinline__ bool may_be_variable(const access_kernel *kernel,
+                                                       uint64_t address)
+{
+    const access_table *table = table_of(kernel);
+    return address - load(table->variables_start) < load(table->variables_size) &&
+           *mark_of(kernel, key_of(0, address, ACCESS_FIRST_IN_REGION), ACCESS_FIRST_IN_REGION);
+}
+
 static __device__ __forceinline__ void watch_global(const access_kernel *kernel, uint64_t pc,
                                                     uint64_t address, uint32_t size, uint32_t flags,
                                                     const void *data)
 {
     ulonglong2 bounds = bounds_at(table_of(kernel), address);
-    if (may_be_plain(address, size, flags, data) && address >= bounds.x &&
-        address + size <= (bounds.y & ~ACCESS_LOOK_CLOSER))
+    bool is_in_bounds = address >= bounds.x && address + size <= (bounds.y & ~ACCESS_LOOK_CLOSER);
+    if (may_be_plain(address, size, flags, data) &&
+        (is_in_bounds || may_be_variable(kernel, address)))
         watch(kernel, pc, address, size, flags, data);
     else
         pause_for_try(kernel, pc);
@@ -250,7 +224,7 @@ static __device__ __forceinline__ void watch_shared(const access_kernel *kernel,
 
 static __device__ __forceinline__ bool has_further_checks(const access_kernel *kernel)
 {
-    return checks_of(kernel) & (ACCESS_CHECK_INIT | ACCESS_CHECK_STREAMS);
+    return checks_of(kernel) & (ACCESS_CHECK_INIT | ACCESS_CHECK_STREAMS | ACCESS_CHECK_VIEWS);
 }
 
 static __device__ __forceinline__ int as_usual_global(const access_kernel *kernel, uint64_t pc,
@@ -261,10 +235,25 @@ static __device__ __forceinline__ int as_usual_global(const access_kernel *kerne
                                       : check_bounds(kernel, pc, address, size, flags, data);
 }
 
+/* Lanes that run together see no change, as they pause together. The host decides whether the store
+ * completes an update. */
+static __device__ __forceinline__ void note_meeting(const access_kernel *kernel, uint64_t pc,
+                                                    uint64_t address, uint32_t size, uint32_t flags)
+{
+    if ((flags & (IS_READ | IS_WRITE)) != IS_WRITE)
+        return;
+    uint32_t others = __match_any_sync(__activemask(), address) & ~(1u << laneid());
+    uint64_t trail = others && !(others % (1u << laneid())) ? trail_from(kernel, pc) : 0;
+    if (trail && is_first_in_launch(kernel, pc, ACCESS_LANES_MEET))
+        report_with(kernel, pc, address, describe(size, flags, ACCESS_IN_GLOBAL, ACCESS_LANES_MEET),
+                    0, trail + ((31 - __clz(others) - laneid()) << TRAIL_THREAD_AT));
+}
+
 static __device__ __noinline__ int try_global(const access_kernel *kernel, uint64_t pc,
                                               uint64_t address, uint32_t size, uint32_t flags,
                                               const void *data)
 {
+    note_meeting(kernel, pc, address, size, flags);
     note_spread(kernel, pc, flags);
     watch_global(kernel, pc, address, size, flags, data);
     return as_usual_global(kernel, pc, address, size, flags, data);
@@ -296,6 +285,7 @@ PATCH gpuguard_race_shared(uint64_t user, uint64_t pc, uint64_t address, uint32_
     const access_kernel *kernel;
     if (!unwrap(user, kernel))
         return PROCEED;
+    shadow_shared(kernel, pc, (uint32_t)address, size, flags, data);
     return is_tried(kernel, pc) || spreads_race(kernel, flags)
                ? try_shared(kernel, pc, (uint32_t)address, size, flags, data)
                : check_shared_and_init(kernel, pc, (uint32_t)address, size, flags, data);
@@ -327,6 +317,9 @@ PATCH gpuguard_race_async_source(uint64_t user, uint64_t pc, uint64_t source, ui
 PATCH gpuguard_race_async_copy(uint64_t user, uint64_t pc, uint64_t source, uint32_t target,
                                uint32_t size)
 {
+    const access_kernel *kernel;
+    if (unwrap(user, kernel))
+        shadow_shared(kernel, pc, target, size, IS_WRITE, nullptr);
     watch_source(user, pc, source);
     return gpuguard_checked_async_copy(user, pc, source, target, size);
 }
@@ -357,7 +350,10 @@ PATCH gpuguard_race_bulk_write(uint64_t user, uint64_t pc, uint64_t target, uint
 PATCH gpuguard_warp_barrier(uint64_t user, uint64_t pc, uint32_t mask)
 {
     const access_kernel *kernel;
-    if (!(mask >> laneid() & 1) && unwrap(user, kernel))
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    count_warp_barrier(kernel, mask);
+    if (!(mask >> laneid() & 1))
         report(kernel, pc, 0, describe(0, 0, ACCESS_IN_GLOBAL, ACCESS_WRONG_MASK), mask);
     return PROCEED;
 }
@@ -369,7 +365,10 @@ PATCH gpuguard_block_barrier(uint64_t user, uint64_t pc, uint32_t number, uint32
                              uint32_t flags)
 {
     const access_kernel *kernel;
-    uint64_t own = number || threads || flags || !unwrap(user, kernel) ? 0 : trail_from(kernel, pc);
+    if (!unwrap(user, kernel))
+        return PROCEED;
+    count_block_barrier(kernel, threads);
+    uint64_t own = number || threads || flags ? 0 : trail_from(kernel, pc);
     if (!own)
         return PROCEED;
     uint32_t block = block_number(), launch = launch_hash(kernel);

@@ -19,9 +19,15 @@ enum {
 
 enum { FOOTPRINT_READ, FOOTPRINT_WRITTEN };
 
+/* In a footprint's `begin`. Accesses count in those with these bits as well as in their buffer's.
+ */
+#define FOOTPRINT_EARLY (UINT64_C(1) << 63)  /* before the kernel had waited for the one ahead */
+#define FOOTPRINT_POOLED (UINT64_C(1) << 62) /* of a node's tensor in its graph's pool */
+
 struct access_footprint {
     unsigned long long begin; /* the buffer's address; 0 while the entry is free */
-    uint32_t has_atomics, padding;
+    uint32_t has_atomics;
+    uint32_t node; /* of its graph, counted from 1; 0 for a whole launch */
     uint32_t bytes[2][FOOTPRINT_WORDS];
 };
 

@@ -58,6 +58,7 @@ def test_only_entry_points_take_the_state_lock():
         "pipeline/watcher.c",  # callbacks
         "checks/thorough/sanitizer.c",
         "graphs/capture.c",
+        "checks/staging/watch.c",  # a signal handler
         "evidence/fault.c",  # for the hooks that come without it
     }
 

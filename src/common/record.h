@@ -181,13 +181,21 @@ enum incident_flag {
     INCIDENT_DEVICE_HEAP = 1 << 17,
     INCIDENT_WAS_FREED = 1 << 18, /* with DEVICE_HEAP, whose buffer may be unknown */
     INCIDENT_EXPORTED = 1 << 19,  /* CANARY: another process can have done it, through IPC */
-    /* RACE: the host wrote `address` while the copy was still to read [span_start, span_end). There
-     * is no OTHER, and for registered memory no `allocation`. */
+    /* RACE: the host wrote `address` while the copy was still to read [span_start, span_end). Any
+     * OTHER is RECORD_HOST's. For registered memory there is no `allocation`. */
     INCIDENT_BY_HOST = 1 << 20,
     INCIDENT_MARKED =
         1 << 21, /* ACCESS or COPY: in a part of `allocation` that was marked as freed */
     INCIDENT_OVERWRITTEN = 1 << 22,  /* with MARKED: not by the program, but for a graph's replay */
     INCIDENT_OUTSIDE_VIEW = 1 << 23, /* ACCESS: inside `allocation`. There is a VIEW */
+    INCIDENT_UNORDERED =
+        1 << 24, /* with DATA_RACE: no barrier lay between, whenever the other wrote */
+    INCIDENT_IN_WARP = 1 << 25, /* with DATA_RACE: the two threads are of one warp */
+    /* RACE: the later kernel may start before the earlier has ended, and had not waited for it. */
+    INCIDENT_EARLY = 1 << 26,
+    INCIDENT_BRANCHES = 1 << 27, /* RACE: the two are nodes of one graph */
+    INCIDENT_OF_TARGET =
+        1 << 28, /* with BY_HOST: it used `address` while the copy was still to write there */
     /* The launch alone would not do it again. */
     INCIDENT_NO_RERUN = INCIDENT_DEVICE_HEAP | INCIDENT_MARKED | INCIDENT_OUTSIDE_VIEW,
 };
@@ -333,6 +341,9 @@ struct record_use {
     uint8_t source;
     uint8_t reserved[4];
 };
+
+/* In the place of an API name, for the host's own access, which is the later one. */
+#define RECORD_HOST "host"
 
 /* The earlier operation of a race. */
 struct record_other {

@@ -1,9 +1,11 @@
 """Sets up vLLM or llama.cpp from PyPI, and runs it plain and under gpuguard, in turns.
 
-It exits with 1 if a run fails, has a finding, or gives other tokens than the plain run.
+It exits with 1 if a run fails, has a finding, or gives other tokens than the plain run. With
+--plant, one of its kernels gets an overrun for the run, which has to be found with its line.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import re
@@ -15,6 +17,20 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 VLLM, LLAMA = "vllm==0.26.0", "llama-cpp-python==0.3.36"
 MODES = ("plain", "fast", "sync")
+
+# A file, a place in it, and what goes there.
+PLANTS = {
+    "vllm": (
+        "venv/lib/*/site-packages/vllm/v1/worker/gpu/block_table.py",
+        "offset < max_num_tokens",
+        "offset <= max_num_tokens",
+    ),
+    "llama": (
+        "*/vendor/llama.cpp/ggml/src/ggml-cuda/norm.cu",
+        "xi = x[col];\n        tmp",
+        "xi = x[col - 1];\n        tmp",
+    ),
+}
 
 
 def call(*command, **rest):
@@ -106,6 +122,29 @@ def compare(options, name, command, read, work):
     return passed
 
 
+@contextlib.contextmanager
+def planted(engine, work):
+    """Gives the place of the overrun, as FILE:LINE."""
+    pattern, right, wrong = PLANTS[engine]
+    path = next(work.glob(pattern))
+    text = path.read_text()
+    line = text.count("\n", 0, text.index(right)) + 1
+    path.write_text(text.replace(right, wrong, 1))
+    try:
+        yield f"{path.name}:{line}"
+    finally:
+        path.write_text(text)
+
+
+def is_found(options, place, command, work):
+    log = work / "planted"
+    run(options, command, lambda _: {}, "sync", log)
+    sites = [each["site"] for each in json.loads(Path(f"{log}.json").read_text())["findings"]]
+    found = any(site and f"{site['file']}:{site['line']}".endswith(place) for site in sites)
+    print(f"the overrun at {place} was {'found' if found else 'MISSED'}")
+    return found
+
+
 def main():
     engines = {"vllm": set_up_vllm, "llama": set_up_llama}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -119,10 +158,15 @@ def main():
     add("--cmake", action="append", default=[], help="an option for llama.cpp's build")
     add("--operators", type=lambda names: ["-o", names], default=[], help="for test-backend-ops")
     add("--option", action="append", dest="options", default=[], help="one for gpuguard run")
+    add("--plant", action="store_true", help="look for a planted overrun instead")
     options = parser.parse_args()
     work = (options.work / options.engine).resolve()
     work.mkdir(parents=True, exist_ok=True)
     jobs = engines[options.engine](options, work)
+    if options.plant:
+        with planted(options.engine, work) as place:
+            command, _ = engines[options.engine](options, work)["generation"]
+            return not is_found(options, place, command, work)
     verdicts = [compare(options, name, *job, work) for name, job in jobs.items()]
     return not all(verdicts)
 

@@ -31,15 +31,17 @@ MODEL = {
 }
 
 
-def generate(engine, count):
-    """Returns the tokens, and the seconds that they took."""
+def generate(engine, count, **rest):
+    """Returns the outputs, and the seconds that they took."""
     chance = random.Random(1)
     lengths = [chance.randrange(16, 512) for _ in range(REQUESTS)]
     prompts = [{"prompt_token_ids": chance.choices(range(WORDS), k=n)} for n in lengths]
-    greedy = SamplingParams(temperature=0, max_tokens=count, ignore_eos=True, detokenize=False)
+    greedy = SamplingParams(
+        temperature=0, max_tokens=count, ignore_eos=True, detokenize=False, **rest
+    )
     start = time.perf_counter()
     answers = engine.generate(prompts, greedy, use_tqdm=False)
-    return [list(answer.outputs[0].token_ids) for answer in answers], time.perf_counter() - start
+    return [answer.outputs[0] for answer in answers], time.perf_counter() - start
 
 
 def main(folder, settings="{}"):
@@ -51,10 +53,12 @@ def main(folder, settings="{}"):
     generate(engine, LONG)
     steps = []
     for _ in range(ROUNDS):
-        (_, short), (tokens, long) = generate(engine, SHORT), generate(engine, LONG)
+        (_, short), (outputs, long) = generate(engine, SHORT), generate(engine, LONG)
         steps.append((long - short) / (LONG - SHORT) * 1000)
+    # Random weights soon repeat a few tokens, so their probabilities say more.
+    scores = [output.cumulative_logprob for output in generate(engine, 32, logprobs=0)[0]]
     result = {
-        "tokens": tokens,
+        "tokens": [[list(output.token_ids) for output in outputs], scores],
         "step_ms": statistics.median(steps),
         "cache_blocks": engine.llm_engine.vllm_config.cache_config.num_gpu_blocks,
     }

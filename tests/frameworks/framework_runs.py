@@ -105,6 +105,8 @@ class Runner:
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
         if setup:
             options = [MODES[setup[0]], f"--json={folder}/report-%p.json", *program.options]
+            if setup[0] == "checks":  # the last such option holds
+                options.append(MODES["checks"])
             if setup[1] == "run":
                 command = [self.build / "bin/gpuguard", "run", *options, "--", *command]
             else:

@@ -22,6 +22,7 @@ NEEDS = {
     "serving": ("torch", "triton"),
     "cause": ("torch", "triton"),
     "cache": ("torch", "triton"),
+    "view": ("torch", "triton", "cupy"),
     "cupy": ("cupy",),
     "jax": ("jax", "jax_plugins", "cupy"),
     "rmm": ("rmm", "cupy"),
@@ -72,6 +73,13 @@ CORRECT = [
     ),
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("cache", "staging_reuse offloading freed_block freed_block_in_graph"),
+    cases("cache", "workspace_made_in_capture result_of_other_graph"),
+    cases("cache", "result_read_too_soon", options=("--checks=streams",)),
+    cases(
+        "view",
+        "rope_slice into_the_next_view view_in_graph custom_operator bases compiled_views",
+        options=("--checks=views",),
+    ),
     cases("jax", "jitted_training foreign_kernel"),
     cases("cupy", "raw_kernel array_outlives_stream out_of_memory stream_capture"),
     cases("cupy", "pool_limit graph_for_each_size"),
@@ -84,6 +92,7 @@ CORRECT = [
 
 EVERY_ACCESS = ("thorough", "checks")
 
+OUTSIDE_VIEW = {"kind": "out-of-bounds", "side": "inside"}
 MARKED = {"kind": "use-after-free", "access": "read"}
 
 BUGS = {
@@ -112,6 +121,12 @@ BUGS = {
     ),
     ("cache", "freed_block"): (MARKED, "read_keys", 2 * 2000 * 256 * 4),
     ("cache", "freed_block_in_graph"): (MARKED, "read_keys", 2 * 2000 * 256 * 4),
+    ("cache", "workspace_made_in_capture"): (MARKED, "elementwise", 4096),
+    ("cache", "result_of_other_graph"): (MARKED, "elementwise", 4096),
+    ("view", "rope_slice"): (OUTSIDE_VIEW, "negate", 32 * 8 * 192 * 4),
+    ("view", "into_the_next_view"): (OUTSIDE_VIEW, "double_both", 4 * 640 * 4),
+    ("view", "view_in_graph"): (OUTSIDE_VIEW, "double_both", 4 * 640 * 4),
+    ("view", "custom_operator"): (OUTSIDE_VIEW, "clear", 1600),
     ("triton", "wrong_mask_write"): overrun("twice", 4004, 4004),
     ("triton", "wrong_mask_read"): overrun("twice", 4096, 4096, "read"),
     ("triton", "unmasked_copy"): overrun("copy", 4000, 4000),
@@ -143,6 +158,10 @@ BUGS = {
 
 
 WORDS = {
+    "rope_slice": ["is outside part, a float32 view of shape (32, 8, 64)", "that place is q["],
+    "into_the_next_view": [", 384] is outside q, ", "that place is k["],
+    "view_in_graph": [", 128] is outside k, ", "that place is v["],
+    "custom_operator": ["row[100] is outside row, ", "that place is table[2, 0]"],
     "freed_block": ["that place is cache[1, 77, ", 'buffer "KV cache"'],
     "padding_rows": ["65 elements of slots are 0, so their threads meet at cache[0]"],
     "unwritten_sum": ["that place is totals[", ">>>(rows, totals)"],
@@ -150,7 +169,8 @@ WORDS = {
 
 
 def bug(framework, name, *arguments, label=""):
-    options = {"options": ("--checks=all",)} if framework == "check" else {}
+    checks = {"check": "all", "view": "views"}.get(framework)
+    options = {"options": (f"--checks={checks}",)} if checks else {}
     program = cases(framework, name, arguments=("--bug", *arguments), **options)
     return pytest.param(program, BUGS[framework, name], id=f"{framework}-{name}{label}")
 
@@ -239,8 +259,10 @@ def test_bug_is_reported(program, expected, setup, guarded):
     skip_if_profiling(program.cases[0], setup)
     fields, kernel, size = expected
     findings = [f for f in guarded.findings if not is_from_fake_group(f)]
-    if program.cases == ("unmasked_copy",):
+    if program.cases[0] in ("unmasked_copy", "rope_slice"):
         findings = [f for f in findings if f["access"] != "read"]  # its load is a bug as well
+    if program.cases == ("into_the_next_view",) and setup[0] in EVERY_ACCESS:
+        pytest.xfail("the patches of --thorough do not know which view an address came from")
     check(len(findings) == 1, f"{len(findings)} findings, not 1", guarded)
     [finding] = findings
     allocation, launch = finding["allocation"] or {}, finding["kernel"] or {}
@@ -253,6 +275,8 @@ def test_bug_is_reported(program, expected, setup, guarded):
         "made": allocation["stack"],
         "freed": allocation["free_stack"],
         "marked": finding["mark_stack"],
+        "temporary": finding["temporary_stack"],
+        "replayed": finding["replay_stack"],
         "launched": finding["stack"],
         "waiting": finding["stack"],
         "other": (finding["other"] or {}).get("stack"),
@@ -283,6 +307,18 @@ def test_refilled_staging_buffer_is_reported(program, setup, guarded):
     file, marks = marked_lines(program)
     frames = places(guarded.findings[0]["stack"], "python")
     check(frames[:1] == [(file, marks["copied"])], f"the copy is not at {frames[:1]}", guarded)
+
+
+@pytest.mark.parametrize(
+    "program", [failing("cache", "result_read_too_soon", options=("--checks=streams",))]
+)
+def test_early_read_of_a_target_is_reported(program, setup, guarded):
+    kinds = [finding["kind"] for finding in guarded.findings]
+    check(kinds == ["stream-race"] and guarded.status == 86, f"found {kinds}", guarded)
+    file, marks = marked_lines(program)
+    [finding] = guarded.findings
+    found = [places(stack, "python")[0] for stack in (finding["stack"], finding["other"]["stack"])]
+    check(found == [(file, marks["copied"]), (file, marks["used"])], f"it names {found}", guarded)
 
 
 OVERRUN = {"kind": "out-of-bounds", "access": "write"}

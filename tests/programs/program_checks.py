@@ -17,6 +17,10 @@ HINTS = {
     "graph": r"A graph keeps",
     "peer": r"peer access",
     "wait": r"cudaStreamWaitEvent",
+    "early": r"Call cudaGridDependencySynchronize",
+    "edge": r"an edge between the two nodes",
+    "result": r"before using the result",
+    "lanes": r"__syncwarp",
     "refill": r"before refilling",
     "source": r"again in each replay",
     "marked": r"marked as allocated",
@@ -116,7 +120,7 @@ def check_writer(case, finding, expected):
 
 
 def check_other(case, other, expected):
-    if (got := as_text(other.get("kernel")).split("(")[0]) != expected:
+    if (got := as_text(other.get("kernel") or other.get("api")).split("(")[0]) != expected:
         yield f"other: expected {expected}, got {got}"
     yield from check_line(case, "other", other.get("stack") or [other.get("site")])
 

@@ -65,13 +65,24 @@ static void run_table_copy(const sim_thread *position, const unsigned char *argu
     gpuguard_table_copy(*(const table_copy_launch *)arguments);
 }
 
-#include "footprint_move.cu"
+#define __shared__
+#define atomicAdd_system __sync_fetch_and_add
+#include "turn.cu"
 
-static void run_footprint_move(const sim_thread *position, const unsigned char *bytes)
+template <void (*kernel)(turn_launch)>
+static void run_turn(const sim_thread *position, const unsigned char *bytes)
 {
-    access_table *const *tables = (access_table *const *)bytes;
     thread = position;
-    gpuguard_footprint_move(tables[0], tables[1]);
+    kernel(*(const turn_launch *)bytes);
+}
+
+// No kernel overlaps another here. The next one is early until it calls
+// cudaGridDependencySynchronize, or ends.
+static uint32_t *early_flag;
+static void hold(turn_launch launch)
+{
+    launch.table->is_early = 1;
+    early_flag = &launch.table->is_early;
 }
 
 // What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
@@ -89,23 +100,39 @@ static void run_stack_top(const sim_thread *, const unsigned char *bytes)
     **(uint32_t *const *)bytes = 0;
 }
 
+extern "C" __attribute__((visibility("default"))) void sim_await_kernel_ahead(void)
+{
+    if (early_flag)
+        *early_flag = 0;
+}
+
 extern "C" const sim_kernel *builtin_find(const char *name)
 {
     const size_t size = sizeof(canary_launch), variables = _end - __bss_start;
-    const size_t own_copy = sizeof(table_copy_launch);
+    const size_t own_copy = sizeof(table_copy_launch), turn = sizeof(turn_launch);
     static const sim_kernel kernels[] = {
         {"", CANARY_KERNEL_NAME, run_canary, 1, {{0, size}}, variables, true, nullptr, nullptr},
         {"", SELFTEST_KERNEL, run_self_test, 2, {{0, 8}, {8, 8}}, 0, true, nullptr, nullptr},
         {"", TABLE_COPY_KERNEL_NAME, run_table_copy, 1, {{0, own_copy}}, 0, true, nullptr, nullptr},
         {"",
-         "gpuguard_footprint_move",
-         run_footprint_move,
-         2,
-         {{0, 8}, {8, 8}},
+         "gpuguard_turn_begin",
+         run_turn<gpuguard_turn_begin>,
+         1,
+         {{0, turn}},
          0,
          true,
          nullptr,
          nullptr},
+        {"",
+         "gpuguard_turn_end",
+         run_turn<gpuguard_turn_end>,
+         1,
+         {{0, turn}},
+         0,
+         true,
+         nullptr,
+         nullptr},
+        {"", "gpuguard_hold", run_turn<hold>, 1, {{0, turn}}, 0, true, nullptr, nullptr},
         {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {

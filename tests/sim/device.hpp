@@ -10,6 +10,7 @@ extern "C" {
 void sim_set_thread(const sim_thread *thread);
 const sim_thread *sim_get_thread(void);
 void sim_trap(int error);
+void sim_await_kernel_ahead(void);
 void sim_fail_assertion(const char *condition, const char *file, int line, const char *function);
 sim_kernel *sim_register(sim_kernel *kernel);
 }
@@ -31,6 +32,9 @@ sim_kernel *sim_register(sim_kernel *kernel);
 #define KERNEL(kernel) (sim_image<kernel>::get())
 #define START(kernel, grid, block, stream, ...)                                                    \
     sim_image<kernel>::launch(grid, block, stream, __VA_ARGS__)
+
+#define cudaGridDependencySynchronize sim_await_kernel_ahead
+#define cudaTriggerProgrammaticLaunchCompletion() ((void)0)
 
 inline void device_pause(int milliseconds)
 {

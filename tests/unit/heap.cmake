@@ -1,5 +1,5 @@
 # The library's heap: its arithmetic alone, and the whole of it against a model.
-foreach(test heap_units patches patches_heap patches_races stacks)
+foreach(test heap_units patches patches_heap patches_races patches_shadow stacks views)
   add_executable(${test} unit/${test}.c)
   target_include_directories(${test} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
   target_link_libraries(${test} PRIVATE gpuguard_core sim_patches cmocka)

@@ -19,6 +19,8 @@ enum { PC = 0x1230, READ = 1, WRITE = 2, PREFETCH = 8 };
 enum { BUFFER_BYTES = 1008, RESERVED = 1024, TILE_BYTES = 240, STACK_TOP = 0xfffc30 };
 enum { PATCH_STACK = 0xfffdb0, STACK_BYTES = 1024, CODE_BYTES = 0x100 };
 
+enum { SHADOW_BYTES = 1 << 20 };
+
 static const struct sim_thread thread = {
     .index = {1, 2, 3}, .block = {4, 5, 6}, .block_size = {4, 4, 4}, .grid_size = {8, 8, 8}};
 static uint64_t kernel;
@@ -49,10 +51,11 @@ static int start(__attribute__((unused)) void **unused)
     bounds_allow(slot.start, slot.span, BUFFER, BUFFER + BUFFER_BYTES);
     bounds_table->stack_top = STACK_TOP;
     struct access_kernel *last = &bounds_table->kernels[ACCESS_KERNELS - 1];
-    *last = (struct access_kernel){RESERVED, 1, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
+    *last = (struct access_kernel){RESERVED, 1, 0, TILE_BYTES, STACK_BYTES, CODE_BYTES, PC};
     bounds_mark_changed(last);
     patches_block.stack_pointer = PATCH_STACK;
-    copy = aligned_alloc(ACCESS_TABLE_ALIGNMENT, round_up(BOUNDS_BYTES, ACCESS_TABLE_ALIGNMENT));
+    copy = aligned_alloc(ACCESS_TABLE_ALIGNMENT,
+                         round_up(BOUNDS_BYTES + SHADOW_BYTES, ACCESS_TABLE_ALIGNMENT));
     size_t own_part = offsetof(struct access_table, trails);
     memset(copy, 0x55, own_part);
     memset(copy + own_part, 0, BOUNDS_BYTES - own_part);

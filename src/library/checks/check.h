@@ -5,6 +5,7 @@
 #pragma once
 
 #include "checks/checked/launches.h"
+#include "checks/thorough/table.h"
 #include "evidence/replay.h"
 #include "heap/heap.h"
 #include "record/journal.h"
@@ -14,6 +15,7 @@ enum work_kind {
     WORK_LAUNCH,   /* all: call, kernel, operation */
     WORK_GRAPH,    /* all: replay, nodes, operation */
     WORK_NODE,     /* BEFORE a kernel gets into a graph: call, kernel; in a capture DESCRIBED too */
+    WORK_ESCORT,   /* BEFORE a node gets into an instrumented graph: replay, node, escort */
     WORK_TRANSFER, /* BEFORE a copy or a memset: sides; and LOGGED: operation too */
     WORK_ALLOCATION, /* DONE: buffer, request */
     WORK_RENEWAL,    /* DONE: the target among its sides has been marked as allocated */
@@ -39,6 +41,12 @@ enum stage {
     STAGES,
 };
 
+/* Kernels to run around a node. There are none without an `end`. */
+struct escort {
+    struct turn_kernels kernels;
+    struct turn_launch parameter;
+};
+
 struct work {
     enum work_kind kind;
     uint32_t stack;
@@ -51,17 +59,20 @@ struct work {
     struct kernel *kernel;
     struct replay *replay;
     struct checked_graph *nodes;
+    const struct replay_node *node;
+    struct escort *escort;
     const struct span *sides; /* the source, which a memset leaves empty, and the target */
     struct allocation *buffer;
     const struct heap_request *request;
     CUevent event;
 
-    bool can_swap;    /* a checked copy can run in the kernel's place */
-    bool changed;     /* the graph has, or it has lost a buffer, since its last launch */
-    bool tells_host;  /* the transfer or signal can show the host that earlier work is done */
-    bool reads_later; /* the copy reads a pinned source only when its turn comes */
-    bool made;        /* the driver has taken the launch, */
-    bool blocked;     /* and a wait for it has been given up */
+    bool can_swap;     /* a checked copy can run in the kernel's place */
+    bool changed;      /* the graph has, or it has lost a buffer, since its last launch */
+    bool tells_host;   /* the transfer or signal can show the host that earlier work is done */
+    bool reads_later;  /* the copy reads a pinned source only when its turn comes */
+    bool writes_later; /* the call does not wait for the copy to write its target */
+    bool made;         /* the driver has taken the launch, */
+    bool blocked;      /* and a wait for it has been given up */
 
     /* What checks tell the pipeline and each other. */
     bool patched; /* by --thorough */
@@ -69,7 +80,9 @@ struct work {
     CUresult refusal;
     struct fence after; /* the end of its checks, if any were queued */
     struct checked_launch checked;
-    const struct access_footprint *footprints; /* what it has touched, where that is known */
+    uint64_t ahead;                     /* the id of the launch that it may overlap, or 0 */
+    uint32_t ticket;                    /* of the hold that stands in for that one, or 0 */
+    const struct turn_results *results; /* what it has touched, where that is known */
 };
 
 #define ON(kind) (1U << WORK_##kind)

@@ -10,7 +10,8 @@
     X(views_check)       /* --checks=views */                                                      \
     X(transfers_check)   /* copies and memsets stay inside their buffers */                        \
     X(thorough_check)    /* --thorough */                                                          \
-    X(footprints_check)  /* what its patches touch, for further --checks */                        \
+    X(early_check)       /* kernels that may start before the one ahead has ended */               \
+    X(turns_check)       /* what its patches know of one launch, for --checks */                   \
     X(init_check)        /* --checks=init */                                                       \
     X(streams_check)     /* --checks=streams */                                                    \
     X(staging_check)     /* the host leaves a copy's pinned source alone */                        \

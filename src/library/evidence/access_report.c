@@ -137,7 +137,8 @@ static const struct view *view_left_by(const struct access_site *site,
                                                                   : NULL;
     const struct allocation *storage =
         view ? zones_owner(launch->buffers, launch->buffer_count, view->bounds.begin) : NULL;
-    if (!storage || !allocation_contains(storage, site->address))
+    if (!storage || !allocation_contains(storage, site->address) ||
+        view_holds(&view->bounds, site->address, site->size))
         return NULL;
     for (uint32_t i = 0; site->size == 4 && view->facts.item_size < 4 && i < site->size; i++) {
         if (view_holds(&view->bounds, site->address + i, 1))
@@ -184,6 +185,12 @@ static uint32_t flags_for(const struct access_site *site)
         return INCIDENT_UNWRITTEN;
     case ACCESS_RACE:
         return INCIDENT_DATA_RACE;
+    case ACCESS_UNORDERED:
+        return INCIDENT_DATA_RACE | INCIDENT_UNORDERED;
+    case ACCESS_UNORDERED_LANES:
+        return INCIDENT_DATA_RACE | INCIDENT_UNORDERED | INCIDENT_IN_WARP;
+    case ACCESS_LANES_MEET:
+        return INCIDENT_DATA_RACE | INCIDENT_IN_WARP;
     case ACCESS_WRONG_MASK:
         return INCIDENT_WRONG_MASK;
     case ACCESS_SPLIT_BARRIER:
@@ -233,10 +240,38 @@ static void to_triple(uint32_t number, const uint32_t extent[2], uint32_t triple
     triple[2] = number;
 }
 
+uint64_t access_other_offset(const struct access_site *site)
+{
+    return (uint64_t)(trail_field(site->detail, 0, TRAIL_THREAD_AT) - 1) * ACCESS_INSTRUCTION_BYTES;
+}
+
+/* Of a load and a store, the load is reported, whichever came second. */
+static struct access_site other_side_of(const struct access_site *site,
+                                        const struct patched_function *function)
+{
+    struct access_site other = *site;
+    uint64_t thread =
+        (site->thread[2] * site->block_size[1] + site->thread[1]) * site->block_size[0] +
+        site->thread[0];
+    other.pc = function->pc + access_other_offset(site);
+    other.is_write = false;
+    other.detail =
+        ((site->pc - function->pc) / ACCESS_INSTRUCTION_BYTES + 1) | thread << TRAIL_THREAD_AT;
+    to_triple(trail_field(site->detail, TRAIL_THREAD_AT, TRAIL_BLOCK_AT), site->block_size,
+              other.thread);
+    return other;
+}
+
+static bool has_two_sides(const struct access_site *site)
+{
+    return site->reason == ACCESS_RACE || site->reason == ACCESS_LANES_MEET ||
+           access_is_unordered(site) || site->reason == ACCESS_SPLIT_BARRIER;
+}
+
 static void add_other_site(struct incident *incident, const struct access_site *site)
 {
-    uint64_t trail = site->detail, instruction = trail_field(trail, 0, TRAIL_THREAD_AT) - 1;
-    struct record_site other = {.offset = instruction * ACCESS_INSTRUCTION_BYTES};
+    uint64_t trail = site->detail;
+    struct record_site other = {.offset = access_other_offset(site)};
     to_triple(trail_field(trail, TRAIL_THREAD_AT, TRAIL_BLOCK_AT), site->block_size, other.thread);
     if (site->reason == ACCESS_RACE)
         to_triple(trail_field(trail, TRAIL_BLOCK_AT, TRAIL_CHANGE_AT), site->grid_size,
@@ -255,7 +290,7 @@ static void add_site(struct incident *incident, const struct access_site *site,
     memcpy(where.thread, site->thread, sizeof where.thread);
     frame_add(&incident->frame, RECORD_SITE, &where, sizeof where);
     frame_add_text(&incident->frame, function->kernel->name);
-    if (site->detail && (site->reason == ACCESS_RACE || site->reason == ACCESS_SPLIT_BARRIER))
+    if (site->detail && has_two_sides(site))
         add_other_site(incident, site);
 }
 
@@ -264,15 +299,21 @@ static void add_site(struct incident *incident, const struct access_site *site,
 static uint64_t place_of(const struct access_site *site, const struct kernel *kernel,
                          const struct allocation *buffer)
 {
-    if (site->reason != ACCESS_UNWRITTEN && site->reason != ACCESS_RACE &&
-        site->reason != ACCESS_SPLIT_BARRIER)
+    if (site->reason != ACCESS_UNWRITTEN && !has_two_sides(site))
         return site->pc;
-    return hash_mix(hash_mix(kernel->hash, site->reason), buffer ? buffer->facts.stack : 0);
+    return hash_mix(
+        hash_mix(kernel->hash, flags_for(site) & ~(INCIDENT_UNORDERED | INCIDENT_IN_WARP)),
+        buffer ? buffer->facts.stack : 0);
 }
 
 void access_report(const struct access_site *site, const struct patched_function *function,
                    const struct record_incident *fault, const struct access_origin *origin)
 {
+    struct access_site swapped;
+    if (access_is_unordered(site) && site->detail & TRAIL_OF_LOAD) {
+        swapped = other_side_of(site, function);
+        site = &swapped;
+    }
     struct allocation *buffer = origin ? access_owner(origin, site->address)
                                 : site->space == ACCESS_IN_GLOBAL
                                     ? heap_find_innermost(site->address)

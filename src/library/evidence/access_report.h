@@ -23,3 +23,11 @@ void access_report(const struct access_site *site, const struct patched_function
 struct allocation *access_owner(const struct access_origin *origin, uint64_t address);
 
 bool access_is_to_host_memory(const struct access_site *site);
+
+static inline bool access_is_unordered(const struct access_site *site)
+{
+    return site->reason == ACCESS_UNORDERED || site->reason == ACCESS_UNORDERED_LANES;
+}
+
+/* Of the instruction that the site's trail names. */
+uint64_t access_other_offset(const struct access_site *site);

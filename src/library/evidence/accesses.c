@@ -5,6 +5,7 @@
 #include "base/state.h"
 #include "evidence/access_report.h"
 #include "evidence/copy_records.h"
+#include "evidence/ordering.h"
 #include "heap/bounds.h"
 #include "heap/heap.h"
 #include "model/log.h"
@@ -101,13 +102,36 @@ static bool unwritten_counts(const struct access_site *site)
            !stacks_called_from_gpu_library(made) && !stacks_in_graph_helper(made);
 }
 
+/* The watch takes in whatever lies between a process's variables, and the host may write that. */
+static bool is_watched(uint64_t address)
+{
+    const struct allocation *buffer = heap_find(address);
+    return address - bounds_table->arena_start < bounds_table->arena_size ||
+           (buffer && buffer->facts.kind == ALLOCATION_VARIABLE);
+}
+
 /* After a fault, a warp may not have got as far as using what it loaded. */
 static bool race_counts(const struct access_site *site, bool after_fault)
 {
     const struct patched_function *function = function_of(site);
     bool shared = site->space == ACCESS_IN_SHARED;
-    return (shared || site->is_write || function->spreads_races || after_fault) &&
+    return (shared || (is_watched(site->address) &&
+                       (site->is_write || function->spreads_races || after_fault))) &&
            plain_access_at(function->code, site->pc - function->pc, shared);
+}
+
+static bool lanes_are_unordered(const struct access_site *site)
+{
+    const struct patched_function *function = function_of(site);
+    return !ordering_joins_lanes(function->code, access_other_offset(site), site->pc - function->pc,
+                                 site->block_size[0] * site->block_size[1] <= 32);
+}
+
+static bool lanes_update(const struct access_site *site)
+{
+    const struct patched_function *function = function_of(site);
+    return plain_access_at(function->code, site->pc - function->pc, false) &&
+           ordering_is_update(function->code, site->pc - function->pc);
 }
 
 /* For an access that did not kill the context. */
@@ -121,6 +145,10 @@ static bool is_error(const struct access_site *site, bool after_fault)
         return !function_of(site)->swaps_words;
     case ACCESS_RACE:
         return race_counts(site, after_fault);
+    case ACCESS_UNORDERED_LANES:
+        return lanes_are_unordered(site);
+    case ACCESS_LANES_MEET:
+        return lanes_update(site);
     case ACCESS_RACE_SPREAD:
     case ACCESS_MISALIGNED:
     case ACCESS_WORD_ATOMIC:
@@ -143,13 +171,15 @@ static void note_habits(const struct access_site *sites, size_t count)
 }
 
 /* Of several accesses that can explain a fault, a bad one comes before a trace. Of a
- * race's sites, which make one finding, one that knows the other side comes first. */
+ * race's sites, which make one finding, one that knows the other side comes first, and of those an
+ * exact one. */
 static int by_reason_and_pc(const void *left, const void *right)
 {
     const struct access_site *a = left, *b = right;
     int traces = (a->reason >= ACCESS_FIRST_IN_REGION) - (b->reason >= ACCESS_FIRST_IN_REGION);
     int details = !a->detail - !b->detail;
-    return traces ?: details ?: (a->pc > b->pc) - (a->pc < b->pc);
+    int exact = access_is_unordered(b) - access_is_unordered(a);
+    return traces ?: details ?: exact ?: (a->pc > b->pc) - (a->pc < b->pc);
 }
 
 static bool is_running(const struct kernel *kernel)

@@ -2,60 +2,12 @@
  * tests/decoder/test_plain_access.py holds this against the compiler for each architecture. */
 #include "evidence/plain_access.h"
 
-#include "access.h"
-
-#include <string.h>
-
-enum { TURING = 7, HOPPER = 9, NEWEST_KNOWN = 12 };
-
-/* The low nine bits of an instruction. */
-enum operation_code {
-    LOAD_GENERIC = 0x180,
-    LOAD_GLOBAL = 0x181,
-    LOAD_GLOBAL_256 = 0x17e,
-    LOAD_SHARED = 0x184,
-    STORE_GENERIC = 0x185,
-    STORE_GLOBAL = 0x186,
-    STORE_GLOBAL_256 = 0x17f,
-    STORE_SHARED = 0x188,
-    ATOMIC_GENERIC = 0x18a,
-    ATOMIC_GLOBAL = 0x1a8,
-    ATOMIC_SHARED = 0x18c,
-    SWAP_GENERIC = 0x18b, /* compare and swap */
-    SWAP_GLOBAL = 0x1a9,
-    SWAP_SHARED = 0x18d,
-    ASYNC_COPY = 0x1ae,
-    BULK_COPY = 0x1ba,
-    BULK_REDUCTION = 0x1bb,
-    BARRIER = 0x11d,
-    YIELD = 0x146,
-    BRANCH = 0x147,
-};
+#include "evidence/machine_code.h"
 
 enum {
     POLLED_WORDS = 2,  /* the most that a polling loop is taken to load */
     PEELED_LENGTH = 8, /* instructions of its first turn, which the compiler may put before it */
 };
-
-static uint64_t bits_of(struct machine_code code, size_t index, unsigned first, unsigned count)
-{
-    unsigned __int128 bits;
-    memcpy(&bits, (const char *)code.bytes + index * ACCESS_INSTRUCTION_BYTES, sizeof bits);
-    return (uint64_t)(bits >> first) & ((UINT64_C(1) << count) - 1);
-}
-
-static enum operation_code operation_of(struct machine_code code, size_t index)
-{
-    return bits_of(code, index, 0, 9);
-}
-
-static size_t count_of(struct machine_code code, size_t first, size_t end, enum operation_code kind)
-{
-    size_t count = 0;
-    for (size_t i = first; i < end; i++)
-        count += operation_of(code, i) == kind;
-    return count;
-}
 
 /* Volatile, relaxed, acquire and release accesses are all "strong", and so is one that bypasses the
  * first cache. */
@@ -63,14 +15,14 @@ static bool is_strong(struct machine_code code, size_t index)
 {
     enum { STRONG_SINCE_AMPERE = 1 << 5 | 1 << 6 | 1 << 7 | 1 << 8 | 1 << 10 | 1 << 12 };
     uint64_t order = bits_of(code, index, 77, 4);
-    return code.major == TURING ? order >= 8 : STRONG_SINCE_AMPERE >> order & 1;
+    return code.major == MAJOR_TURING ? order >= 8 : STRONG_SINCE_AMPERE >> order & 1;
 }
 
 /* In instructions, from the one after the branch. */
 static int64_t branch_distance(struct machine_code code, size_t index)
 {
     uint64_t words = bits_of(code, index, 34, 32);
-    if (code.major >= HOPPER)
+    if (code.major >= MAJOR_HOPPER)
         words = words << 8 | bits_of(code, index, 16, 8);
     return (int32_t)(uint32_t)words / 4;
 }
@@ -102,15 +54,9 @@ static bool may_feed_swap(struct machine_code code, bool shared)
            count_of(code, 0, end, shared ? SWAP_SHARED : SWAP_GLOBAL);
 }
 
-static bool is_known(struct machine_code code, size_t index)
-{
-    return code.major >= TURING && code.major <= NEWEST_KNOWN &&
-           index < code.size / ACCESS_INSTRUCTION_BYTES;
-}
-
 bool plain_access_only_stores(struct machine_code code, uint64_t offset)
 {
-    enum { EXCHANGE = 8, NO_RESULT = 255 };
+    enum { EXCHANGE = 8 };
     size_t index = offset / ACCESS_INSTRUCTION_BYTES;
     if (!is_known(code, index))
         return false;
@@ -140,6 +86,24 @@ bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
     case BULK_COPY:
     case BULK_REDUCTION:
         return true;
+    default:
+        return false;
+    }
+}
+
+bool plain_access_may_await_flag(struct machine_code code, size_t index)
+{
+    switch (operation_of(code, index)) {
+    case LOAD_SHARED:
+        return is_polled(code, index);
+    case LOAD_GENERIC:
+    case LOAD_GLOBAL:
+        return is_strong(code, index);
+    case ATOMIC_GENERIC:
+    case ATOMIC_SHARED:
+    case SWAP_GENERIC:
+    case SWAP_SHARED:
+        return bits_of(code, index, 16, 8) != NO_RESULT;
     default:
         return false;
     }

@@ -17,3 +17,6 @@ bool plain_access_at(struct machine_code code, uint64_t offset, bool shared);
 
 /* True for an atomic exchange whose result is dropped. */
 bool plain_access_only_stores(struct machine_code code, uint64_t offset);
+
+/* Whether a thread can learn from the instruction with this index how far another has come. */
+bool plain_access_may_await_flag(struct machine_code code, size_t index);

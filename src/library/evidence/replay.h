@@ -18,6 +18,7 @@ struct replay_node {
     uint32_t number; /* from 1 among the kernel nodes */
     uint32_t *after; /* the nodes of its graph that it depends on */
     uint32_t after_count;
+    uint32_t ahead;          /* the one of those that it may overlap, counted from 1; or 0 */
     bool checkable, checked; /* it could run a checked copy, and runs a complete one */
     uint64_t newest_id;      /* of the allocations when it was captured */
     uint32_t round;          /* of the pooled tensors then; see heap/nested.h */
@@ -35,6 +36,7 @@ struct replay {
     bool overran;    /* a wait for it has been given up */
     bool has_events; /* nodes that record one or wait for one */
     bool suspect;
+    bool takes_turns;             /* in its instrumented graph; belongs to checks/turns */
     bool meets_host, uploads;     /* these two belong to checks/staging */
     struct pool_effects *effects; /* belongs to checks/overwritten; one block of memory */
     bool lost;                    /* the graph has changed in a way that this does not show */

@@ -21,6 +21,7 @@ struct vertex {
 struct edge {
     struct vertex *from, *to;
     struct edge *next_in, *next_out;
+    bool is_programmatic;
 };
 
 static void read_kernel(struct replay *replay, struct replay_node *node, CUgraphNode handle,
@@ -149,6 +150,7 @@ static struct edge *link_vertices(CUgraph graph, struct vertex *vertices, size_t
         edge->to = HASH_AT(by_handle, handle, to[i]);
         if (!edge->from || !edge->to)
             continue;
+        edge->is_programmatic = data[i].type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
         edge->next_out = edge->from->out;
         edge->next_in = edge->to->in;
         edge->from->out = edge->to->in = edge;
@@ -170,8 +172,10 @@ static void read_vertex(struct replay *replay, struct vertex *vertex, uint32_t r
     struct replay_node *node = &replay->nodes[vertex->place = replay->node_count++];
     *node = (struct replay_node){.type = CU_GRAPH_NODE_TYPE_EMPTY, .outer = outer, .rank = rank};
     node->after = calloc_or_die(vertex->before_count, sizeof *node->after);
-    for (const struct edge *edge = vertex->in; edge; edge = edge->next_in)
+    for (const struct edge *edge = vertex->in; edge; edge = edge->next_in) {
         node->after[node->after_count++] = edge->from->place;
+        node->ahead = edge->is_programmatic ? edge->from->place + 1 : node->ahead;
+    }
     DRIVER(cuGraphNodeGetType(vertex->handle, &node->type));
     if (node->type == CU_GRAPH_NODE_TYPE_KERNEL)
         node->number = ++replay->kernel_count;

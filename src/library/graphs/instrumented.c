@@ -2,6 +2,7 @@
 #include "graphs/instrumented.h"
 
 #include "base/fatal.h"
+#include "checks/table.h"
 #include "heap/canaries.h"
 #include "heap/nested.h"
 #include "heap/scratch.h"
@@ -49,21 +50,29 @@ static void add_pooled_tasks(struct canary_launch *launch, const struct replay_n
     }
 }
 
-static CUresult add_canary_node(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
-                                size_t after_count, struct canary_launch *launch,
-                                const struct context *context)
+/* `after` may be NULL. */
+static CUresult add_kernel(CUgraphNode *node, CUgraph graph, CUgraphNode after, CUfunction kernel,
+                           uint32_t blocks, uint32_t threads, void *parameter)
 {
     CUDA_KERNEL_NODE_PARAMS shape = {
-        .func = context->canary_kernel,
-        .gridDimX = launch->count ? launch->count : 1,
+        .func = kernel,
+        .gridDimX = blocks,
         .gridDimY = 1,
         .gridDimZ = 1,
-        .blockDimX = CANARY_THREADS,
+        .blockDimX = threads,
         .blockDimY = 1,
         .blockDimZ = 1,
-        .kernelParams = (void *[]){launch},
+        .kernelParams = (void *[]){parameter},
     };
-    return DRIVER(cuGraphAddKernelNode_v2(node, graph, after, after_count, &shape));
+    return DRIVER(
+        cuGraphAddKernelNode_v2(node, graph, after ? &after : NULL, after != NULL, &shape));
+}
+
+static CUresult add_canary_node(CUgraphNode *node, CUgraph graph, CUgraphNode after,
+                                struct canary_launch *launch, const struct context *context)
+{
+    return add_kernel(node, graph, after, context->canary_kernel, most(launch->count, 1),
+                      CANARY_THREADS, launch);
 }
 
 static CUresult add_check(struct instrumented_graph *instrumented, const struct replay *replay,
@@ -84,13 +93,14 @@ static CUresult add_check(struct instrumented_graph *instrumented, const struct 
     add_pooled_tasks(&launch, &replay->nodes[place]);
     for (uint32_t k = 0; work->kernel && work->kernel->selected && k < work->buffer_count; k++)
         add_task(instrumented, &launch, work->buffers[k], stream);
-    return add_canary_node(check, graph, &node, 1, &launch, context);
+    return add_canary_node(check, graph, node, &launch, context);
 }
 
 /* A node of the graph that is being built. */
 struct site {
     CUgraph graph;
-    CUgraphNode node, check;
+    CUgraphNode node;
+    CUgraphNode first, last; /* of it and the nodes that have been put around it */
     CUgraph child;
     CUgraphNode *inner; /* the child's nodes before any check was added */
     size_t inner_count;
@@ -117,9 +127,9 @@ static CUresult locate(struct site *sites, const struct replay_node *node, struc
 }
 
 /* Other tensors may have had the red zones of the node's own, so those are written just before it.
- * Sets `*first` to the node that does so, if there is one. */
-static CUresult add_arming(const struct replay_node *node, const struct site *site,
-                           CUgraphNode *first, const struct context *context)
+ */
+static CUresult add_arming(const struct replay_node *node, struct site *site,
+                           const struct context *context)
 {
     struct canary_launch launch = {.mailbox = context->mailbox_address, .stream = CANARY_NO_STREAM};
     add_pooled_tasks(&launch, node);
@@ -127,8 +137,27 @@ static CUresult add_arming(const struct replay_node *node, const struct site *si
         return CUDA_SUCCESS;
     for (uint32_t i = 0; i < launch.count; i++)
         launch.tasks[i].address |= CANARY_ARM;
-    CUresult result = add_canary_node(first, site->graph, NULL, 0, &launch, context);
-    return result ? result : DRIVER(cuGraphAddDependencies(site->graph, first, &site->node, 1));
+    CUgraphNode next = site->first;
+    return add_canary_node(&site->first, site->graph, NULL, &launch, context)
+               ?: DRIVER(cuGraphAddDependencies(site->graph, &site->first, &next, 1));
+}
+
+/* The node may start while its hold runs. */
+static CUresult add_escort(struct site *site, struct escort *escort)
+{
+    static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+                                          .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
+    struct turn_kernels kernels = escort->kernels;
+    CUgraph graph = site->graph;
+    CUgraphNode hold;
+    CUresult result =
+        add_kernel(&site->first, graph, NULL, kernels.begin, 1, TURN_THREADS, &escort->parameter)
+            ?: add_kernel(&site->last, graph, site->node, kernels.end, 1, TURN_THREADS,
+                          &escort->parameter);
+    if (result || !kernels.hold)
+        return result ?: DRIVER(cuGraphAddDependencies(graph, &site->first, &site->node, 1));
+    return add_kernel(&hold, graph, site->first, kernels.hold, 1, TURN_THREADS, &escort->parameter)
+               ?: DRIVER(cuGraphAddDependencies_v2(graph, &hold, &site->node, &early, 1));
 }
 
 /* An edge that goes round a check would make a chain look branched. The driver then spreads the
@@ -147,44 +176,69 @@ static bool remove_edges_into(const struct site *site, size_t count)
     return removed;
 }
 
-/* Each check comes after its node and before whatever depends on that node. */
-static CUresult link_node(const struct site *sites, const struct replay_node *node,
-                          const struct site *site, const struct context *context)
+/* Makes the site follow all that was put around the earlier one, unless an old edge does that. */
+static CUresult follow(const struct site *earlier, const struct site *site, bool has_edge)
 {
-    bool removed = remove_edges_into(site, node->after_count);
-    CUgraphNode first = site->node;
-    CUresult result = add_arming(node, site, &first, context);
-    for (uint32_t k = 0; k < node->after_count && !result; k++) {
-        const struct site *earlier = &sites[node->after[k]];
-        const CUgraphNode *last = earlier->check ? &earlier->check : &earlier->node;
-        if (removed || earlier->check || first != site->node)
-            result = DRIVER(cuGraphAddDependencies(site->graph, last, &first, 1));
-    }
-    return result;
+    if (has_edge && earlier->last == earlier->node && site->first == site->node)
+        return CUDA_SUCCESS;
+    return DRIVER(cuGraphAddDependencies(site->graph, &earlier->last, &site->first, 1));
 }
 
-static CUresult add_checks(struct instrumented_graph *instrumented, const struct replay *replay,
+/* Nodes that take turns follow the one before them in their own graph, which implies the rest. */
+static CUresult link_node(const struct site *sites, const struct replay *replay, uint32_t place,
+                          bool has_edges)
+{
+    const struct replay_node *node = &replay->nodes[place];
+    CUresult result = CUDA_SUCCESS;
+    if (!replay->takes_turns) {
+        for (uint32_t k = 0; k < node->after_count && !result; k++)
+            result = follow(&sites[node->after[k]], &sites[place], has_edges);
+        return result;
+    }
+    uint32_t before = place;
+    while (before && replay->nodes[before - 1].outer != node->outer)
+        before--;
+    bool has_edge = false;
+    for (uint32_t k = 0; has_edges && k < node->after_count; k++)
+        has_edge |= node->after[k] == before - 1;
+    return before ? follow(&sites[before - 1], &sites[place], has_edge) : CUDA_SUCCESS;
+}
+
+static CUresult surround(struct instrumented_graph *instrumented, struct replay *replay,
+                         struct site *sites, uint32_t place, struct stream *stream)
+{
+    const struct replay_node *node = &replay->nodes[place];
+    struct site *site = &sites[place];
+    struct escort escort = {0};
+    checks_run(BEFORE, &(struct work){.kind = WORK_ESCORT,
+                                      .context = stream->context,
+                                      .replay = replay,
+                                      .node = node,
+                                      .escort = &escort});
+    bool has_edges = !remove_edges_into(site, node->after_count);
+    site->first = site->last = site->node;
+    CUresult result = escort.kernels.end ? add_escort(site, &escort) : CUDA_SUCCESS;
+    result = result ?: add_arming(node, site, stream->context) ?: link_node(sites, replay, place, has_edges);
+    if (result || !replay_node_is_checked(node))
+        return result;
+    return add_check(instrumented, replay, place, site->graph, site->last, &site->last, stream);
+}
+
+static CUresult add_checks(struct instrumented_graph *instrumented, struct replay *replay,
                            CUgraph graph, const CUgraphNode *copies, struct stream *stream)
 {
     struct site *sites = calloc_or_die(replay->node_count, sizeof *sites);
     CUresult result = CUDA_SUCCESS;
-    for (uint32_t place = 0; place < replay->node_count && !result; place++) {
-        const struct replay_node *node = &replay->nodes[place];
-        struct site *site = &sites[place];
-        result = locate(sites, node, site, graph, copies);
-        if (!result)
-            result = link_node(sites, node, site, stream->context);
-        if (!result && replay_node_is_checked(node))
-            result = add_check(instrumented, replay, place, site->graph, site->node, &site->check,
-                               stream);
-    }
+    for (uint32_t place = 0; place < replay->node_count && !result; place++)
+        result = locate(sites, &replay->nodes[place], &sites[place], graph, copies)
+                     ?: surround(instrumented, replay, sites, place, stream);
     for (uint32_t place = 0; place < replay->node_count; place++)
         free(sites[place].inner);
     free(sites);
     return result;
 }
 
-bool instrumented_build(struct instrumented_graph *instrumented, const struct replay *replay,
+bool instrumented_build(struct instrumented_graph *instrumented, struct replay *replay,
                         CUgraph own_copy, const CUgraphNode *copies, unsigned long long flags,
                         struct stream *stream)
 {

@@ -16,7 +16,7 @@ struct instrumented_graph {
 
 /* `own_copy` is gpuguard's copy of the graph, and `copies` its nodes by rank. The
  * caller holds the stream's lock. */
-bool instrumented_build(struct instrumented_graph *instrumented, const struct replay *replay,
+bool instrumented_build(struct instrumented_graph *instrumented, struct replay *replay,
                         CUgraph own_copy, const CUgraphNode *copies, unsigned long long flags,
                         struct stream *stream);
 

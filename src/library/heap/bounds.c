@@ -141,6 +141,16 @@ void bounds_poison(uint64_t address, uint64_t size, bool poisoned)
     }
 }
 
+void bounds_add_variable(uint64_t address, uint64_t size)
+{
+    if (!bounds_table)
+        return;
+    uint64_t start = bounds_table->variables_start, end = start + bounds_table->variables_size;
+    bounds_table->variables_start = end ? least(start, address) : address;
+    bounds_table->variables_size = most(end, address + size) - bounds_table->variables_start;
+    bounds_mark_changed(&bounds_table->variables_size);
+}
+
 void bounds_set_mark(uint32_t index, struct access_bounds range)
 {
     struct access_bounds *mark = &bounds_table->marks[index];

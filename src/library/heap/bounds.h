@@ -24,6 +24,8 @@ void bounds_allow(uint64_t start, uint64_t span, uint64_t begin, uint64_t end);
 
 void bounds_poison(uint64_t address, uint64_t size, bool poisoned);
 
+void bounds_add_variable(uint64_t address, uint64_t size);
+
 /* Makes this range the `index`th of the marks. The caller sets their count. */
 void bounds_set_mark(uint32_t index, struct access_bounds range);
 

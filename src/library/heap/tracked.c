@@ -45,6 +45,7 @@ void tracked_add_variable(CUdeviceptr address, uint64_t size, bool padded, const
     if (allocation) {
         allocation->context = context;
         allocation->name = strdup(name);
+        bounds_add_variable(address, size);
     }
 }
 

@@ -106,3 +106,8 @@ size_t kernels_collect(void)
     }
     return left;
 }
+
+bool kernel_keeps_overlap(const struct kernel *kernel)
+{
+    return kernel->leads_early && settings.mode == MODE_FAST && !kernel->suspect;
+}

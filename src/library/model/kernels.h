@@ -20,6 +20,8 @@ struct kernel {
     bool may_block;       /* it can wait for the host, so the host must not wait for it */
     bool overran;         /* a wait for it has been given up */
     bool suspect;         /* it was one of several candidates for some damage */
+    bool triggers;        /* it lets the next kernel start early; known under --checks=streams */
+    bool leads_early;     /* it has been followed by a launch that may start early */
     uint8_t origin;       /* known only once selection_classify has been asked */
     uint32_t holds;
     uint32_t attribute_changes; /* that the program has made to any of its functions */
@@ -29,6 +31,9 @@ struct kernel {
     uint64_t stale_launches; /* with a freed buffer among the arguments */
     uint64_t needed_until;   /* the launch that pushes its last one out of the log */
 };
+
+/* Whether nothing is to be queued behind its launches, so that the next can start early. */
+bool kernel_keeps_overlap(const struct kernel *kernel);
 
 /* Asks the driver about a CUfunction or a CUkernel, and returns the kernel with a hold on it.
  * `fallback` is the name if the driver has none. */

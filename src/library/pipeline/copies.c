@@ -118,7 +118,8 @@ static void note(const char *api, struct transfer transfer, struct queueing how)
                                       .operation = &operation,
                                       .sides = (struct span[]){source, target},
                                       .reads_later = transfer.general && !how.blocking &&
-                                                     from_host && !to_host});
+                                                     from_host && !to_host,
+                                      .writes_later = !how.blocking && !from_host});
     landing_await(source, target, how);
     /* A call that takes no stream waits if it copies to or from the host, and so does any copy to
      * memory that is not pinned. */

@@ -77,8 +77,9 @@ static CUresult follow(struct work *work, CUresult result)
         checks_run(QUEUED, work);
         if (work->replay ? work->replay->may_block : work->kernel->may_block)
             stream_add_host_wait(stream);
-        else if (!work->after.stream &&
-                 (dump_state() != DUMP_ARMED || stream_marks_own_work(stream)))
+        else if (!work->after.stream && ((dump_state() != DUMP_ARMED &&
+                                          !(work->kernel && kernel_keeps_overlap(work->kernel))) ||
+                                         stream_marks_own_work(stream)))
             stream_mark(stream);
     } else {
         log_void_launch(work->operation->id);

@@ -127,7 +127,12 @@ static void say_bad_access(char **text, const struct diagnosis *diagnosis)
         text_append(text, " on device %d, from device %d with no peer access",
                     diagnosis->owner->raw.device,
                     diagnosis->launch ? diagnosis->launch->raw.device : raw->device);
-    if (kind_table[diagnosis->kind].ending)
+    if (raw->flags & INCIDENT_UNORDERED)
+        text_append(text, ", with no barrier between that and a write by another thread%s",
+                    raw->flags & INCIDENT_IN_WARP ? " of its warp" : "");
+    else if (raw->flags & INCIDENT_IN_WARP)
+        text_append(text, ", which several threads of one warp update at once");
+    else if (kind_table[diagnosis->kind].ending)
         text_append(text, ", %s", kind_table[diagnosis->kind].ending);
     if (diagnosis->kind == KIND_WILD_POINTER)
         text_append(text, "%s",
@@ -197,11 +202,27 @@ static void say_race(char **text, const struct diagnosis *diagnosis)
     say_stream(text, incident->other.stream);
 }
 
+static void say_overlap(char **text, const struct diagnosis *diagnosis)
+{
+    const struct incident *incident = diagnosis->incident;
+    const char *deed = incident->other.access == ACCESS_WRITE ? "writes" : "reads";
+    say_access(text, diagnosis);
+    if (diagnosis->owner)
+        say_place(text, diagnosis);
+    if (incident->raw.flags & INCIDENT_EARLY)
+        text_append(text, ", before this kernel had waited for the one ahead of it, which %s there",
+                    deed);
+    else
+        text_append(text, ", while another branch of the graph %s there", deed);
+}
+
 static void say_refill(char **text, const struct diagnosis *diagnosis)
 {
     const struct record_incident *raw = &diagnosis->incident->raw;
-    text_append(text, "the host changed byte %s of a copy's %s-byte source",
-                NUMBER(raw->address - raw->span_start), NUMBER(raw->span_end - raw->span_start));
+    bool of_target = raw->flags & INCIDENT_OF_TARGET;
+    text_append(text, "the host %s byte %s of a copy's %s-byte %s", of_target ? "used" : "changed",
+                NUMBER(raw->address - raw->span_start), NUMBER(raw->span_end - raw->span_start),
+                of_target ? "target" : "source");
     if (diagnosis->owner) {
         text_append(text, ",");
         say_place(text, diagnosis);
@@ -301,7 +322,9 @@ json_t *summary_json(const struct diagnosis *diagnosis)
         say_barrier(&text, raw);
         break;
     case KIND_STREAM_RACE:
-        (raw->flags & INCIDENT_BY_HOST ? say_refill : say_race)(&text, diagnosis);
+        (raw->flags & INCIDENT_BY_HOST                       ? say_refill
+         : raw->flags & (INCIDENT_EARLY | INCIDENT_BRANCHES) ? say_overlap
+                                                             : say_race)(&text, diagnosis);
         break;
     case KIND_KERNEL_FAULT:
         say_unexplained(&text, diagnosis);

@@ -1,6 +1,7 @@
 /* Renders one finding for a person to read. */
 #include "report/render.h"
 
+#include "common/record.h"
 #include "diagnose/syntax.h"
 #include "report/arguments.h"
 #include "report/cause.h"
@@ -188,8 +189,11 @@ static void print_other(FILE *out, const json_t *finding, const json_t *other)
     const char *kernel = field_text(other, "kernel");
     char *name = names_shorten(kernel ? kernel : field_or(other, "api", "?"),
                                WORDS_WIDTH - (int)strlen("  the earlier write, by kernel , at"));
-    prose_line(out, "  the earlier %s, by %s%s, at", field_or(other, "access", "access"),
-               kernel ? "kernel " : "", name);
+    const char *access = field_or(other, "access", "access");
+    if (field_is(other, "api", RECORD_HOST))
+        prose_line(out, "  the host's %s, at", access);
+    else
+        prose_line(out, "  the earlier %s, by %s%s, at", access, kernel ? "kernel " : "", name);
     free(name);
     stack_print(out, field(other, "stack"), STACK_SIDE, finding);
 }

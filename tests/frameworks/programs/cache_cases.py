@@ -84,3 +84,54 @@ def freed_block_in_graph(bug):
         for block in blocks:
             gpuguard.mark_freed(cache[:, block])
     return total.item()
+
+
+def record(step, pool):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, pool=pool):
+        step()
+    return graph
+
+
+def workspace_made_in_capture(bug):
+    x, y, z = (torch.ones(1024, device="cuda") for _ in range(3))
+    pool, kept = torch.cuda.graph_pool_handle(), [] if bug else [torch.zeros_like(x)]
+
+    def scale():
+        torch.add(x * 3, x, out=y)  # temporary
+
+    def count():
+        if not kept:
+            kept.append(torch.zeros_like(x))  # made
+        torch.add(kept[0], x, out=z)  # captured
+
+    scaling, first, second = [record(step, pool) for step in (scale, count, count)]
+    for _ in range(3):
+        first.replay()
+        second.replay()
+    scaling.replay()  # replayed
+    second.replay()  # launched
+    return z.sum().item()
+
+
+def result_of_other_graph(bug):
+    """A result lasts until a graph that was captured earlier is replayed."""
+    x, y = torch.ones(1024, device="cuda"), torch.ones(1024, device="cuda")
+    pool, results = torch.cuda.graph_pool_handle(), []
+    earlier = record(lambda: torch.add(x * 3, x, out=y), pool)  # temporary
+    later = record(lambda: results.append(x * 5), pool)  # made
+    later.replay()
+    earlier.replay()  # replayed
+    if not bug:
+        results[0].fill_(2)
+        results[0].sum()
+        earlier.replay()
+        later.replay()
+    return torch.neg(results[0]).sum().item()  # launched
+
+
+def result_read_too_soon(bug):
+    loss = torch.ones(1, device="cuda").to("cpu", non_blocking=True)  # copied
+    if not bug:
+        torch.cuda.current_stream().synchronize()
+    return loss.item()  # used

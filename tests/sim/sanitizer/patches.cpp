@@ -28,6 +28,12 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define atomicAdd __sync_fetch_and_add
 #define atomicOr __sync_fetch_and_or
 #define atomicCAS __sync_val_compare_and_swap
+#define atomicOr_block atomicOr
+#define atomicCAS_block atomicCAS
+#define block_load(from) (*(const uint64_t *)(from))
+#define block_fence __threadfence_system
+#define __activemask() 0
+#define __match_any_sync(mask, value) patches_block.lanes_alike
 #define threadIdx (triple{thread->index[0], thread->index[1], thread->index[2]})
 #define blockIdx (triple{thread->block[0], thread->block[1], thread->block[2]})
 #define blockDim (triple{thread->block_size[0], thread->block_size[1], thread->block_size[2]})
@@ -42,4 +48,18 @@ void patches_set_thread(const sim_thread *position, uint32_t dynamic_shared_byte
 #define total_smem_size() patches_block.total_shared_bytes
 #define own_stack_pointer() patches_block.stack_pointer
 
+static uint64_t atomicMax_block(unsigned long long *place, uint64_t value)
+{
+    uint64_t old = *place;
+    *place = value > old ? value : old;
+    return old;
+}
+
 #include "access.cu"
+
+void patches_take_shadow(uint64_t user)
+{
+    const access_kernel *kernel = (const access_kernel *)(user ^ ACCESS_SEAL);
+    take_shadow(kernel);
+    __builtin_memset(shadow_of(kernel), 0, shadow_bytes(kernel));
+}

@@ -14,9 +14,13 @@ void patches_set_thread(const struct sim_thread *thread, uint32_t dynamic_shared
 /* What the patches read from the hardware besides. */
 extern struct patches_registers {
     uint32_t total_shared_bytes, stack_pointer;
+    uint32_t lanes_alike;       /* those of the warp that have the same address */
     const uint32_t *shared;     /* the whole window */
     void (*during_pause)(void); /* what other threads do meanwhile; may be NULL */
 } patches_block;
+
+/* As a block does when it starts. The thread has to be its first. */
+void patches_take_shadow(uint64_t user);
 
 int gpuguard_global(uint64_t user, uint64_t pc, uint64_t address, uint32_t size, uint32_t flags,
                     const void *data);

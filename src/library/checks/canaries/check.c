@@ -114,7 +114,7 @@ static void check_launch(struct work *work)
     enum check_occasion occasion = !work->operation->checked_at_once ? AFTER_BATCH
                                    : work->routine                   ? AFTER_ROUTINE_LAUNCH
                                                                      : AFTER_LAUNCH;
-    bool due = schedule_batch_is_due(work->stream);
+    bool due = schedule_batch_is_due(work->stream, work->kernel);
     if (plan.is_covered && occasion != AFTER_BATCH && !due)
         work->after = stream_mark(work->stream);
     else if (occasion != AFTER_BATCH || due)

@@ -68,6 +68,8 @@ struct launch_plan schedule_launch(const struct work *work)
         launch->checked_at_once = sync && !timing_spares_launch(work->stream);
         return (struct launch_plan){.is_covered = true};
     }
+    if (kernel_keeps_overlap(kernel))
+        return (struct launch_plan){.buffers = launch->buffer_count};
     uint64_t site = hash_mix(kernel->hash, launch->stack);
     bool new_shape = is_new(&shapes, shape_of(launch, site));
     if (timing_spares_launch(work->stream) && !new_shape && !kernel->suspect)
@@ -84,10 +86,12 @@ struct launch_plan schedule_launch(const struct work *work)
     };
 }
 
-bool schedule_batch_is_due(const struct stream *stream)
+/* A batch may grow longer, so as not to end between two kernels that can overlap. */
+bool schedule_batch_is_due(const struct stream *stream, const struct kernel *last)
 {
-    return canaries_unchecked(stream) >= BATCH_LAUNCHES ||
-           stream->window.covered >= COVERED_LAUNCHES ||
+    uint32_t scale = kernel_keeps_overlap(last) ? 2 : 1;
+    return canaries_unchecked(stream) >= scale * BATCH_LAUNCHES ||
+           stream->window.covered >= scale * COVERED_LAUNCHES ||
            canaries_due(stream) >= CANARY_TASKS - LAUNCH_FIRST_BUFFERS;
 }
 

@@ -14,7 +14,7 @@ struct launch_plan {
 struct launch_plan schedule_launch(const struct work *work);
 
 /* Whether the stream has gone long enough without a check. */
-bool schedule_batch_is_due(const struct stream *stream);
+bool schedule_batch_is_due(const struct stream *stream, const struct kernel *last);
 
 /* Whether this launch of a graph gets a check after each node, or only one after them all.
  * `launches` counts those since the graph last changed. */

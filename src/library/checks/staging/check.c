@@ -8,11 +8,14 @@
 #include "base/platform.h"
 #include "checks/checked/copy.h"
 #include "checks/staging/sources.h"
+#include "checks/staging/watch.h"
+#include "evidence/await.h"
 #include "model/registered.h"
+#include "stacks/python_frames.h"
 
 #include <string.h>
 
-enum { WRITE_LIMIT = 4 };
+enum { WRITE_LIMIT = 4, FLAG_BYTES = 8 };
 
 #define ANYWHERE ((struct span){.length = UINT64_MAX})
 
@@ -116,6 +119,12 @@ static void study_graph(struct replay *replay)
     }
 }
 
+static void judge_all(void)
+{
+    watch_end_within(ANYWHERE);
+    sources_judge_all();
+}
+
 /* Of the launch that this thread is making: it may write host memory, or tell the host something.
  */
 static THREAD_LOCAL bool meets_host;
@@ -130,7 +139,7 @@ static void before_launch(struct work *work)
                         : work->kernel->may_block || (copy && copy->facts.follows_memory) ||
                               is_given_visible_memory(work->operation);
     if (meets_host)
-        sources_judge_all();
+        judge_all();
 }
 
 static void note_launch(struct work *work)
@@ -151,27 +160,48 @@ static void follow_uploads(struct work *work)
 
 static void before_transfer(struct work *work)
 {
+    /* The driver makes some copies with the processor. */
+    watch_end_within(work->sides[0]);
+    watch_end_within(work->sides[1]);
     if (is_visible_target(work->sides[1]))
         sources_judge_all();
 }
 
+/* Native code may poll a small target, as a flag. Then it learns of all that came before. */
+static void follow_target(const struct work *work)
+{
+    struct span target = work->sides[1];
+    bool blocked = streams_wait_for_host() ||
+                   (target.length <= FLAG_BYTES && !python_frames_version()) ||
+                   sources_are_librarys(work->operation->stack);
+    if (blocked || await_launch(stream_mark(work->stream), &blocked) || blocked ||
+        may_be_written(target) || !watch_target(target, work->operation))
+        watch_end_within(ANYWHERE);
+}
+
 static void note_transfer(struct work *work)
 {
-    if (is_visible_target(work->sides[1]))
+    if (is_visible_target(work->sides[1])) {
         add_write(work->stream, work->sides[1], work->operation->serial);
-    else if (work->reads_later && !may_be_written(work->sides[0]))
+        if (work->writes_later && settings.checks & CHECK_STREAMS)
+            follow_target(work);
+        else
+            watch_end_within(ANYWHERE);
+    } else if (work->reads_later && !may_be_written(work->sides[0])) {
         sources_add(work->sides[0], work->operation);
+    }
 }
 
 static void before_signal(struct work *work)
 {
     if (work->tells_host)
-        sources_judge_all();
+        judge_all();
 }
 
 /* It need not be an operation of the log, so only a later one shows that it is over. */
 static void note_hidden_order(struct work *work)
 {
+    watch_end_within(ANYWHERE);
     sources_forget(NULL);
     if (work->stream)
         add_write(work->stream, ANYWHERE, log_newest_serial() + 1);
@@ -179,11 +209,13 @@ static void note_hidden_order(struct work *work)
 
 static void judge_awaited(__attribute__((unused)) struct work *work)
 {
+    watch_end_awaited();
     sources_judge_awaited();
 }
 
 static void forget_context(struct work *work)
 {
+    watch_end_within(ANYWHERE);
     sources_forget(work->context);
 }
 

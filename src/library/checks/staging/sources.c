@@ -3,9 +3,11 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "checks/staging/watch.h"
 #include "evidence/publish.h"
 #include "evidence/sample.h"
 #include "heap/heap.h"
+#include "record/journal.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -43,6 +45,11 @@ static void report(const struct source *source, uint64_t changed)
                    },
                    source->api, NULL);
     incident_add_allocation(&incident, buffer);
+    uint32_t writer = watch_writer(source->copy.serial);
+    if (writer)
+        incident_add_other(&incident,
+                           (struct record_other){.stack = writer, .access = ACCESS_WRITE},
+                           RECORD_HOST, NULL);
     incident.key = hash_mix(incident.key, source->stack);
     incident_publish(&incident);
 }
@@ -62,7 +69,7 @@ static void release(struct source *source)
 
 /* They may know that a byte is not needed, and no user could change them. The sweep meets one under
  * torch.linalg.eig. */
-static bool is_librarys(uint32_t stack)
+bool sources_are_librarys(uint32_t stack)
 {
     static const char *const libraries[] = {"libcublas",           "libcudnn", "libcusolver",
                                             "libcusparse",         "libcufft", "libnccl",
@@ -73,7 +80,7 @@ static bool is_librarys(uint32_t stack)
 static void judge(struct source *source)
 {
     uint64_t changed = sample_first_change(take(source)->sample);
-    if (changed && !is_librarys(source->stack))
+    if (changed && !sources_are_librarys(source->stack))
         report(source, changed);
     release(source);
 }
@@ -98,6 +105,8 @@ void sources_add(struct span span, const struct operation *copy)
     struct source *earlier = newest_within(span);
     DL_APPEND(sources, source);
     source_count++;
+    if (settings.checks & CHECK_STREAMS && !sources_are_librarys(copy->stack))
+        watch_source(span, copy);
     if (earlier && sample_first_change(earlier->sample))
         judge(earlier);
     if (source_count > SOURCE_LIMIT)

@@ -14,3 +14,6 @@ void sources_judge_all(void);
 
 /* Those of the context's copies, or with NULL all. */
 void sources_forget(const struct context *context);
+
+/* Whether a copy with this stack was made by one of NVIDIA's libraries. Slow. */
+bool sources_are_librarys(uint32_t stack);

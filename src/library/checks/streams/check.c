@@ -3,6 +3,7 @@
 
 #include "base/platform.h"
 #include "base/state.h"
+#include "checks/streams/branches.h"
 #include "checks/streams/race.h"
 #include "checks/streams/stream_reuse.h"
 #include "record/journal.h"
@@ -24,11 +25,6 @@ static uint64_t excused_until;
 static void excuse_all(__attribute__((unused)) struct work *work)
 {
     excused_until = log_newest_serial();
-}
-
-static uint64_t span_of(const struct allocation *buffer)
-{
-    return buffer->facts.size + settings.slack;
 }
 
 static bool writes(const struct access_footprint *footprint)
@@ -91,14 +87,7 @@ static void look_for_race(const struct touch *touch, struct race *race)
         if (!clash.bytes || use->operation.point.serial <= race->earlier.point.serial ||
             stacks_begin_capture(use->operation.stack))
             continue;
-        uint64_t line = footprint_line(clash.first_bit / FOOTPRINT_LINE,
-                                       footprint_shift(span_of(touch->buffer)));
-        *race = (struct race){.earlier = use->operation,
-                              .later = race->later,
-                              .earlier_writes = clash.earlier_writes,
-                              .later_writes = clash.later_writes,
-                              .buffer = touch->buffer,
-                              .offset = line * FOOTPRINT_LINE + clash.first_bit % FOOTPRINT_LINE};
+        *race = race_of(use->operation, race->later, clash, touch->buffer);
     }
 }
 
@@ -133,6 +122,60 @@ static bool is_seen_from_outside(const struct operation *launch)
     return seen;
 }
 
+static struct allocation *buffer_at(uint64_t begin)
+{
+    struct allocation *buffer = heap_find(begin);
+    return buffer && allocation_live(buffer) && buffer->facts.address == begin ? buffer : NULL;
+}
+
+/* Joins those of a graph's nodes. They last until the next call. Returns how many there are. */
+static size_t gather(const struct turn_results *results, struct touch touches[FOOTPRINT_BUFFERS])
+{
+    static LARGE_TABLE struct access_footprint joined[FOOTPRINT_BUFFERS];
+    size_t used = 0;
+    for (size_t i = 0; i < least(results->count, TURN_FOOTPRINTS); i++) {
+        const struct access_footprint *part = &results->footprints[i];
+        struct allocation *buffer =
+            part->begin & (FOOTPRINT_EARLY | FOOTPRINT_POOLED) ? NULL : buffer_at(part->begin);
+        size_t at = 0;
+        while (at < used && touches[at].buffer != buffer)
+            at++;
+        if (!buffer || at == FOOTPRINT_BUFFERS)
+            continue;
+        if (at < used) {
+            history_join(&joined[at], part);
+        } else {
+            joined[used] = *part;
+            touches[used++] = (struct touch){buffer, &joined[at]};
+        }
+    }
+    return used;
+}
+
+/* What the kernel did while its hold ran, it could have done while the one ahead did. */
+static void compare_early(const struct work *work)
+{
+    const struct operation *ahead = log_launch(work->ahead),
+                           *launch = log_launch(work->operation->id);
+    for (size_t i = 0; ahead && launch && i < least(work->results->count, TURN_FOOTPRINTS); i++) {
+        const struct access_footprint *early = &work->results->footprints[i];
+        const struct allocation *buffer =
+            early->begin & FOOTPRINT_EARLY ? buffer_at(early->begin ^ FOOTPRINT_EARLY) : NULL;
+        for (uint32_t k = 0; buffer && buffer->history && k < buffer->history->count; k++) {
+            const struct past_use *use = &buffer->history->uses[k];
+            struct clash clash = use->operation.launch == ahead->id
+                                     ? race_clash_with_early(ahead->kernel, &use->footprint, early)
+                                     : (struct clash){0};
+            if (!clash.bytes)
+                continue;
+            struct race race = race_of(use->operation, history_describe(launch), clash, buffer);
+            race.flags = INCIDENT_EARLY;
+            race_report(&race);
+            return;
+        }
+    }
+}
+
 static void compare_launch(struct work *work)
 {
     if (work->replay && work->made &&
@@ -140,19 +183,21 @@ static void compare_launch(struct work *work)
         excuse_all(work);
     if (!work->made || (work->kernel && !work->kernel->selected))
         return;
-    const struct access_footprint *footprints = work->footprints;
-    if (!footprints) {
+    if (!work->results && table_turn_kernels(work->context, &(struct turn_launch){0}))
         journal_note("--checks=streams left out launches that could not be waited for, or that "
                      "ran beside one.");
+    if (!work->results)
         return;
-    }
+    if (work->results->count > TURN_FOOTPRINTS)
+        journal_note(
+            "--checks=streams left out part of a graph: its nodes touched over %d buffers in all.",
+            TURN_FOOTPRINTS);
+    if (work->ticket)
+        compare_early(work);
+    if (work->replay && work->replay->takes_turns && work->operation->round)
+        branches_compare(work);
     struct touch touches[FOOTPRINT_BUFFERS];
-    size_t used = 0;
-    for (size_t i = 0; i < FOOTPRINT_BUFFERS; i++) {
-        struct allocation *buffer = footprints[i].begin ? heap_find(footprints[i].begin) : NULL;
-        if (buffer && allocation_live(buffer) && buffer->facts.address == footprints[i].begin)
-            touches[used++] = (struct touch){buffer, &footprints[i]};
-    }
+    size_t used = gather(work->results, touches);
     const struct operation *launch = log_launch(work->operation->id);
     if (launch && launch->fence.stream) {
         if (is_seen_from_outside(launch))
@@ -172,10 +217,12 @@ static void compare_free(struct work *work)
         order_add(stream, log_newest_serial());
         struct access_footprint all = {0};
         history_mark_range(all.bytes[FOOTPRINT_WRITTEN], span_of(buffer), 0, span_of(buffer));
-        compare(
-            (struct past_operation){
-                {stream, log_newest_serial()}, 0, stream->stream_id, work->api, work->stack},
-            &(struct touch){buffer, &all}, 1);
+        compare((struct past_operation){{stream, log_newest_serial()},
+                                        0,
+                                        stream->stream_id,
+                                        work->api,
+                                        .stack = work->stack},
+                &(struct touch){buffer, &all}, 1);
     }
     stream_reuse_freed(buffer, state.pools_split ? stream : NULL, 0);
 }

@@ -108,6 +108,15 @@ bool history_overlap(const struct access_footprint *a, const struct access_footp
     return both;
 }
 
+void history_join(struct access_footprint *into, const struct access_footprint *part)
+{
+    into->has_atomics |= part->has_atomics;
+    for (size_t side = 0; side < LENGTH(into->bytes); side++) {
+        for (size_t i = 0; i < FOOTPRINT_WORDS; i++)
+            into->bytes[side][i] |= part->bytes[side][i];
+    }
+}
+
 void history_mark_range(uint32_t bits[FOOTPRINT_WORDS], uint64_t span, uint64_t offset,
                         uint64_t length)
 {

@@ -1,8 +1,8 @@
 /* The latest operations on each buffer, with the bytes that they touched, for --checks=streams. */
 #pragma once
 
+#include "evidence/replay.h"
 #include "footprint.h"
-#include "model/log.h"
 
 enum { HISTORY_LENGTH = 8 };
 
@@ -13,6 +13,7 @@ struct past_operation {
     uint64_t stream_id;
     const char *api;
     uint32_t stack;
+    const struct replay_node *node; /* only while that node's launch is being compared */
 };
 
 struct past_use {
@@ -47,6 +48,8 @@ struct clash history_clash(const struct access_footprint *earlier,
 
 /* Whether both have a byte at all. */
 bool history_overlap(const struct access_footprint *a, const struct access_footprint *b);
+
+void history_join(struct access_footprint *into, const struct access_footprint *part);
 
 /* Sets the bits for a range of a buffer of `span` bytes. */
 void history_mark_range(uint32_t bits[FOOTPRINT_WORDS], uint64_t span, uint64_t offset,

@@ -3,6 +3,9 @@
 
 #include "base/platform.h"
 #include "evidence/publish.h"
+#include "evidence/replay.h"
+
+#include <string.h>
 
 static enum incident_access access_of(bool writes)
 {
@@ -12,8 +15,32 @@ static enum incident_access access_of(bool writes)
 /* NULL for a copy, a memset, a graph, or a launch that has left the log. */
 static const struct operation *launch_of(const struct past_operation *operation)
 {
-    const struct operation *launch = log_launch(operation->launch);
+    const struct operation *launch =
+        operation->node ? &operation->node->launch : log_launch(operation->launch);
     return launch && launch->kernel ? launch : NULL;
+}
+
+struct race race_of(struct past_operation earlier, struct past_operation later, struct clash clash,
+                    const struct allocation *buffer)
+{
+    uint64_t line =
+        footprint_line(clash.first_bit / FOOTPRINT_LINE, footprint_shift(span_of(buffer)));
+    return (struct race){.earlier = earlier,
+                         .later = later,
+                         .earlier_writes = clash.earlier_writes,
+                         .later_writes = clash.later_writes,
+                         .buffer = buffer,
+                         .offset = line * FOOTPRINT_LINE + clash.first_bit % FOOTPRINT_LINE};
+}
+
+struct clash race_clash_with_early(const struct kernel *ahead,
+                                   const struct access_footprint *earlier,
+                                   const struct access_footprint *early)
+{
+    struct access_footprint pending = *earlier;
+    if (!ahead->triggers)
+        memset(pending.bytes[FOOTPRINT_READ], 0, sizeof pending.bytes[FOOTPRINT_READ]);
+    return history_clash(&pending, early);
 }
 
 void race_report(const struct race *race)
@@ -24,7 +51,7 @@ void race_report(const struct race *race)
     incident_begin(&incident,
                    (struct record_incident){
                        .type = INCIDENT_RACE,
-                       .flags = INCIDENT_HAS_ADDRESS | (race->by_reuse ? INCIDENT_BY_REUSE : 0),
+                       .flags = INCIDENT_HAS_ADDRESS | race->flags,
                        .access = access_of(race->later_writes),
                        .address = buffer->address + race->offset,
                        .allocation = buffer->id,
@@ -33,7 +60,10 @@ void race_report(const struct race *race)
                    },
                    race->later.api, NULL);
     incident_add_allocation(&incident, race->buffer);
-    if (later)
+    const struct operation *whole = race->later.node ? log_launch(race->later.launch) : NULL;
+    if (whole)
+        incident_add_node(&incident, whole, replay_find(whole->replay), race->later.node);
+    else if (later)
         incident_add_launch(&incident, later);
     incident_add_other(&incident,
                        (struct record_other){.stream = race->earlier.stream_id,

@@ -79,7 +79,7 @@ void stream_reuse_look_for_race(const struct allocation *buffer, struct race *ra
                                   .later = race->later,
                                   .earlier_writes = entry->use_writes,
                                   .later_writes = true,
-                                  .by_reuse = true,
+                                  .flags = INCIDENT_BY_REUSE,
                                   .buffer = entry->buffer};
         forget(entry);
     }

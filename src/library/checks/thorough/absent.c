@@ -12,7 +12,8 @@ void thorough_attach(void)
 
 const struct check thorough_check;
 
-bool table_move_footprints(__attribute__((unused)) const struct stream *stream)
+const struct turn_kernels *table_turn_kernels(__attribute__((unused)) const struct context *context,
+                                              __attribute__((unused)) struct turn_launch *launch)
 {
-    return false;
+    return NULL;
 }

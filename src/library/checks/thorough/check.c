@@ -3,10 +3,12 @@
 #include "checks/check.h"
 #include "base/fatal.h"
 #include "base/platform.h"
+#include "checks/checked/closed.h"
 #include "checks/thorough/instrument.h"
 #include "checks/thorough/table.h"
 #include "common/image.h"
 #include "evidence/accesses.h"
+#include "evidence/ordering.h"
 #include "heap/bounds.h"
 #include "model/code.h"
 #include "model/selection.h"
@@ -92,11 +94,14 @@ static void enrol(struct known_function *known, const struct device *device)
     patched->cubin = known->module->cubin;
     patched->cubin_size = known->module->cubin_size;
     patched->code = (struct machine_code){.major = device->major};
-    if (touches_shared) {
+    if (settings.checks & CHECKS_THOROUGH) {
         patched->code.size = patched->cubin_size;
         patched->code.bytes =
             image_kernel_code(patched->cubin, patched->kernel->name, &patched->code.size);
     }
+    bool is_open = settings.checks & (CHECK_RACES | CHECK_STREAMS) &&
+                   !closed_kernel(patched->kernel->name, NULL);
+    patched->kernel->triggers = is_open && ordering_has_trigger(patched->code);
     known->data = accesses_enrol(patched);
     struct access_kernel data = {
         .shared_base =
@@ -104,6 +109,9 @@ static void enrol(struct known_function *known, const struct device *device)
         .reaches_shared =
             touches_shared &&
             !driver_function_attribute(known->function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH),
+        .is_shadowed = is_open && settings.checks & CHECK_RACES &&
+                       patched->size / ACCESS_INSTRUCTION_BYTES < ACCESS_SHADOWED_INSTRUCTIONS &&
+                       ordering_is_by_barriers(patched->code),
         .shared_bytes = (uint32_t)shared,
         .code_bytes = (uint32_t)patched->size,
         .pc = patched->pc};

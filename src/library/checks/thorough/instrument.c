@@ -101,7 +101,10 @@ void instrument_module(struct module *module, struct context *context)
         {heap ? "gpuguard_malloc" : NULL, SANITIZER_INSTRUCTION_DEVICE_SIDE_MALLOC, true},
         {heap ? "gpuguard_malloc" : NULL, SANITIZER_INSTRUCTION_DEVICE_ALIGNED_MALLOC, true},
         {heap ? "gpuguard_free" : NULL, SANITIZER_INSTRUCTION_DEVICE_SIDE_FREE, true},
-        {init ? "gpuguard_fill_shared" : NULL, SANITIZER_INSTRUCTION_BLOCK_ENTER, false},
+        {races  ? "gpuguard_race_enter"
+         : init ? "gpuguard_fill_shared"
+                : NULL,
+         SANITIZER_INSTRUCTION_BLOCK_ENTER, false},
         {races ? "gpuguard_race_shared" : shared, SANITIZER_INSTRUCTION_SHARED_MEMORY_ACCESS,
          false},
         {"gpuguard_local", SANITIZER_INSTRUCTION_LOCAL_MEMORY_ACCESS, false},

@@ -32,7 +32,8 @@ static void module_loaded(const Sanitizer_ResourceModuleData *loaded)
     size_t size = loaded->cubinSize;
     void *copy = memcpy(calloc_or_die(1, size), loaded->pCubin, size);
     module->variables = variables_read(copy, size);
-    if (settings.checks & CHECK_RACES || memmem(copy, size, line_section, sizeof line_section)) {
+    if (settings.checks & (CHECK_RACES | CHECK_STREAMS) ||
+        memmem(copy, size, line_section, sizeof line_section)) {
         module->cubin = copy;
         module->cubin_size = size;
     } else {

@@ -29,7 +29,7 @@ extern struct sanitizer sanitizer;
 
 struct module {
     CUmodule handle;
-    void *cubin; /* a copy, if it has line information or --checks=races needs it */
+    void *cubin; /* a copy, if it has line information or a check reads its code */
     size_t cubin_size;
     struct variable *variables;
     struct module *next_unloaded;

@@ -7,10 +7,12 @@
 #include "heap/marks.h"
 #include "model/code.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 extern const char embedded_table_copy_fatbin[], embedded_stack_top_fatbin[];
-extern const char embedded_footprint_move_fatbin[], embedded_footprint_move_ptx[];
+extern const char embedded_turn_fatbin[], embedded_turn_ptx[], embedded_hold_ptx[];
 extern const char embedded_table_copy_ptx[], embedded_stack_top_ptx[]; /* for CUDA 12 */
 
 static void require(CUresult result, const char *doing)
@@ -25,7 +27,8 @@ static void require(CUresult result, const char *doing)
 
 struct table_copy {
     uint64_t address; /* 0 until the context has the patches */
-    CUfunction copy_kernel, move_kernel;
+    CUfunction copy_kernel;
+    struct turn_kernels turn_kernels;
 };
 
 PART_OF(struct context, struct table_copy, copy_of)
@@ -43,15 +46,28 @@ void table_share(struct context *green, const struct context *primary)
 
 static const struct context *pinner;
 static uint64_t pinner_serial;
+static struct turn_results *results;
+
+static void pin_memory(void *memory, size_t size)
+{
+    require(DRIVER(cuMemHostRegister_v2(
+                memory, size, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)),
+            "pinning its table");
+}
 
 static void pin(void *context)
 {
     if (pinner && !context_is_gone(pinner, pinner_serial))
         return;
-    require(
-        DRIVER(cuMemHostRegister_v2(bounds_table, BOUNDS_BYTES,
-                                    CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP)),
-        "pinning its table");
+    pin_memory(bounds_table, BOUNDS_BYTES);
+    /* Only --checks=streams has footprints. */
+    size_t size = settings.checks & CHECK_STREAMS ? sizeof *results
+                                                  : offsetof(struct turn_results, footprints);
+    if (!results) {
+        results = map_or_die(size, MAP_PRIVATE);
+        madvise(results, size, MADV_DONTFORK);
+    }
+    pin_memory(results, size);
     pinner = context;
     pinner_serial = pinner->serial;
 }
@@ -82,13 +98,49 @@ static CUresult copy_changes(struct stream *stream, uint64_t table)
     return CUDA_SUCCESS;
 }
 
-static uint64_t allocate_copy(void)
+/* Room for the shadows of all the shared memory that the device has, and for some more. */
+static uint32_t shadow_granules(const struct device *device)
+{
+    uint64_t shared =
+        (uint64_t)driver_device_attribute(device->ordinal,
+                                          CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT) *
+        driver_device_attribute(device->ordinal,
+                                CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
+    uint64_t granules = shared * (ACCESS_SHADOW_SCALE + 2) / ACCESS_SHADOW_GRANULE;
+    return settings.checks & CHECK_RACES && granules
+               ? UINT32_C(2) << (63 - __builtin_clzll(granules))
+               : 0;
+}
+
+/* Sets `*granules` to 0 if there is no room for those. */
+static uint64_t allocate_copy(uint32_t *granules)
 {
     CUdeviceptr memory;
+    uint64_t shadow_bytes = (uint64_t)*granules * ACCESS_SHADOW_GRANULE + ACCESS_SHADOW_TAIL;
+    if (*granules &&
+        !DRIVER(cuMemAlloc_v2(&memory, BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT + shadow_bytes)))
+        return round_up(memory, ACCESS_TABLE_ALIGNMENT);
+    if (*granules)
+        journal_note("--checks=races checked shared memory only by its values: the device had no "
+                     "room for a shadow. Free %" PRIu64 " MiB.",
+                     shadow_bytes / MIB);
+    *granules = 0;
     if (DRIVER(cuMemAlloc_v2(&memory, BOUNDS_BYTES + ACCESS_TABLE_ALIGNMENT)) == CUDA_SUCCESS)
         return round_up(memory, ACCESS_TABLE_ALIGNMENT);
     journal_note("--thorough was slower than it could be: the device had no room for its table.");
     return (uintptr_t)bounds_table;
+}
+
+static void load_turn_kernels(struct context *context)
+{
+    enum { FIRST_WITH_EARLY_LAUNCHES = 9 };
+    struct turn_kernels *kernels = &copy_of(context)->turn_kernels;
+    LOAD_KERNEL(&kernels->begin, turn, "gpuguard_turn_begin");
+    LOAD_KERNEL(&kernels->end, turn, "gpuguard_turn_end");
+    if (settings.checks & CHECK_STREAMS && context->device->major >= FIRST_WITH_EARLY_LAUNCHES &&
+        driver_load_kernel(&kernels->hold, embedded_hold_ptx, embedded_hold_ptx, "gpuguard_hold"))
+        journal_note("--checks=streams did not check kernels that start early: the driver could "
+                     "not compile PTX.");
 }
 
 void table_attach(struct context *context)
@@ -98,20 +150,26 @@ void table_attach(struct context *context)
     require(stream ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN, "making its stream");
     LOAD_KERNEL(&copy_of(context)->copy_kernel, table_copy, TABLE_COPY_KERNEL_NAME);
     if (settings.checks & CHECKS_PATCHED)
-        LOAD_KERNEL(&copy_of(context)->move_kernel, footprint_move, "gpuguard_footprint_move");
+        load_turn_kernels(context);
     bounds_table->checks = (settings.checks & CHECK_INIT ? ACCESS_CHECK_INIT : 0) |
-                           (settings.checks & CHECK_STREAMS ? ACCESS_CHECK_STREAMS : 0);
+                           (settings.checks & CHECK_STREAMS ? ACCESS_CHECK_STREAMS : 0) |
+                           (settings.checks & CHECK_VIEWS ? ACCESS_CHECK_VIEWS : 0);
     CUfunction measure;
     LOAD_KERNEL(&measure, stack_top, "gpuguard_stack_top");
     uint32_t *top = &bounds_table->stack_top;
     require(DRIVER(cuLaunchKernel(measure, 1, 1, 1, 1, 1, 1, 0, stream->key.cu_stream,
                                   (void *[]){&top}, NULL)),
             "starting its kernel");
-    uint64_t table = allocate_copy();
+    uint32_t granules = shadow_granules(context->device);
+    uint64_t table = allocate_copy(&granules);
     size_t own_part = offsetof(struct access_table, trails);
     if (table != (uintptr_t)bounds_table)
         require(DRIVER(cuMemsetD32Async(table + own_part, 0, (BOUNDS_BYTES - own_part) / 4,
                                         stream->key.cu_stream)),
+                "clearing its table");
+    if (granules)
+        require(DRIVER(cuMemsetD32Async(table + offsetof(struct access_table, shadow_granules),
+                                        granules, 1, stream->key.cu_stream)),
                 "clearing its table");
     require(copy_changes(stream, table), "copying its table");
     require(DRIVER(cuStreamSynchronize(stream->key.cu_stream)), "running its kernels");
@@ -172,15 +230,11 @@ void table_update(struct stream *stream)
     copy_changes(stream, table_address(stream->context));
 }
 
-bool table_move_footprints(const struct stream *stream)
+const struct turn_kernels *table_turn_kernels(const struct context *context,
+                                              struct turn_launch *launch)
 {
-    enum { THREADS = 256 };
-    struct table_copy copy = *copy_of(stream->context);
-    if (!copy.address)
-        return true;
-    ENTER_CONTEXT(stream->context);
-    return !DRIVER(cuLaunchKernel(copy.move_kernel, FOOTPRINT_BUFFERS, 1, 1, THREADS, 1, 1, 0,
-                                  stream->key.cu_stream, (void *[]){&copy.address, &bounds_table},
-                                  NULL)) &&
-           copy.address != (uintptr_t)bounds_table;
+    const struct table_copy *copy = copy_of(context);
+    launch->table = (struct access_table *)copy->address;
+    launch->results = results;
+    return copy->address ? &copy->turn_kernels : NULL;
 }

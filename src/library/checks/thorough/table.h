@@ -3,6 +3,11 @@
 
 #include "model/context.h"
 #include "model/stream.h"
+#include "turn.h"
+
+struct turn_kernels {
+    CUfunction begin, hold, end; /* the second may be NULL */
+};
 
 /* Of the context's copy; 0 until it has one. */
 uint64_t table_address(const struct context *context);
@@ -15,5 +20,7 @@ void table_share(struct context *green, const struct context *primary);
 void table_pin(struct context *context);
 void table_update(struct stream *stream);
 
-/* Queues the move of a launch's footprints to the host. Returns whether they will be its alone. */
-bool table_move_footprints(const struct stream *stream);
+/* Sets where those that run around a launch find the table and leave their results. NULL until the
+ * context has a table. */
+const struct turn_kernels *table_turn_kernels(const struct context *context,
+                                              struct turn_launch *launch);
