@@ -175,7 +175,8 @@ static const struct {
     {BLACKWELL_12, 0x049, 0x05e, {.uniform = true, .registers = 1}}, /* UFADD and its kin */
     {BLACKWELL_12, 0x085, 0x085, {.uniform = true, .registers = 2}}, /* UIMNMX */
     {BLACKWELL_12, 0x087, 0x087, {.uniform = true, .registers = 2}}, /* USEL */
-    {ALL, 0x0b8, 0x0bc, {.uniform = true, .registers = 2}},          /* ULDC, UCLEA */
+    {ALL, 0x0bb, 0x0bb, {.uniform = true, .sized = true}},           /* ULDC with an index */
+    {ALL, 0x0b8, 0x0bc, {.uniform = true, .registers = 2}},          /* UCLEA */
     {ALL, 0x0cb, 0x0cb, {.uniform = true, .registers = 2}},          /* CS2UR */
     {ALL, 0x080, 0x0ff, {.uniform = true, .registers = 1}},
     {SINCE_HOPPER, 0x1b2, 0x1b2, {.uniform = true, .registers = 2}},  /* SYNCS */

@@ -22,7 +22,7 @@ int main(int count, char **arguments)
     for (size_t offset = 0; offset < code.size; offset += 16)
         updates |= ordering_is_update(code, offset);
     printf("%s %s %s %s\n", ordering_is_by_barriers(code) ? "" : "flags",
-           ordering_joins_lanes(code, 0, 0, false) ? "lanes" : "",
+           ordering_joins_lanes(code, 0, 0) ? "lanes" : "",
            ordering_has_trigger(code) ? "trigger" : "", updates ? "update" : "");
     return 0;
 }

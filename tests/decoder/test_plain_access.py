@@ -42,6 +42,14 @@ CASES = [
     (POLL.format("", "%t"), "LDS", False),
     (POLL.format("nanosleep.u32 100;", "%t"), "LDS", False),
     (POLL.format("bar.sync 0;", "%t"), "LDS", True),
+    (
+        LOOP.format(
+            "ld.shared.u32 %s, [%t]; add.u32 %t, %t, 4; add.u32 %u, %u, %s; sub.u32 %r, %r, 1;"
+        )
+        + "st.global.u32 [%b], %u;",
+        "LDS",
+        True,
+    ),
     (LOOP.format("ld.shared.u32 %r, [%t]; st.shared.u32 [%r], %t;"), "LDS", True),
     *((f"atom.{exchange} %s, [%b], %r;", "ATOM ATOMG", STORES) for exchange in EXCHANGES),
     *((f"atom.{exchange} %r, [%b], %r; {KEEP}", "ATOM ATOMG", False) for exchange in EXCHANGES),

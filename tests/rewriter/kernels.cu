@@ -163,6 +163,20 @@ struct tensors {
     unsigned char which[64];
 };
 
+// A word from an array of arguments is no pointer, and is aligned only to its own size.
+struct shape {
+    int sizes[25];
+};
+
+extern "C" __global__ void picks_sizes(float *out, const __grid_constant__ shape all, int rank)
+{
+    int place = threadIdx.x;
+#pragma unroll 1
+    while (rank--)
+        place = place * all.sizes[rank] + 1;
+    out[place] = 1;
+}
+
 extern "C" __global__ void picks(const __grid_constant__ tensors list)
 {
     const float *own = list.pointers[threadIdx.y];

@@ -320,5 +320,7 @@ def check_tables(kernel):
         require(not each.writes & PREDICATES & ~writes, "it writes other predicates", each)
         require(not kills & ~each.writes, "it does not write those predicates", each)
         require(not each.writes & UNIFORMS & ~results, "it writes other uniform registers", each)
+        if each.form.name in ("LDC", "ULDC"):  # one of two registers is taken for a pointer
+            require(len(numbers) == max(each.form.size // 4, 1), "it loads another size", each)
         if not each.form.name.startswith(("T", "SU")):  # textures have two results
             require(not each.writes & REGISTERS & ~results, "it writes other registers", each)

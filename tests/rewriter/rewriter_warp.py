@@ -474,6 +474,10 @@ def check_verdicts(kernel, groups, launches):
     Returns how many accesses were bad."""
     heads = [kernel.original[group.head] for group in groups if group.head]
     picks = [each.index for each in heads if each.form.name in ("LDC", "ULDC")]
+    for each in (kernel.original[index] for index in picks):
+        require(
+            each.form.size == 8, "it is taken for a pointer, and may not be aligned like one", each
+        )
     groups = [group for group in groups if group.sites]
     choices, bad = random.Random(kernel.name), 0
     for _ in range(launches if groups else 0):

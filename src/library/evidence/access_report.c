@@ -1,6 +1,7 @@
 /* Writes the incident for one site that the patches of --thorough have filled in. */
 #include "evidence/access_report.h"
 
+#include "base/platform.h"
 #include "base/state.h"
 #include "evidence/failures.h"
 #include "evidence/publish.h"
@@ -109,6 +110,19 @@ static void add_mark(struct record_incident *facts, const struct access_site *si
     incident_note_mark(facts, buffer, mark.stack);
 }
 
+static uint64_t distance_from(const struct view_bounds *view, uint64_t address)
+{
+    if (address < view->begin || address >= view->end)
+        return address < view->begin ? view->begin - address : address - view->end + 1;
+    uint64_t offset = address - view->begin;
+    for (const struct view_level *level = view->levels;
+         level < view->levels + VIEW_LEVELS && level->stride; level++) {
+        if ((offset %= level->stride) >= level->width)
+            return least(offset - level->width + 1, level->stride - offset);
+    }
+    return 0;
+}
+
 /* The patches do not say which it was, so the nearest is taken. */
 static const struct view *nearest_view(const struct operation *launch, uint64_t address)
 {
@@ -116,9 +130,7 @@ static const struct view *nearest_view(const struct operation *launch, uint64_t 
     uint64_t least_distance = UINT64_MAX;
     for (const struct view *view = launch->views; view < launch->views + launch->view_count;
          view++) {
-        uint64_t distance = address < view->bounds.begin
-                                ? view->bounds.begin - address
-                                : address - least(address, view->bounds.end);
+        uint64_t distance = distance_from(&view->bounds, address);
         if (distance < least_distance)
             nearest = view, least_distance = distance;
     }
@@ -295,15 +307,15 @@ static void add_site(struct incident *incident, const struct access_site *site,
 }
 
 /* Sites with the same place make one finding. The compiler makes several loads of one line, and
- * they all see the same unwritten buffer. A race has two sides, and each can see the other. */
-static uint64_t place_of(const struct access_site *site, const struct kernel *kernel,
-                         const struct allocation *buffer)
+ * they all see the same unwritten or overwritten buffer. A race has two sides, and each can see the
+ * other. */
+static uint64_t place_of(const struct access_site *site, uint32_t flags,
+                         const struct kernel *kernel, const struct allocation *buffer)
 {
-    if (site->reason != ACCESS_UNWRITTEN && !has_two_sides(site))
+    if (site->reason != ACCESS_UNWRITTEN && !has_two_sides(site) && !(flags & INCIDENT_OVERWRITTEN))
         return site->pc;
-    return hash_mix(
-        hash_mix(kernel->hash, flags_for(site) & ~(INCIDENT_UNORDERED | INCIDENT_IN_WARP)),
-        buffer ? buffer->facts.stack : 0);
+    return hash_mix(hash_mix(kernel->hash, flags & ~(INCIDENT_UNORDERED | INCIDENT_IN_WARP)),
+                    buffer ? buffer->facts.stack : 0);
 }
 
 void access_report(const struct access_site *site, const struct patched_function *function,
@@ -352,7 +364,7 @@ void access_report(const struct access_site *site, const struct patched_function
     add_mark(&incident.facts, site, buffer, known.launch);
     add_owner(&incident, buffer);
     failures_add_latest(&incident.facts);
-    uint64_t place = place_of(site, function->kernel, buffer);
+    uint64_t place = place_of(site, incident.facts.flags, function->kernel, buffer);
     if (facts.flags & INCIDENT_DEVICE_HEAP && site->limit)
         add_heap_buffer(&incident, site);
     incident.key = hash_mix(hash_mix(incident.key, place), 2 * (uint64_t)stack + (fault != NULL));

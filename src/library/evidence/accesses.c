@@ -123,8 +123,8 @@ static bool race_counts(const struct access_site *site, bool after_fault)
 static bool lanes_are_unordered(const struct access_site *site)
 {
     const struct patched_function *function = function_of(site);
-    return !ordering_joins_lanes(function->code, access_other_offset(site), site->pc - function->pc,
-                                 site->block_size[0] * site->block_size[1] <= 32);
+    return !ordering_joins_lanes(function->code, access_other_offset(site),
+                                 site->pc - function->pc);
 }
 
 static bool lanes_update(const struct access_site *site)

@@ -35,8 +35,6 @@ enum operation_code {
     UNIFORM_BARRIER_OBJECT = 0x1b2,
     CLUSTER_BARRIER = 0x1c7,
     TRIGGER = 0x02d,
-    NO_OPERATION = 0x118,
-    SYNC_WARP = 0x148,
 };
 
 enum { NO_RESULT = 255 };

@@ -30,8 +30,7 @@ bool ordering_is_by_barriers(struct machine_code code)
     return is;
 }
 
-bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t later,
-                          bool is_one_warp)
+bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t later)
 {
     /* VOTE, VOTEU, SHFL, MATCH, REDUX, LDSM, STSM, MOVM, and matrix products */
     static const uint16_t joint[] = {0x006, 0x086, 0x189, 0x1a1, 0x1c4, 0x03b,
@@ -40,9 +39,7 @@ bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t l
     size_t end =
         least(earlier < later ? later / ACCESS_INSTRUCTION_BYTES : SIZE_MAX, length_of(code));
     for (size_t i = first; i < end; i++) {
-        unsigned operation = operation_of(code, i);
-        if (is_among(operation, joint, LENGTH(joint)) ||
-            (is_one_warp && (operation == NO_OPERATION || operation == SYNC_WARP)))
+        if (is_among(operation_of(code, i), joint, LENGTH(joint)))
             return true;
     }
     return false;

@@ -7,9 +7,8 @@
 bool ordering_is_by_barriers(struct machine_code code);
 
 /* Whether an instruction that a whole warp makes together, such as a shuffle, can lie between the
- * two. In a block of one warp, the compiler may have put one in the place of a barrier. */
-bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t later,
-                          bool is_one_warp);
+ * two. */
+bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t later);
 
 /* Whether the kernel lets the next one start before it has ended itself. */
 bool ordering_has_trigger(struct machine_code code);

@@ -27,8 +27,43 @@ static int64_t branch_distance(struct machine_code code, size_t index)
     return (int32_t)(uint32_t)words / 4;
 }
 
+/* Whether each turn of the loop adds to a register of the load's address. */
+static bool moves_on(struct machine_code code, size_t first, size_t end, size_t load)
+{
+    enum {
+        ADD_THREE = 0x010,
+        ADD_TWO = 0x035,
+        ADD_VECTOR = 0x036,
+        ADD_UNIFORM = 0x090,
+        HAS_UNIFORM_AT = 91,
+        ALWAYS = 7
+    };
+    for (size_t i = first; i < end; i++) {
+        unsigned operation = operation_of(code, i), sum = bits_of(code, i, 16, 8);
+        bool is_address =
+            operation == ADD_UNIFORM
+                ? bits_of(code, load, HAS_UNIFORM_AT, 1) && sum == bits_of(code, load, 32, 8)
+                : (operation == ADD_THREE || operation == ADD_TWO || operation == ADD_VECTOR) &&
+                      sum == bits_of(code, load, 24, 8);
+        if (is_address && sum != NO_RESULT && sum == bits_of(code, i, 24, 8) &&
+            bits_of(code, i, 12, 4) == ALWAYS)
+            return true;
+    }
+    return false;
+}
+
+static bool loads_one_place(struct machine_code code, size_t first, size_t end)
+{
+    for (size_t i = first; i < end; i++) {
+        if (operation_of(code, i) == LOAD_SHARED && !moves_on(code, first, end, i))
+            return true;
+    }
+    return false;
+}
+
 /* A volatile access to shared memory looks like any other. But a loop that only waits for a flag
- * has no barrier, and either yields or does little else with shared memory. */
+ * has no barrier, stays at one address, and either yields or does little else with shared memory.
+ */
 static bool is_polled(struct machine_code code, size_t index)
 {
     for (size_t end = index + 1; end <= code.size / ACCESS_INSTRUCTION_BYTES; end++) {
@@ -39,8 +74,9 @@ static bool is_polled(struct machine_code code, size_t index)
             count_of(code, first < index ? first : index, end, BARRIER))
             continue;
         size_t loads = count_of(code, first, end, LOAD_SHARED);
-        if (loads && (count_of(code, first, end, YIELD) ||
-                      (loads <= POLLED_WORDS && !count_of(code, first, end, STORE_SHARED))))
+        if (loads_one_place(code, first, end) &&
+            (count_of(code, first, end, YIELD) ||
+             (loads <= POLLED_WORDS && !count_of(code, first, end, STORE_SHARED))))
             return true;
     }
     return false;

@@ -24,6 +24,7 @@ struct tracer {
     struct rewritten *copy;
     uint8_t *labels; /* of each step */
     unsigned nulls;
+    bool is_strict;
     struct origins now;
 };
 
@@ -180,8 +181,7 @@ static uint64_t result(struct tracer *tracer, const struct step *step, unsigned 
     }
 }
 
-/* A guarded result is mostly used under the same guard, so it too replaces what was there. But to
- * accuse an access of leaving a view takes more than a guess. */
+/* A guarded result is mostly used under the same guard, so it too replaces what was there. */
 static void run(struct tracer *tracer, const struct step *step)
 {
     enum { WIDEST = 4 };
@@ -197,7 +197,7 @@ static void run(struct tracer *tracer, const struct step *step)
     uint64_t results[WIDEST];
     unsigned count = step->result.registers <= WIDEST ? step->result.registers : 0;
     uint64_t *places = &tracer->now.of[place_of(step->first_result, step->result.uniform)];
-    bool may_stay = tracer->request->checks_views && field(step->bits, GUARD_AT, 4) != PT;
+    bool may_stay = tracer->is_strict && field(step->bits, GUARD_AT, 4) != PT;
     for (unsigned word = 0; word < count; word++)
         results[word] = result(tracer, step, word) | (may_stay ? places[word] : 0);
     memcpy(places, results, count * sizeof *results);
@@ -251,14 +251,16 @@ static void run_from(struct tracer *tracer, uint32_t index, struct target **targ
 }
 
 uint64_t *origins_find(const struct listing *listing, const struct rewrite_request *request,
-                       const uint64_t *variables, size_t variable_count, struct rewritten *copy)
+                       const uint64_t *variables, size_t variable_count, bool is_strict,
+                       struct rewritten *copy)
 {
     size_t target_count = 1;
     for (uint32_t i = 1; i < listing->count; i++)
         target_count += listing->steps[i].is_target;
     if (target_count > TARGET_LIMIT)
         return NULL;
-    struct tracer tracer = {listing, request, variables, variable_count, .copy = copy};
+    struct tracer tracer = {listing,        request,      variables,
+                            variable_count, .copy = copy, .is_strict = is_strict};
     struct target *all = calloc_or_die(target_count, sizeof *all), *next = all;
     struct target **targets = calloc_or_die(listing->count, sizeof(struct target *));
     uint64_t *found = calloc_or_die(listing->count, sizeof *found);

@@ -1,5 +1,5 @@
 /* Guesses which pointer each address was computed from, by following its high word. A wrong guess
- * costs only time, except with views. */
+ * costs only time. */
 #pragma once
 
 #include "rewrite/listing.h"
@@ -19,6 +19,8 @@ bool origins_picks_pointer(const struct step *step);
 
 /* Lists the pointers in `copy`, and returns, to free, the origin of each step's address, or of
  * the pointer that it picks.
- * `variables` has the address of each 8 bytes of bank 4, or 0. NULL if the code is too tangled. */
+ * `variables` has the address of each 8 bytes of bank 4, or 0. NULL if the code is too tangled.
+ * With `is_strict` an origin has every pointer that it can have, and not only the likely ones. */
 uint64_t *origins_find(const struct listing *listing, const struct rewrite_request *request,
-                       const uint64_t *variables, size_t variable_count, struct rewritten *copy);
+                       const uint64_t *variables, size_t variable_count, bool is_strict,
+                       struct rewritten *copy);

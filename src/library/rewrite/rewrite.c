@@ -23,7 +23,7 @@ struct work {
     unsigned code, attributes, bank, symbol;
     struct shared_variables variables;
     struct listing listing;
-    uint64_t *origins;
+    uint64_t *origins, *strict_origins;
     struct assembly assembly;
     void *new_attributes, *new_bank, *places;
 };
@@ -163,12 +163,15 @@ static const char *run(struct work *work)
         shared_keep_apart(&work->listing);
     liveness_compute(&work->listing);
     work->origins = origins_find(&work->listing, work->request, work->variables.in_bank,
-                                 work->variables.count, copy);
+                                 work->variables.count, false, copy);
     if (!work->origins)
         return "its code is too large";
+    if (work->request->checks_views)
+        work->strict_origins = origins_find(&work->listing, work->request, work->variables.in_bank,
+                                            work->variables.count, true, copy);
     work->assembly.family = work->listing.family;
-    problem =
-        stubs_add(&work->assembly, &work->listing, work->origins, work->request, copy, &registers);
+    problem = stubs_add(&work->assembly, &work->listing, work->origins, work->strict_origins,
+                        work->request, copy, &registers);
     if (problem)
         return problem;
     note_habits(work);
@@ -190,9 +193,9 @@ const char *rewrite(const void *kernel, size_t size, const struct rewrite_reques
     }
     builder_release(&work.builder);
     listing_release(&work.listing);
-    void *owned[] = {
-        work.variables.in_bank, work.origins,  work.assembly.code, work.assembly.places,
-        work.new_attributes,    work.new_bank, work.places,        bytes};
+    void *owned[] = {work.variables.in_bank, work.origins,         work.strict_origins,
+                     work.assembly.code,     work.assembly.places, work.new_attributes,
+                     work.new_bank,          work.places,          bytes};
     for (size_t i = 0; i < LENGTH(owned); i++)
         free(owned[i]);
     return problem;

@@ -45,7 +45,7 @@ static void emit_judgement(struct writer *writer, const struct site *site,
     if (site->source != PT)
         emit(out, choose(JUDGE_SITE, JUDGE_SITE, REGISTER(RZ), site->source), STALL_ALU);
     if (writer->request->checks_views)
-        emit_naming_view(writer, probe->origin);
+        emit_naming_view(writer, writer->strict_origins[site->index]);
     emit_judge_call(out, writer->judges[JUDGE_GLOBAL]);
     emit(out, compare(predicate, JUDGE_VERDICT, UNEQUAL, REGISTER(RZ), AND, PT), STALL_ALU);
     emit_caching(writer, probe);
@@ -256,13 +256,17 @@ static void note_writes(struct writer *writer)
 }
 
 const char *stubs_add(struct assembly *out, const struct listing *listing, const uint64_t *origins,
-                      const struct rewrite_request *request, struct rewritten *copy,
-                      uint32_t *registers)
+                      const uint64_t *strict_origins, const struct rewrite_request *request,
+                      struct rewritten *copy, uint32_t *registers)
 {
     enum { FETCHED_AHEAD = 16, CODE_ALIGNMENT = 8 }; /* in instructions */
-    struct writer writer = {
-        out,     listing, origins,
-        request, copy,    .header = listing->family->parameters_offset + copy->parameter_offset};
+    struct writer writer = {out,
+                            listing,
+                            origins,
+                            strict_origins,
+                            request,
+                            copy,
+                            .header = listing->family->parameters_offset + copy->parameter_offset};
     *registers = most(*registers, JUDGE_REGISTERS);
     const char *problem = take_stock(&writer, *registers);
     if (problem)

@@ -8,5 +8,5 @@
  * `origins` is from origins_find. Raises `*registers` if need be. Returns why it cannot be done, or
  * NULL. */
 const char *stubs_add(struct assembly *out, const struct listing *listing, const uint64_t *origins,
-                      const struct rewrite_request *request, struct rewritten *copy,
-                      uint32_t *registers);
+                      const uint64_t *strict_origins, const struct rewrite_request *request,
+                      struct rewritten *copy, uint32_t *registers);

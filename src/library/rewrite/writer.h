@@ -11,6 +11,7 @@ struct writer {
     struct assembly *out;
     const struct listing *listing;
     const uint64_t *origins;
+    const uint64_t *strict_origins; /* only with views */
     const struct rewrite_request *request;
     struct rewritten *copy;
     uint32_t header, views, map;  /* offsets in bank 0 */

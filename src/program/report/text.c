@@ -266,7 +266,8 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
     print_further_stacks(out, finding);
     if (other && !field(other, "site"))
         print_other(out, finding, other);
-    if (allocation && !field_is(allocation, "kind", "device-heap"))
+    if (allocation && !field_is(allocation, "kind", "device-heap") &&
+        !field_is(allocation, "kind", "variable"))
         print_allocation(out, finding, allocation);
     arguments_print(out, finding);
     print_process(out, finding);

@@ -89,8 +89,9 @@ def compiled_views():
     @torch.compile
     def step(x):
         y = x * 2
-        double_from[(1,)](y[1], 100)
+        double_from[(1,)](y, 100)
         torch._dynamo.graph_break()
+        torch.compiler.disable(lambda: double_from[(1,)](y[1], 100))()
         return y + 1
 
     return [step(torch.ones(4, 100, device="cuda")).sum().item() for _ in range(2)]

@@ -39,6 +39,8 @@ static void run(bool)
             return cub::DeviceRadixSort::SortKeys(scratch, size, in, out, count);
         });
         EXPECT(fetch(out + 1000) == 1000);
+        if (variant("all"))
+            continue; /* CUDA 13.0's merge reads its partitions before it waits for their kernel */
         with_scratch([&](void *scratch, size_t &size) {
             return cub::DeviceMergeSort::SortKeys(scratch, size, in, count, cuda::std::less<>());
         });

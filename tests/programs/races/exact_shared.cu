@@ -46,7 +46,7 @@ __global__ void rotate(int *out, const int *zeros, bool bug)
     lanes[threadIdx.x] = zeros[threadIdx.x]; // @other:lanes
     if (!bug)
         __syncwarp();
-    atomicAdd(out, lanes[(threadIdx.x + 1) % 32]); // @site:lanes
+    out[threadIdx.x] = lanes[(threadIdx.x + 1) % 32]; // @site:lanes
 }
 
 /* Neighbours share a word, which is no race. */
@@ -82,7 +82,7 @@ __global__ void count(int *out, const int *zeros, bool bug)
 static void run(bool bug)
 {
     int *out, *zeros, blocks = variant("last_block") ? 100000 : 1;
-    CHECK(cudaMalloc(&out, sizeof *out));
+    CHECK(cudaMalloc(&out, 32 * sizeof *out));
     CHECK(cudaMalloc(&zeros, THREADS * sizeof *zeros));
     CHECK(cudaMemset(out, 0, sizeof *out));
     CHECK(cudaMemset(zeros, 0, THREADS * sizeof *zeros));

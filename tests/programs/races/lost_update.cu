@@ -3,7 +3,7 @@
 // expect: hint=atomics
 // variant lanes: access=write text="several threads of one warp"
 // variant same_flag: access=write
-// variant variable: access=read|write text="__device__ variable"
+// variant variable: guarded=0 access=read|write text="__device__ variable"
 #include "program.h"
 
 __device__ int total;
