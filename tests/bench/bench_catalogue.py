@@ -37,6 +37,7 @@ CONFIGS = {
     "fast-baseline": Config("fast, baseline build", "fast", FAST, baseline=True),
     "fast-no-dump": Config("fast, no core dump", "fast", FAST + " --gpu-dump=off"),
     "fast-no-explain": Config("fast, no explaining", "fast", FAST + " --explain=no"),
+    "fast-views": Config("fast, views", "fast", FAST + " --checks=views", torch_only=True),
     "fast-cupti": Config("fast, CUPTI", "fast", "--mode=fast --watch=cupti"),
     "sync": Config("sync", "sync", SYNC),
     "sync-baseline": Config("sync, baseline build", "sync", SYNC, baseline=True),

@@ -29,6 +29,7 @@ CORRECT = [
     cases("flash_attention"),
     cases("triton_product triton_attention read_in_graph harmless_read"),
     cases("tensor_descriptors"),
+    cases("warp_specialisation"),
 ]
 
 
