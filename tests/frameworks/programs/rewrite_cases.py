@@ -181,21 +181,23 @@ def tensor_descriptors(bug):
 
 
 @triton.jit
-def specialised_product(a, b, c, depth):
+def specialised_product(a, b, c, side):
+    a = tl.make_tensor_descriptor(a, [side, side], [side, 1], [2 * TILE, TILE])
+    b = tl.make_tensor_descriptor(b, [side, side], [side, 1], [2 * TILE, TILE])
+    c = tl.make_tensor_descriptor(c, [side, side], [side, 1], [2 * TILE, 2 * TILE])
     i, j = tl.program_id(0) * 2 * TILE, tl.program_id(1) * 2 * TILE
     total = tl.zeros((2 * TILE, 2 * TILE), tl.float32)
-    for k in tl.range(0, depth, TILE, warp_specialize=True):
-        total = tl.dot(a.load([i, k]), b.load([j, k]).T, total)
+    for k in tl.range(tl.cdiv(side, TILE), warp_specialize=True):
+        total = tl.dot(a.load([i, k * TILE]), b.load([j, k * TILE]).T, total)
     c.store([i, j], total.to(tl.float16))
 
 
 def warp_specialisation():
     """One group of warps loads and two multiply, ordered by barriers in shared memory."""
-    a, b = noise(500, 640, dtype=torch.half) / 8, noise(392, 640, dtype=torch.half) / 8
-    c = torch.zeros(500, 392, dtype=torch.half, device=DEVICE)
-    tiles = ((a, [128, 64]), (b, [128, 64]), (c, [128, 128]))
-    described = (TensorDescriptor.from_tensor(*pair) for pair in tiles)
-    kernel = specialised_product[4, 4](*described, 640, num_warps=4, num_stages=2)
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=DEVICE))
+    a, b = (part / 8 for part in noise(2, 496, 496, dtype=torch.half))
+    c = torch.zeros_like(a)
+    kernel = specialised_product[4, 4](a, b, c, 496, num_warps=4, num_stages=2)
     assert "setmaxnreg" in kernel.asm["ptx"]
     check_product(a, b.T, c.float())
     return digests([c])
