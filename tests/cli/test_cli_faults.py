@@ -1,5 +1,6 @@
 """A fault is recorded and announced before its GPU core dump, and stays one finding."""
 
+import functools
 import os
 import re
 import signal
@@ -24,7 +25,9 @@ def start(shell, how, command, env, **options):
         command = [shell.program, "run", "--", *command]
     else:
         env["LD_PRELOAD"] = str(shell.build / "lib/libgpuguard.so")
-    return subprocess.Popen(command, **shell.settings(env))
+    # A suite that runs in the background inherits an ignored SIGINT.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return subprocess.Popen(command, preexec_fn=heed, **shell.settings(env))
 
 
 def finish(process):

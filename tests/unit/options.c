@@ -33,7 +33,8 @@ static void values_as_people_type_them(void **state)
     assert_null(parse("checks", "races"));
     assert_int_equal(options.checks, CHECK_RACES);
     assert_null(parse("checks", "all"));
-    assert_int_equal(options.checks, CHECK_MEMORY | CHECK_INIT | CHECK_STREAMS | CHECK_RACES);
+    assert_int_equal(options.checks,
+                     CHECK_MEMORY | CHECK_VIEWS | CHECK_INIT | CHECK_STREAMS | CHECK_RACES);
     assert_null(parse("slack", "3 MiB"));
     assert_int_equal(options.slack, 3 << 20);
     assert_null(parse("max-overhead", "2G"));
