@@ -155,6 +155,29 @@ TEST(a_large_map_has_the_buffers_that_are_no_arguments)
     large_map_release(&large);
 }
 
+TEST(a_large_map_that_is_used_again_equals_a_new_one)
+{
+    struct scene scene;
+    struct large_map used = {0};
+    CUdeviceptr others[40] = {0};
+    unsigned seed = 1;
+    begin(&scene);
+    for (unsigned round = 0; round < 300; round++) {
+        CUdeviceptr *other = &others[round < LENGTH(others) ? round : rand_r(&seed) % 10U * 4];
+        if (*other)
+            OK(cuMemFree_v2(*other));
+        OK(cuMemAlloc_v2(other, 1 + rand_r(&seed) % 5000));
+        const struct device *device = round % 50 == 49 ? NULL : world.device;
+        struct large_map fresh = {0};
+        INSIDE(large_map_fill(&used, &scene.copy, &scene.launch, ZONES_NOW, device));
+        INSIDE(large_map_fill(&fresh, &scene.copy, &scene.launch, ZONES_NOW, device));
+        assert_int_equal(used.map->count, fresh.map->count);
+        assert_memory_equal(used.map->edges, fresh.map->edges, used.map->count * sizeof(uint64_t));
+        large_map_release(&fresh);
+    }
+    large_map_release(&used);
+}
+
 TEST(a_buffer_may_begin_where_a_unit_of_its_slot_does)
 {
     struct scene scene;
@@ -310,6 +333,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_null_pointer_and_a_freed_buffer_allow_nothing),
         cmocka_unit_test(a_full_map_forbids_no_buffer_and_stays_in_its_room),
         cmocka_unit_test(a_large_map_has_the_buffers_that_are_no_arguments),
+        cmocka_unit_test(a_large_map_that_is_used_again_equals_a_new_one),
         cmocka_unit_test(a_buffer_may_begin_where_a_unit_of_its_slot_does),
         cmocka_unit_test(a_descriptor_is_in_doubt_if_it_leaves_its_buffer),
         cmocka_unit_test(a_map_stays_until_its_launches_have_finished),

@@ -40,15 +40,20 @@ static uint64_t end_of(const struct zone *zone, struct zone arena)
     return ends_slot ? zone->end + 1 : zone->end & ~UINT64_C(1);
 }
 
-/* There is room for COPY_FIXED_ZONES more zones, and for the edges of all. */
-static void write_map(struct copy_map *map, struct zone *zones, size_t count)
+/* There is room for COPY_FIXED_ZONES more. */
+static void add_fixed_zones(struct zone *zones, size_t *count)
 {
     struct zone arena = mapped_arena();
     if (arena.end) {
-        zones[count++] = (struct zone){arena.begin, arena.begin};
-        zones[count++] = (struct zone){arena.end - 2, arena.end};
+        zones[(*count)++] = (struct zone){arena.begin, arena.begin};
+        zones[(*count)++] = (struct zone){arena.end - 2, arena.end};
     }
-    sort(zones, count);
+}
+
+/* The zones are sorted, and there is room for the edges of all. */
+static void write_map(struct copy_map *map, const struct zone *zones, size_t count)
+{
+    struct zone arena = mapped_arena();
     uint64_t *edge = map->edges;
     *edge++ = 0;
     *edge = LOWEST_ADDRESS;
@@ -199,6 +204,8 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
     for (uint32_t i = 0;
          (doubts || !facts->uses_only_pointers) && is_whole && i < launch->buffer_count; i++)
         is_whole = add_zones(zones, &count, room, launch->buffers[i], round);
+    add_fixed_zones(zones, &count);
+    sort(zones, count);
     write_map(map, zones, count);
 
     for (uint32_t i = 0; i < facts->guess_count; i++) {
@@ -222,8 +229,10 @@ static void make_room(struct large_map *large, size_t zones)
         return;
     large->capacity = 2 * (large->capacity + zones) + 256;
     large->zones = reallocarray(large->zones, large->capacity, sizeof *large->zones);
+    large->previous = reallocarray(large->previous, large->capacity, sizeof *large->zones);
+    large->settled = reallocarray(large->settled, large->capacity, sizeof *large->zones);
     large->map = realloc(large->map, copy_map_bytes(large->capacity));
-    if (!large->zones || !large->map)
+    if (!large->zones || !large->previous || !large->settled || !large->map)
         fatal("out of host memory");
 }
 
@@ -239,22 +248,44 @@ static void gather(struct large_map *large, const struct allocation *buffer, uin
         large->zone_count += zones_around(buffer, round, large->zones + large->zone_count);
 }
 
+/* The heap's oldest buffers come first and seldom change, so their zones are kept sorted. */
+static void sort_again(struct large_map *large)
+{
+    struct zone *zones = large->zones;
+    size_t count = large->zone_count, same = 0;
+    while (same < least(count, large->previous_count) &&
+           memcmp(&zones[same], &large->previous[same], sizeof *zones) == 0)
+        same++;
+    memcpy(large->previous + same, zones + same, (count - same) * sizeof *zones);
+    large->previous_count = count;
+    if (same < large->settled_count || same > large->settled_count * 5 / 4) {
+        sort(memcpy(large->settled, zones, same * sizeof *zones), same);
+        large->settled_count = same;
+    }
+    const struct zone *old = large->settled, *young = zones + large->settled_count;
+    sort(zones + large->settled_count, count - large->settled_count);
+    for (struct zone *to = zones; old < large->settled + large->settled_count; to++)
+        *to = young < zones + count && young->begin < old->begin ? *young++ : *old++;
+}
+
 bool large_map_fill(struct large_map *large, const struct copy *copy,
                     const struct operation *launch, uint32_t round, const struct device *device)
 {
     bool may_change = false;
     large->zone_count = 0;
     gather(large, NULL, round);
-    for (uint32_t i = 0; i < launch->buffer_count; i++)
-        gather(large, launch->buffers[i], round);
-    for (uint32_t i = 0; i < copy->facts.pointer_count; i++)
-        gather(large, heap_find(copy->facts.pointers[i].variable), round);
     for (const struct allocation *each = device ? allocation_list(device) : NULL; each;
          each = each->next) {
         gather(large, each, round);
         may_change |= each->facts.kind == ALLOCATION_STREAM_ORDERED ||
                       each->facts.kind == ALLOCATION_DECLARED;
     }
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        gather(large, launch->buffers[i], round);
+    for (uint32_t i = 0; i < copy->facts.pointer_count; i++)
+        gather(large, heap_find(copy->facts.pointers[i].variable), round);
+    add_fixed_zones(large->zones, &large->zone_count);
+    sort_again(large);
     write_map(large->map, large->zones, large->zone_count);
     large->bytes = sizeof *large->map + (large->map->count + 1) * sizeof(uint64_t);
     return may_change;
@@ -263,6 +294,8 @@ bool large_map_fill(struct large_map *large, const struct copy *copy,
 void large_map_release(struct large_map *large)
 {
     free(large->zones);
+    free(large->previous);
+    free(large->settled);
     free(large->map);
 }
 

@@ -10,6 +10,8 @@ struct large_map {
     size_t bytes;
     struct zone *zones;
     size_t zone_count, capacity;
+    struct zone *previous, *settled; /* the last zones as they came; the first of those, sorted */
+    size_t previous_count, settled_count;
 };
 
 /* Fills in `added`, which has the copy's parameter_bytes, but for its ticket and a large map.
