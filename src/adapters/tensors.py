@@ -23,6 +23,7 @@ THREAD: int = globals()["THREAD"]  # the one that met the error; the library def
 FRAMES, MEMBERS, OBJECTS, DEPTH, KEY_LENGTH = 200, 256, 20000, 6, 40
 CO_OPTIMIZED = 1  # the flag of a function, as against a module or a class
 MODULE_TABLES = ("_parameters", "_buffers", "_modules")  # of a torch.nn.Module
+LIBRARIES = ("-packages/", "/lib/python3", "<gpuguard>")  # parts of their files' names
 TRITON_TYPES = {"i1": "bool", "i32": "int", "i64": "long", "u32": "uint32_t", "u64": "uint64_t"}
 TRITON_TYPES.update(fp32="float", fp64="double")
 
@@ -134,7 +135,7 @@ def crashed_frames() -> list[FrameType]:
 
 
 def is_users(frame: FrameType) -> bool:
-    return not any(part in frame.f_code.co_filename for part in ("-packages/", "/lib/python3"))
+    return not any(part in frame.f_code.co_filename for part in LIBRARIES)
 
 
 def triton_parameters(kernel: Any) -> Iterator[dict[str, str]]:

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from framework_runs import MODES, PROGRAMS, Program
-from test_frameworks import check, marked_lines, places, result_of
+from test_frameworks import EVERY_ACCESS, check, marked_lines, places, result_of
 
 pytestmark = pytest.mark.gpu
 
@@ -45,9 +45,10 @@ def test_result_is_identical(program, case, setup, guarded, plain):
 @pytest.mark.parametrize("program", CORRECT, ids=lambda program: program.cases[0])
 def test_launches_are_checked_in_silence(program, setup, guarded):
     check(not guarded.findings and guarded.status == 0, "a false alarm", guarded)
+    whole = "launches" if setup[0] in EVERY_ACCESS else "checkable_launches"
     checked, checkable = (
         sum(report["coverage"][key] for report in guarded.reports)
-        for key in ("checked_launches", "checkable_launches")
+        for key in ("checked_launches", whole)
     )
     check(checked >= 0.99 * checkable > 0, f"{checked} of {checkable} were checked", guarded)
 

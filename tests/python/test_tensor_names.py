@@ -122,6 +122,17 @@ def test_the_users_name_comes_before_a_frameworks(check):
     assert "cache[2, 88, 5] is outside cache" in check(source).stderr
 
 
+def test_the_users_name_comes_before_one_in_our_own_hooks(check):
+    source = """
+        import arrays
+        exec(compile("def hook(*args): arrays.gather(*args)", "<gpuguard>", "exec"))
+        cache = arrays.Tensor("float32", (2, 512, 128))
+        hook(arrays.Tensor("float32", (512, 128), cache.data_ptr() + (1 << 18)),
+             arrays.indices((32,), 600))
+    """
+    assert "cache[2, 88, 5] is outside cache" in check(source).stderr
+
+
 def test_none_of_the_programs_code_runs(check):
     source = """
         import arrays, gc
