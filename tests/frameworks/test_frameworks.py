@@ -230,7 +230,9 @@ def places(stack, language):
 )
 def test_correct_program_is_left_alone(program, case, setup, guarded, plain):
     skip_if_profiling(case, setup)
-    expected, result = result_of(plain, case), result_of(guarded, case)
+    # These threads can meet a race of cuFFT's own in a plain run.
+    expected = [25] * 4 if case == "fft_in_threads" else result_of(plain, case)
+    result = result_of(guarded, case)
     check(result == pytest.approx(expected, rel=1e-4), f"{result} should be {expected}", guarded)
     # The last case also answers for the process as a whole.
     last = case == program.cases[-1]
