@@ -1,9 +1,11 @@
 /* Start-up, the lock, and the lookup of entry points by name. */
 #include "sim.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <time.h>
+#include <unistd.h>
 
 struct settings settings;
 _Thread_local CUstream default_stream;
@@ -56,8 +58,13 @@ void *sim_new(size_t size)
 void sim_spawn(void *(*body)(void *), void *argument)
 {
     pthread_t thread;
-    if (pthread_create(&thread, NULL, body, argument) != 0)
-        abort();
+    int error;
+    /* Linux refuses new threads while another one is in exec. */
+    for (int tries = 0; (error = pthread_create(&thread, NULL, body, argument)); tries++) {
+        if (error != EAGAIN || tries == 1000)
+            abort();
+        usleep(1000);
+    }
     pthread_detach(thread);
 }
 
