@@ -212,14 +212,13 @@ static void write_process(json_t *finding, const struct record_header *header,
 
 static void write_what(json_t *finding, const struct diagnosis *diagnosis)
 {
-    static const char *const accesses[] = {NULL, "read", "write"};
     static const char *const evidence[] = {NULL,   "fault", "canary",   "copy",
                                            "free", "leak",  "thorough", "order"};
     const struct record_incident *raw = &diagnosis->incident->raw;
     bool fatal = raw->type == INCIDENT_FAULT || (raw->type == INCIDENT_ACCESS && raw->error);
     bool once = raw->type == INCIDENT_LEAK || !raw->count;
     json_object_set_new(finding, "kind", json_string(kind_table[diagnosis->kind].name));
-    json_object_set_new(finding, "access", diagnose_text(accesses[diagnosis->access]));
+    json_object_set_new(finding, "access", text_json_access(diagnosis->access));
     json_object_set_new(finding, "evidence", json_string(evidence[raw->type]));
     json_object_set_new(finding, "summary", summary_json(diagnosis));
     json_object_set_new(finding, "count", json_integer(once ? 1 : (json_int_t)raw->count));

@@ -75,10 +75,9 @@ json_t *race_other_json(const struct diagnosis *diagnosis)
         return json_null();
     json_t *stack =
         stacks_json(diagnosis->diagnoser, incident, incident->other.stack, incident->other_kernel);
-    static const char *const accesses[] = {NULL, "read", "write"};
     bool by_host = incident->raw.flags & INCIDENT_BY_HOST;
-    return json_pack("{so so so sn ss? so}", "kernel", text_json_name(incident->other_kernel),
-                     "api", text_json_filled(incident->other_api), "stack", stack, "site", "access",
-                     accesses[incident->other.access % COUNT_OF(accesses)], "stream",
+    return json_pack("{so so so sn so so}", "kernel", text_json_name(incident->other_kernel), "api",
+                     text_json_filled(incident->other_api), "stack", stack, "site", "access",
+                     text_json_access(incident->other.access), "stream",
                      text_json_integer(!by_host, (int64_t)incident->other.stream));
 }

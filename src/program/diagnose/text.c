@@ -157,6 +157,12 @@ json_t *text_json_filled(const char *text)
     return diagnose_text(text && *text ? text : NULL);
 }
 
+json_t *text_json_access(unsigned access)
+{
+    static const char *const names[] = {NULL, "read", "write"};
+    return diagnose_text(names[access % COUNT_OF(names)]);
+}
+
 json_t *text_json_integer(bool known, int64_t value)
 {
     return known ? json_integer(value) : json_null();

@@ -48,6 +48,7 @@ bool text_ends_with(const char *text, const char *suffix);
 /* Each is JSON null when the value is not `known`, or is NULL or empty. */
 json_t *text_json_name(const char *mangled);
 json_t *text_json_filled(const char *text);
+json_t *text_json_access(unsigned access); /* an incident_access */
 json_t *text_json_integer(bool known, int64_t value);
 json_t *text_json_address(bool known, uint64_t address);
 json_t *text_json_triple(bool known, const uint32_t values[3]);

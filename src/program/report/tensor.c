@@ -13,14 +13,20 @@ static void append_list(char **text, const json_t *numbers)
         text_append(text, "%s%lld", i ? ", " : "", json_integer_value(number));
 }
 
+static void append_tuple(char **text, const json_t *numbers)
+{
+    text_append(text, "(");
+    append_list(text, numbers);
+    text_append(text, "%s)", json_array_size(numbers) == 1 ? "," : "");
+}
+
 static char *describe(const json_t *tensor, const char *noun)
 {
     const char *dtype = field_or(tensor, "dtype", "unknown");
     char *text = NULL;
-    text_append(&text, "%s, %s %s %s of shape (", field_or(tensor, "name", "?"),
+    text_append(&text, "%s, %s %s %s of shape ", field_or(tensor, "name", "?"),
                 *dtype == 'i' ? "an" : "a", dtype, noun);
-    append_list(&text, field(tensor, "shape"));
-    text_append(&text, "%s)", json_array_size(field(tensor, "shape")) == 1 ? "," : "");
+    append_tuple(&text, field(tensor, "shape"));
     return text;
 }
 
@@ -32,9 +38,8 @@ char *tensor_describe(const json_t *tensor)
 char *tensor_describe_view(const json_t *view)
 {
     char *text = describe(view, "view");
-    text_append(&text, " and strides (");
-    append_list(&text, field(view, "strides"));
-    text_append(&text, "%s)", json_array_size(field(view, "strides")) == 1 ? "," : "");
+    text_append(&text, " and strides ");
+    append_tuple(&text, field(view, "strides"));
     return text;
 }
 
