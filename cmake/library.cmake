@@ -21,6 +21,7 @@ function(add_fatbin name)
     DEPENDS kernels/${name}.cu ${kernel_headers} VERBATIM)
 endfunction()
 add_fatbin(canary)
+add_fatbin(scan)
 
 # A CUDA 12 driver loads neither CUDA 13's machine code nor its PTX version. The kernels need nothing
 # new, so their PTX is labelled as old, and ptxas confirms that the label is true.
@@ -35,6 +36,10 @@ function(add_old_ptx name version target)
     DEPENDS kernels/${name}.cu ${kernel_headers} VERBATIM)
 endfunction()
 add_old_ptx(canary 7.0 sm_60)
+add_old_ptx(scan 7.8 sm_75)
+add_old_ptx(hold 7.8 sm_90)
+set(kernel_code canary.fatbin canary.ptx scan.fatbin scan.ptx hold.ptx)
+list(TRANSFORM kernel_code PREPEND "${embedded}/")
 
 # Patches cannot be loaded as PTX, so for CUDA 12 they need that toolkit's own assembler. Without it
 # the files are empty. Their names are added to the list `cubins`.
@@ -69,11 +74,10 @@ if(GPUGUARD_SANITIZER_INCLUDE)
   add_fatbin(turn)
   add_fatbin(stack_top)
   add_old_ptx(turn 7.8 sm_75)
-  add_old_ptx(hold 7.8 sm_90)
   add_old_ptx(table_copy 7.8 sm_75)
   add_old_ptx(stack_top 7.8 sm_75)
   set(thorough_code access.fatbin table_copy.fatbin table_copy.ptx stack_top.fatbin stack_top.ptx
-    turn.fatbin turn.ptx hold.ptx)
+    turn.fatbin turn.ptx)
   list(TRANSFORM thorough_code PREPEND "${embedded}/")
   add_cuda_12_patches(thorough_code)
   set_source_files_properties(src/library/checks/thorough/embedded.S PROPERTIES
@@ -86,7 +90,7 @@ endif()
 file(GLOB_RECURSE adapters CONFIGURE_DEPENDS src/adapters/*.py)
 set_source_files_properties(src/library/hooks/embedded.S PROPERTIES
   COMPILE_OPTIONS "-Wa,-I${embedded};-Wa,-I${CMAKE_SOURCE_DIR}/src/adapters"
-  OBJECT_DEPENDS "${embedded}/canary.fatbin;${embedded}/canary.ptx;${adapters}")
+  OBJECT_DEPENDS "${kernel_code};${adapters}")
 
 # Everything below the hooks, which the heap's own tests link as well.
 set(core_folders base rewrite driver record stacks model heap/private heap evidence checks checks/*

@@ -44,7 +44,7 @@ enum {
 };
 
 /* What --checks=init fills new memory with. It reads as a NaN of any width. */
-#define ACCESS_UNWRITTEN_WORD UINT32_C(0xffb5ffd3)
+#define ACCESS_UNWRITTEN_WORD UINT32_C(0xfff5ffd3)
 
 enum { ACCESS_CHECK_INIT = 1, ACCESS_CHECK_STREAMS = 2, ACCESS_CHECK_VIEWS = 4 };
 

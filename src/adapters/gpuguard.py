@@ -18,14 +18,16 @@ if TYPE_CHECKING:
 __all__ = ["check", "mark_allocated", "mark_freed", "name", "present"]
 
 _PIECE_LIMIT = 1 << 20  # of one array with gaps
-_ADDRESS, _INT = ctypes.c_uint64, ctypes.c_int
+_ADDRESS, _INT, _TEXT = ctypes.c_uint64, ctypes.c_int, ctypes.c_char_p
 _library = ctypes.CDLL(None)  # its calls let go of the GIL, which a report needs to name tensors
 _PRESENT = hasattr(_library, "gpuguard_v1_mark_array")
 if _PRESENT:
     _library.gpuguard_v1_mark_array.argtypes = (_ADDRESS, _ADDRESS, _INT, ctypes.c_void_p)
-    _library.gpuguard_v1_mark_array.restype = ctypes.c_char_p
-    _library.gpuguard_v1_name_array.argtypes = (_ADDRESS, ctypes.c_char_p)
+    _library.gpuguard_v1_mark_array.restype = _TEXT
+    _library.gpuguard_v1_name_array.argtypes = (_ADDRESS, _TEXT)
     _library.gpuguard_v1_check_array.argtypes = (_ADDRESS,)
+    _library.gpuguard_v1_show_array.argtypes = (_ADDRESS, _ADDRESS, _TEXT, ctypes.c_void_p)
+    _library.gpuguard_v1_show_array.restype = ctypes.c_bool
 
 
 class _Layout(NamedTuple):
@@ -34,6 +36,7 @@ class _Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...] | None  # in bytes; None if it has no gaps
     stream: int
+    dtype: str
 
 
 def _layout_of(array: Any) -> _Layout:
@@ -44,7 +47,8 @@ def _layout_of(array: Any) -> _Layout:
         size = array.element_size()
         strides = None if array.is_contiguous() else tuple(size * step for step in array.stride())
         stream = torch._C._cuda_getCurrentRawStream(array.get_device())
-        return _Layout(array.data_ptr(), size, array.shape, strides, stream)
+        dtype = str(array.dtype).rpartition(".")[2]
+        return _Layout(array.data_ptr(), size, array.shape, strides, stream, dtype)
     interface = getattr(array, "__cuda_array_interface__", None)
     if interface is None:
         raise TypeError(
@@ -53,7 +57,9 @@ def _layout_of(array: Any) -> _Layout:
         )
     size = int(interface["typestr"][2:].partition("[")[0])
     stream = interface.get("stream") or 0
-    return _Layout(interface["data"][0], size, interface["shape"], interface.get("strides"), stream)
+    dtype = {"f": "float", "c": "complex"}.get(interface["typestr"][1], "int") + str(8 * size)
+    address, strides = interface["data"][0], interface.get("strides")
+    return _Layout(address, size, interface["shape"], strides, stream, dtype)
 
 
 def _pieces(layout: _Layout) -> tuple[int, Iterator[int]]:
@@ -70,7 +76,7 @@ def _pieces(layout: _Layout) -> tuple[int, Iterator[int]]:
         elif length > 1:
             axes.append(range(0, length * abs(stride), abs(stride)))
     if (count := math.prod(map(len, axes))) > _PIECE_LIMIT:
-        raise ValueError(f"gpuguard can mark {_PIECE_LIMIT:,} pieces of an array, not {count:,}")
+        raise ValueError(f"gpuguard can take {_PIECE_LIMIT:,} pieces of an array, not {count:,}")
     return size, (start + sum(steps) for steps in itertools.product(*reversed(axes)))
 
 
@@ -82,6 +88,15 @@ def _mark(array: Any, freed: bool) -> None:
             raise ValueError(
                 f"gpuguard cannot mark {size:,} bytes at {start:#x}: {problem.decode()}"
             )
+
+
+def _show(layout: _Layout) -> None:
+    """The library says whether it wants to see any."""
+    show, dtype = _library.gpuguard_v1_show_array, layout.dtype.encode()
+    if show(0, 0, dtype, None):
+        size, starts = _pieces(layout)
+        for start in starts:
+            show(start, size, dtype, layout.stream)
 
 
 def present() -> bool:
@@ -115,8 +130,12 @@ def name(array: object, text: str) -> None:
 
 def check(*arrays: object) -> int:
     """Waits for the arrays' devices, or with none for the current one. Returns the number of errors
-    in this process so far, suppressed ones included."""
+    in this process so far, suppressed ones included. Under --checks=nan, a NaN in one of the
+    arrays is an error."""
     if not _PRESENT:
         return 0
-    addresses = [_layout_of(array).address for array in arrays]
+    layouts = [_layout_of(array) for array in arrays]
+    for layout in layouts:
+        _show(layout)
+    addresses = [layout.address for layout in layouts]
     return int(max(map(_library.gpuguard_v1_check_array, addresses or [0])))

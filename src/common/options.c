@@ -61,17 +61,17 @@ PARSER(CHOICE)
 
 PARSER(CHECKS)
 {
-    static const unsigned bits[] = {CHECK_MEMORY, CHECK_INIT,  CHECK_STREAMS,
-                                    CHECK_RACES,  CHECK_VIEWS, CHECK_ALL};
+    static const unsigned bits[] = {CHECK_MEMORY, CHECK_INIT, CHECK_STREAMS, CHECK_RACES,
+                                    CHECK_VIEWS,  CHECK_NAN,  CHECK_ALL};
     unsigned checks = 0;
     for (bool more = true; more; text++) {
         char name[32];
         size_t length = strcspn(text, ",");
         snprintf(name, sizeof name, "%.*s", (int)length, text);
         int index =
-            length < sizeof name ? index_in("memory|init|streams|races|views|all", name) : -1;
+            length < sizeof name ? index_in("memory|init|streams|races|views|nan|all", name) : -1;
         if (index < 0)
-            return "any of memory, init, streams, races and views, with commas, or all";
+            return "any of memory, init, streams, races, views and nan, with commas, or all";
         checks |= bits[index];
         text += length;
         more = *text != '\0';

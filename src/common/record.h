@@ -122,6 +122,8 @@ enum record_type {
     RECORD_PROBLEM,    /* after a NOTE, which is then a reason why the check is incomplete; empty */
     RECORD_DUMP,       /* no fixed part; tail: the GPU core dump of a fatal ACCESS, NUL-ended */
     RECORD_VIEW,       /* no tail; first the one that was left, and then the launch's others */
+    RECORD_STEP,       /* tail: API name, the kernel's mangled name; each NUL-ended */
+    RECORD_TENSOR,     /* a record_view of the whole `allocation`, as its framework made it */
 };
 
 enum incident_type {
@@ -148,6 +150,9 @@ enum incident_type {
     INCIDENT_RACE,
     /* No finding: one of the launches has been running for `length` nanoseconds. */
     INCIDENT_RUNNING,
+    /* `length` bytes of `allocation` from `address` to `span_end` were NaNs or unwritten, and that
+     * has reached the host by way of the STEPs. Any launch is the first that made a NaN. */
+    INCIDENT_TRAIL,
 };
 
 enum incident_access { ACCESS_UNKNOWN, ACCESS_READ, ACCESS_WRITE };
@@ -196,6 +201,7 @@ enum incident_flag {
     INCIDENT_BRANCHES = 1 << 27, /* RACE: the two are nodes of one graph */
     INCIDENT_OF_TARGET =
         1 << 28, /* with BY_HOST: it used `address` while the copy was still to write there */
+    INCIDENT_NAN = 1 << 29, /* TRAIL, which has this or UNWRITTEN */
     /* The launch alone would not do it again. */
     INCIDENT_NO_RERUN = INCIDENT_DEVICE_HEAP | INCIDENT_MARKED | INCIDENT_OUTSIDE_VIEW,
 };
@@ -350,6 +356,20 @@ struct record_other {
     uint64_t stream, later_stream; /* ids, as in a launch */
     uint32_t stack;
     uint32_t access;
+};
+
+enum step_role {
+    STEP_INFINITY = 1, /* made one that the launch was given */
+    STEP_UNWRITTEN,    /* allocated what the launch was given, and nothing wrote it */
+    STEP_REST,         /* wrote the buffer last, and left that part */
+    STEP_BROUGHT,      /* a copy or a memset that put the NaN there */
+    STEP_CARRIED,
+    STEP_ARRIVED, /* the call that took it to the host */
+};
+
+struct record_step {
+    uint32_t role, stack;
+    uint32_t skipped; /* carriers just before it that are left out */
 };
 
 struct record_stack {

@@ -85,6 +85,23 @@ static void hold(turn_launch launch)
     early_flag = &launch.table->is_early;
 }
 
+#undef __shared__
+#define __shared__ static thread_local
+#define __popc __builtin_popcount
+#define atomicAdd __sync_fetch_and_add
+#define atomicOr __sync_fetch_and_or
+#define atomicMax(to, value) (*(to) = *(to) > (value) ? *(to) : (value))
+#define atomicInc(to, limit) ((*(to) = (*(to) + 1) % ((limit) + 1)) ? 0 : (limit))
+#undef __device__
+#define __device__ __global__
+#include "scan.cu"
+
+static void run_scan(const sim_thread *position, const unsigned char *bytes)
+{
+    thread = position;
+    gpuguard_scan(*(const scan_launch *)bytes);
+}
+
 // What the PTX of `gpuguard doctor` does: a 4-byte store at a buffer plus an offset.
 static void run_self_test(const sim_thread *position, const unsigned char *bytes)
 {
@@ -132,6 +149,7 @@ extern "C" const sim_kernel *builtin_find(const char *name)
          true,
          nullptr,
          nullptr},
+        {"", SCAN_KERNEL_NAME, run_scan, 1, {{0, sizeof(scan_launch)}}, 0, true, nullptr, nullptr},
         {"", "gpuguard_hold", run_turn<hold>, 1, {{0, turn}}, 0, true, nullptr, nullptr},
         {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };

@@ -2,8 +2,10 @@
 #include "base/loaded.h"
 
 #include "base/lock.h"
+#include "base/processor.h"
 
 #include <fcntl.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -71,4 +73,26 @@ void loaded_symbols(const struct link_map *file, loaded_visitor *visit, void *da
         return;
     visit_table(bytes, size, file->l_addr, visit, data);
     munmap(bytes, size);
+}
+
+/* The loader has added the bias to the entries that are addresses. */
+static uintptr_t dynamic_entry(const struct link_map *file, int tag)
+{
+    const ElfW(Dyn) *entry = file->l_ld;
+    while (entry->d_tag && entry->d_tag != tag)
+        entry++;
+    return entry->d_tag ? entry->d_un.d_ptr : 0;
+}
+
+void loaded_redirect(const struct link_map *file, const char *name, void *wrapper)
+{
+    const ElfW(Sym) *symbols = (const void *)dynamic_entry(file, DT_SYMTAB);
+    const char *names = (const char *)dynamic_entry(file, DT_STRTAB);
+    const ElfW(Rela) *imports = (const void *)dynamic_entry(file, DT_JMPREL);
+    for (size_t i = 0, count = dynamic_entry(file, DT_PLTRELSZ) / sizeof *imports; i < count; i++) {
+        uintptr_t slot = file->l_addr + imports[i].r_offset, page = processor_page_size();
+        if (strcmp(names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name, name) == 0 &&
+            !mprotect((void *)(slot / page * page), page, PROT_READ | PROT_WRITE))
+            *(void **)slot = wrapper;
+    }
 }

@@ -1,4 +1,5 @@
-/* What the files that this process has loaded hold. Both wait for the loader or the disk. */
+/* What the files that this process has loaded hold. The first two wait for the loader or the disk.
+ */
 #pragma once
 
 #include <link.h>
@@ -10,3 +11,6 @@ int loaded_protection(const void *address);
 typedef void loaded_visitor(void *data, const char *name, const ElfW(Sym) * symbol,
                             uintptr_t address);
 void loaded_symbols(const struct link_map *file, loaded_visitor *visit, void *data);
+
+/* The file's calls of the function, through its table of imports, go to `wrapper` from now on. */
+void loaded_redirect(const struct link_map *file, const char *name, void *wrapper);

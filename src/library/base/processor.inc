@@ -2,7 +2,10 @@
  *
  * CALL_THEN_JUMP is the body of a function of two arguments. It passes them to `decide`, which
  * returns two words. If the second is not 0, it jumps there with the same arguments and the same
- * return address. Otherwise it returns the first. */
+ * return address. Otherwise it returns the first.
+ *
+ * RESULT_FIRST is the body of a function that returns through memory, and has up to seven words of
+ * arguments. It jumps to `target`, which takes the address for the result before those. */
 
 #if defined(__x86_64__)
 
@@ -27,6 +30,11 @@
 1:  ret
 .endm
 
+.macro RESULT_FIRST target
+    endbr64
+    jmp \target
+.endm
+
 #elif defined(__aarch64__)
 
 .macro CALL_THEN_JUMP decide
@@ -48,6 +56,19 @@
     cbz x16, 2f
     br x16
 2:  ret
+.endm
+
+.macro RESULT_FIRST target
+    hint #34 /* bti c */
+    mov x7, x6
+    mov x6, x5
+    mov x5, x4
+    mov x4, x3
+    mov x3, x2
+    mov x2, x1
+    mov x1, x0
+    mov x0, x8
+    b \target
 .endm
 
 #endif

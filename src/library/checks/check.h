@@ -5,6 +5,7 @@
 #pragma once
 
 #include "checks/checked/launches.h"
+#include "checks/escort.h"
 #include "checks/thorough/table.h"
 #include "evidence/replay.h"
 #include "heap/heap.h"
@@ -17,6 +18,7 @@ enum work_kind {
     WORK_NODE,     /* BEFORE a kernel gets into a graph: call, kernel; in a capture DESCRIBED too */
     WORK_ESCORT,   /* BEFORE a node gets into an instrumented graph: replay, node, escort */
     WORK_TRANSFER, /* BEFORE a copy or a memset: sides; and LOGGED: operation too */
+    WORK_SHOWING,  /* BEFORE gpuguard.check looks at the source among its sides: dtype */
     WORK_ALLOCATION, /* DONE: buffer, request */
     WORK_RENEWAL,    /* DONE: the target among its sides has been marked as allocated */
     WORK_FREE,       /* BEFORE, and in a stream DONE: buffer */
@@ -41,12 +43,6 @@ enum stage {
     STAGES,
 };
 
-/* Kernels to run around a node. There are none without an `end`. */
-struct escort {
-    struct turn_kernels kernels;
-    struct turn_launch parameter;
-};
-
 struct work {
     enum work_kind kind;
     uint32_t stack;
@@ -65,6 +61,7 @@ struct work {
     struct allocation *buffer;
     const struct heap_request *request;
     CUevent event;
+    const char *dtype;
 
     bool can_swap;     /* a checked copy can run in the kernel's place */
     bool changed;      /* the graph has, or it has lost a buffer, since its last launch */

@@ -13,6 +13,7 @@
     X(early_check)       /* kernels that may start before the one ahead has ended */               \
     X(turns_check)       /* what its patches know of one launch, for --checks */                   \
     X(init_check)        /* --checks=init */                                                       \
+    X(values_check)      /* --checks=nan, and where unwritten values go */                         \
     X(streams_check)     /* --checks=streams */                                                    \
     X(staging_check)     /* the host leaves a copy's pinned source alone */                        \
     X(leaks_check)       /* --leak-check */                                                        \

@@ -3,7 +3,7 @@
 
 #include "checks/check.h"
 
-enum { CHECKS_LIMIT = 15 };
+enum { CHECKS_LIMIT = 23 };
 
 /* Each list ends with NULL. */
 extern void (*checks_steps[WORK_KINDS][STAGES][CHECKS_LIMIT + 1])(struct work *work);

@@ -168,6 +168,15 @@ void incident_add_other(struct incident *incident, struct record_other other, co
     mention_stack(incident, other.stack);
 }
 
+void incident_add_step(struct incident *incident, struct record_step step, const char *api,
+                       const char *kernel)
+{
+    frame_add(&incident->frame, RECORD_STEP, &step, sizeof step);
+    frame_add_text(&incident->frame, api);
+    frame_add_text(&incident->frame, kernel);
+    mention_stack(incident, step.stack);
+}
+
 struct use_target {
     struct incident *incident;
     uint32_t launch;

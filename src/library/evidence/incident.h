@@ -37,6 +37,9 @@ void incident_note_mark(struct record_incident *facts, const struct allocation *
 void incident_add_other(struct incident *incident, struct record_other other, const char *api,
                         const char *kernel);
 
+void incident_add_step(struct incident *incident, struct record_step step, const char *api,
+                       const char *kernel);
+
 /* Adds who last wrote each buffer of its launches. Slow. */
 void incident_add_uses(struct incident *incident);
 

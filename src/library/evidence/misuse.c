@@ -18,8 +18,7 @@ static void report(struct record_incident facts, const char *api,
                    const struct allocation *allocation)
 {
     facts.flags |= INCIDENT_HAS_ADDRESS;
-    facts.error = facts.flags & (INCIDENT_UNWRITTEN | INCIDENT_MARKED) ? CUDA_SUCCESS
-                                                                       : CUDA_ERROR_INVALID_VALUE;
+    facts.error = facts.flags & INCIDENT_MARKED ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
     facts.allocation = allocation ? allocation->facts.id : 0;
     if (!allocation && incident_address_is_host(facts.address))
         facts.flags |= INCIDENT_HOST_ADDRESS;
@@ -39,10 +38,9 @@ const struct allocation *misuse_bounds_of(struct span span)
     return pooled_bounds_of_copy(heap_find_innermost(span.address), span.address, span.length);
 }
 
-void misuse_report_span(const char *api, struct span span, uint32_t flags)
+void misuse_report_span(const char *api, struct span span)
 {
     struct record_incident facts = {.type = INCIDENT_COPY,
-                                    .flags = flags,
                                     .access = span.access,
                                     .address = span.address,
                                     .length = span.length,
@@ -76,7 +74,7 @@ bool misuse_span_was_unknown(const char *api, struct span span)
                    DRIVER(cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
                                                 span.address)) == CUDA_ERROR_INVALID_VALUE;
     if (unknown)
-        misuse_report_span(api, span, 0);
+        misuse_report_span(api, span);
     return unknown;
 }
 

@@ -14,8 +14,8 @@ void misuse_report_free(const char *api, uint64_t address, bool wrong_call, uint
 /* The buffer that the span has to stay within, or NULL. */
 const struct allocation *misuse_bounds_of(struct span span);
 
-/* With INCIDENT_UNWRITTEN in `flags` the copy goes ahead. Otherwise it is refused. */
-void misuse_report_span(const char *api, struct span span, uint32_t flags);
+/* The copy is refused. */
+void misuse_report_span(const char *api, struct span span);
 
 /* Reports the first part of the span that is marked as freed, if any is. The copy goes ahead. */
 void misuse_check_marks(const char *api, struct span span);

@@ -53,6 +53,12 @@ static inline bool replay_node_is_checked(const struct replay_node *node)
     return node->type == CU_GRAPH_NODE_TYPE_KERNEL || node->type == CU_GRAPH_NODE_TYPE_GRAPH;
 }
 
+/* What reports call a node that is no kernel's. */
+static inline const char *replay_node_api(const struct replay_node *node)
+{
+    return node->type == CU_GRAPH_NODE_TYPE_MEMCPY ? "a graph's copy" : "a graph's memset";
+}
+
 /* Gives a finished replay its serial number. */
 void replay_register(struct replay *replay);
 struct replay *replay_find(uint64_t serial);

@@ -13,9 +13,11 @@
 #include "frameworks/framework.h"
 #include "frameworks/placeholders.h"
 #include "frameworks/tensors.h"
+#include "frameworks/torch_layouts.h"
 #include "frameworks/torch_methods.h"
 #include "frameworks/torch_types.h"
 #include "pipeline/memory.h"
+#include "record/journal.h"
 #include "stacks/stacks.h"
 
 #include <stdlib.h>
@@ -178,11 +180,17 @@ static void *make_tensor(void *self, uint64_t size, int device, CUstream cu_stre
     struct stream *stream = tensors_stream(device, cu_stream);
     if (what.tries && stream)
         read_limit(self, stream->context->device);
-    if (is_placeholder(address))
-        return (void *)guard(self, size, address, device, stream);
-    if (what.kind == DEFAULT_POOL)
-        default_pool_is_real = true;
-    tensors_add_pooled(address, size, round_up(padded, TORCH_ROUNDING) - size, stream);
+    if (is_placeholder(address)) {
+        address = guard(self, size, address, device, stream);
+    } else {
+        if (what.kind == DEFAULT_POOL)
+            default_pool_is_real = true;
+        tensors_add_pooled(address, size, round_up(padded, TORCH_ROUNDING) - size, stream);
+    }
+    struct allocation *tensor =
+        settings.checks & CHECKS_SCANNED ? heap_find_innermost(address) : NULL;
+    if (tensor && tensor->facts.address == address && tensor->facts.size == size && !tensor->layout)
+        tensor->layout = torch_layouts_take(size);
     return (void *)address;
 }
 
@@ -397,5 +405,7 @@ bool torch_allocator_wrap(void)
     caching_deleter = ORIGINAL(TORCH_RAW_DELETER, raw_deleter)(parts.object);
     *parts.object = table;
     state.pools_split = true;
+    if (settings.checks & CHECKS_SCANNED)
+        torch_layouts_start();
     return true;
 }

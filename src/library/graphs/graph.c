@@ -281,8 +281,10 @@ void graph_update_bounds(struct graph *graph, struct work *work)
         if (fence_precedes(graph->last, work->stream))
             graph->last = fence_next(work->stream);
     }
-    if (is_stale)
+    if (is_stale) {
+        instrumented_destroy(&graph->instrumented);
         swap_kernels(graph);
+    }
     graph->freed_count = freed_count;
 }
 

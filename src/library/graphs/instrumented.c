@@ -142,22 +142,25 @@ static CUresult add_arming(const struct replay_node *node, struct site *site,
                ?: DRIVER(cuGraphAddDependencies(site->graph, &site->first, &next, 1));
 }
 
-/* The node may start while its hold runs. */
-static CUresult add_escort(struct site *site, struct escort *escort)
+static CUresult add_escort(struct site *site, const struct escort *escort)
 {
     static const CUgraphEdgeData early = {.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
                                           .type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC};
-    struct turn_kernels kernels = escort->kernels;
-    CUgraph graph = site->graph;
-    CUgraphNode hold;
-    CUresult result =
-        add_kernel(&site->first, graph, NULL, kernels.begin, 1, TURN_THREADS, &escort->parameter)
-            ?: add_kernel(&site->last, graph, site->node, kernels.end, 1, TURN_THREADS,
-                          &escort->parameter);
-    if (result || !kernels.hold)
-        return result ?: DRIVER(cuGraphAddDependencies(graph, &site->first, &site->node, 1));
-    return add_kernel(&hold, graph, site->first, kernels.hold, 1, TURN_THREADS, &escort->parameter)
-               ?: DRIVER(cuGraphAddDependencies_v2(graph, &hold, &site->node, &early, 1));
+    CUgraphNode before = NULL;
+    CUresult result = CUDA_SUCCESS;
+    bool holds = false;
+    for (size_t i = 0; i < escort->count && !result; i++) {
+        const struct escort_kernel *each = &escort->kernels[i];
+        CUgraphNode *end = each->place == ESCORT_AFTER ? &site->last : &before;
+        result = add_kernel(end, site->graph, *end, each->function, each->blocks, each->threads,
+                            each->parameter);
+        site->first = site->first == site->node && before ? before : site->first;
+        holds |= each->place == ESCORT_HOLD;
+    }
+    if (result || !before)
+        return result;
+    return DRIVER(
+        cuGraphAddDependencies_v2(site->graph, &before, &site->node, holds ? &early : NULL, 1));
 }
 
 /* An edge that goes round a check would make a chain look branched. The driver then spreads the
@@ -217,7 +220,8 @@ static CUresult surround(struct instrumented_graph *instrumented, struct replay 
                                       .escort = &escort});
     bool has_edges = !remove_edges_into(site, node->after_count);
     site->first = site->last = site->node;
-    CUresult result = escort.kernels.end ? add_escort(site, &escort) : CUDA_SUCCESS;
+    CUresult result = add_escort(site, &escort);
+    escort_release(&escort);
     result = result ?: add_arming(node, site, stream->context) ?: link_node(sites, replay, place, has_edges);
     if (result || !replay_node_is_checked(node))
         return result;

@@ -29,10 +29,13 @@ static struct allocation *new_record(void)
     prefetch(oldest->next, sizeof *oldest);
     remembered = oldest->next;
     remembered_count--;
-    if (oldest->name || oldest->history || oldest->marks) {
+    if (oldest->name || oldest->history || oldest->marks || oldest->layout ||
+        oldest->values.taint) {
         marks_destroy(oldest->marks);
         free(oldest->name);
         free(oldest->history);
+        free(oldest->layout);
+        free(oldest->values.taint);
     }
     return oldest;
 }

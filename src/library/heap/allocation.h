@@ -38,6 +38,16 @@ struct pooled_facts {
     struct pooled_loss loss;
 };
 
+/* Belongs to checks/values. */
+struct values {
+    struct taint *taint;    /* NULL until a scan has found something; one block of memory */
+    uint64_t spoilt_by;     /* the first launch that had it and was accused of an unwritten load */
+    bool is_accused;        /* such a load was from this buffer */
+    uint8_t type;           /* a scan_type */
+    bool is_typed, is_used; /* for the second, by a launch or a copy */
+    bool is_scanned;        /* since it was last written */
+};
+
 /* What its neighbours in the lists, its slot and its block touch is in the second cache line. */
 struct allocation {
     struct record_allocation facts;
@@ -64,7 +74,9 @@ struct allocation {
     const struct scratch *scratch;      /* that it lies in, having no block; see scratch.h */
     uint64_t scratch_until;             /* the id that was passed over at its free */
     char *name;
-    struct history *history;        /* under --checks=streams; see checks/streams/history.h */
+    struct history *history;    /* under --checks=streams; see checks/streams/history.h */
+    struct record_view *layout; /* as its framework made it, if values are scanned */
+    struct values values;
     uint64_t first_library_launch;  /* that was given it, under --checks=init */
     uint64_t overrun_seen;          /* the clock when a write beside it was last seen being made */
     uint32_t pattern;               /* of its block, plus one; 0 if it never had one */

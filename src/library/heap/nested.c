@@ -187,9 +187,10 @@ void nested_release_within(const struct allocation *outer, uint32_t stack)
     annotated_remove_pools_within(outer->facts.address, outer->facts.size, stack);
 }
 
-bool declared_within(uint64_t address, uint64_t size)
+struct allocation *declared_within(uint64_t address, uint64_t size)
 {
-    return ranges_overlapping(RANGES_DECLARED, address, size) != NULL;
+    const struct slot *slot = ranges_overlapping(RANGES_DECLARED, address, size);
+    return slot ? slot->allocation : NULL;
 }
 
 struct allocation *heap_find_innermost(uint64_t address)
@@ -198,8 +199,7 @@ struct allocation *heap_find_innermost(uint64_t address)
     /* A nested buffer can run across several of the program's own mappings. */
     if (!outer || (!outer->has_declarations && outer->facts.kind != ALLOCATION_MAPPING))
         return outer;
-    const struct slot *declared = ranges_overlapping(RANGES_DECLARED, address, 1);
-    return declared ? declared->allocation : annotated_find(address) ?: outer;
+    return declared_within(address, 1) ?: annotated_find(address) ?: outer;
 }
 
 uint32_t pooled_round(void)
@@ -294,12 +294,6 @@ struct allocation *pooled_list_find(const struct pooled_list *list, uint64_t add
     }
     struct allocation *today = heap_find_innermost(address);
     return today && today->facts.is_pooled ? heap_find(address) : today;
-}
-
-struct allocation *declared_any_within(uint64_t address, uint64_t size)
-{
-    const struct slot *slot = ranges_overlapping(RANGES_DECLARED, address, size);
-    return slot ? slot->allocation : NULL;
 }
 
 uint64_t pooled_captured_version(void)

@@ -24,7 +24,8 @@ const char *declared_add(const struct declaration *declaration);
 /* False if no declared buffer starts there. */
 bool declared_release(uint64_t address, struct stream *stream, uint32_t stack);
 
-bool declared_within(uint64_t address, uint64_t size);
+/* A live buffer that is declared in the range, or NULL. */
+struct allocation *declared_within(uint64_t address, uint64_t size);
 
 /* Forgets the nested buffers and annotated pools of a buffer that is being freed. */
 void nested_release_within(const struct allocation *outer, uint32_t stack);
@@ -62,9 +63,6 @@ void pooled_list_drop(struct pooled_list *list);
 
 /* What heap_find_innermost would have given when the list was made. */
 struct allocation *pooled_list_find(const struct pooled_list *list, uint64_t address);
-
-/* A live buffer that is declared in the range, or NULL. */
-struct allocation *declared_any_within(uint64_t address, uint64_t size);
 
 /* Grows whenever a tensor is made in a capture, or such a tensor is freed. */
 uint64_t pooled_captured_version(void);

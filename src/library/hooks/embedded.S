@@ -1,4 +1,4 @@
-/* The canary kernel and the Python adapters. */
+/* The kernels that need no Sanitizer API, and the Python adapters. */
 #include "base/embed.inc"
 
 .macro MODULE name, file
@@ -9,6 +9,9 @@
 
     EMBED embedded_canary_fatbin, "canary.fatbin"
     EMBED embedded_canary_ptx, "canary.ptx"
+    EMBED embedded_scan_fatbin, "scan.fatbin"
+    EMBED embedded_scan_ptx, "scan.ptx"
+    EMBED embedded_hold_ptx, "hold.ptx"
     EMBED embedded_startup_py, "startup.py"
     EMBED embedded_tensors_py, "tensors.py"
 

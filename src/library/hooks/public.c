@@ -2,6 +2,7 @@
  * For the first the summary says so, and the second is told. */
 #include "base/platform.h"
 #include "base/state.h"
+#include "checks/table.h"
 #include "evidence/publish.h"
 #include "frameworks/tensors.h"
 #include "frameworks/whole_pools.h"
@@ -74,6 +75,25 @@ EXPORT void gpuguard_v1_release(const void *buffer, void *cu_stream)
         journal_note("A gpuguard_release call was ignored: no declared buffer starts there.");
 }
 
+/* Has these bytes of an array scanned, as if they were copied to the host. False if none ever are.
+ */
+EXPORT bool gpuguard_v1_show_array(uint64_t address, uint64_t size, const char *dtype,
+                                   CUstream cu_stream)
+{
+    if (!state.active || !(settings.checks & CHECK_NAN))
+        return false;
+    STATE_ENTER;
+    const struct allocation *buffer = heap_find(address);
+    struct stream *stream = buffer ? tensors_stream(buffer->device->ordinal, cu_stream) : NULL;
+    if (stream)
+        checks_run(BEFORE, &(struct work){.kind = WORK_SHOWING,
+                                          .api = "gpuguard.check",
+                                          .stream = stream,
+                                          .sides = (struct span[]){{address, .length = size}, {0}},
+                                          .dtype = dtype});
+    return true;
+}
+
 /* Of the array's device, or with 0 of the current context. */
 EXPORT int gpuguard_v1_check_array(uint64_t address)
 {
@@ -88,6 +108,7 @@ EXPORT int gpuguard_v1_check_array(uint64_t address)
                      "after the capture.");
     else if (context && sync_context(context, sync_call_driver) == CUDA_SUCCESS)
         sync_check(context, NULL);
+    checks_run(DONE, &(struct work){.kind = WORK_WAIT});
     return (int)least(incidents_seen(), INT_MAX);
 }
 

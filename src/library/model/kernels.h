@@ -26,6 +26,9 @@ struct kernel {
     uint32_t holds;
     uint32_t attribute_changes; /* that the program has made to any of its functions */
 
+    bool has_pointees, is_in_trails; /* these three belong to checks/values */
+    uint8_t pointees[32];
+
     bool counted, checked; /* for the summary of --thorough-budget */
 
     uint64_t stale_launches; /* with a freed buffer among the arguments */

@@ -83,4 +83,13 @@ const struct operation *log_before(uint64_t serial);
 /* From this serial number on, the log has every operation with all that it points to. */
 uint64_t log_oldest_complete(void);
 
+/* The 8 bytes of its arguments at the offset, or 0 if they end before. */
+static inline uint64_t operation_word(const struct operation *launch, uint32_t offset)
+{
+    uint64_t word = 0;
+    if (offset + sizeof word <= launch->argument_bytes)
+        __builtin_memcpy(&word, launch->arguments + offset, sizeof word);
+    return word;
+}
+
 bool operation_mentions(const struct operation *operation, const struct allocation *allocation);

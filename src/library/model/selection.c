@@ -23,7 +23,7 @@ static bool matches_any(const char *globs, const char *name)
     return matched;
 }
 
-static char *demangle(const char *name)
+char *kernel_demangle(const char *name)
 {
     void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
     char *(*function)(const char *, char *, size_t *, int *) =
@@ -34,7 +34,7 @@ static char *demangle(const char *name)
 /* A glob may fit the mangled name, the signature, or the name alone as it stands in the source. */
 static bool matches(const char *globs, const char *name)
 {
-    char *signature = OUTSIDE(demangle(name));
+    char *signature = OUTSIDE(kernel_demangle(name));
     bool matched = matches_any(globs, name) || (signature && matches_any(globs, signature));
     if (signature && !matched) {
         static const char anonymous[] = "(anonymous namespace)::";

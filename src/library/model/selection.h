@@ -4,6 +4,9 @@
 
 #include "model/kernels.h"
 
+/* Returns the signature to free, or NULL. It waits for the loader. */
+char *kernel_demangle(const char *name);
+
 /* `name` is mangled. */
 bool kernel_name_selected(const char *name);
 

@@ -58,6 +58,7 @@ struct rewritten {
     uint32_t view_count;               /* as many as the pointers, or none */
     uint64_t pointers_used;            /* those that some address comes from */
     uint64_t pointers_written;         /* those that a store's or an atomic's may */
+    uint64_t pointers_updated;         /* those that an atomic's may */
     int32_t lowest_first, highest_end; /* of the offsets from any register */
 
     uint32_t accesses;

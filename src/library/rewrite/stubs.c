@@ -244,14 +244,16 @@ static void note_writes(struct writer *writer)
 {
     const struct listing *listing = writer->listing;
     for (uint32_t i = 0; i < listing->count; i++) {
-        struct instruction instruction = listing_instruction(listing, &listing->steps[i]);
-        struct sass_access access;
+        const struct step *step = &listing->steps[i];
+        const struct memory_form *form = family_memory_form(listing->family, step->operation);
+        bool is_global = form && (form->space == SASS_GLOBAL || form->space == SASS_GENERIC);
+        bool updates = is_global && (form->kind == MEMORY_ATOMIC || form->kind == MEMORY_REDUCTION);
         struct sass_bulk bulk;
-        if (instruction_bulk(instruction, &bulk)
-                ? bulk.direction != ACCESS_READ
-                : instruction_access(instruction, &access) && access.direction != ACCESS_READ &&
-                      access.space != SASS_SHARED && access.space != SASS_LOCAL)
+        if (updates || (is_global && form->kind == MEMORY_STORE) ||
+            (instruction_bulk(listing_instruction(listing, step), &bulk) &&
+             bulk.direction != ACCESS_READ))
             writer->copy->pointers_written |= writer->origins[i];
+        writer->copy->pointers_updated |= updates ? writer->origins[i] : 0;
     }
 }
 

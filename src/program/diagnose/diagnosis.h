@@ -143,6 +143,11 @@ json_t *view_tensor(const struct record_view *view);
 void view_find_pointer(struct diagnosis *diagnosis);
 json_t *view_json(const struct diagnosis *diagnosis);
 
+/* trail.c. The elements are null unless a framework has given the buffer's layout. */
+json_t *trail_json(const struct diagnosis *diagnosis);
+json_t *trail_elements_json(const struct diagnosis *diagnosis);
+void trail_say(char **text, const struct diagnosis *diagnosis);
+
 /* hints.c */
 void hints_add(struct diagnosis *diagnosis);
 

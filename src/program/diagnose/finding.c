@@ -212,8 +212,8 @@ static void write_process(json_t *finding, const struct record_header *header,
 
 static void write_what(json_t *finding, const struct diagnosis *diagnosis)
 {
-    static const char *const evidence[] = {NULL,   "fault", "canary",   "copy",
-                                           "free", "leak",  "thorough", "order"};
+    static const char *const evidence[] = {NULL,   "fault",    "canary", "copy", "free",
+                                           "leak", "thorough", "order",  NULL,   "scan"};
     const struct record_incident *raw = &diagnosis->incident->raw;
     bool fatal = raw->type == INCIDENT_FAULT || (raw->type == INCIDENT_ACCESS && raw->error);
     bool once = raw->type == INCIDENT_LEAK || !raw->count;
@@ -304,6 +304,8 @@ static void write_who(json_t *finding, const struct diagnosis *diagnosis)
         stacks_json(diagnosis->diagnoser, incident, stack, launch ? launch->name : NULL));
     write_further_stacks(finding, diagnosis);
     json_object_set_new(finding, "view", view_json(diagnosis));
+    json_object_set_new(finding, "elements", trail_elements_json(diagnosis));
+    json_object_set_new(finding, "trail", trail_json(diagnosis));
     json_object_set_new(finding, "other", race_other_json(diagnosis));
     json_object_set_new(finding, "maybe_another_process", json_boolean(diagnosis->maybe_elsewhere));
     json_object_set(finding, "candidates", diagnosis->candidates);

@@ -125,7 +125,7 @@ static void take_first(struct incident *incident, struct item *item)
         incident->test = take_string(item);
         incident->evidence_file = take_string(item);
         incident->dump = incident->raw.type == INCIDENT_FAULT ? incident->evidence_file : NULL;
-        if (incident->raw.type < INCIDENT_FAULT || incident->raw.type > INCIDENT_RUNNING)
+        if (incident->raw.type < INCIDENT_FAULT || incident->raw.type > INCIDENT_TRAIL)
             item->flaw = "the incident is of an unknown type";
         if (incident->raw.count > INT64_MAX)
             item->flaw = "a count is out of range";
@@ -161,6 +161,18 @@ static void take_later(struct incident *incident, struct item *item, struct reco
     case RECORD_VIEW:
         take_view(item, APPEND(incident->views, incident->view_count));
         break;
+    case RECORD_TENSOR:
+        take_view(item, &incident->tensor);
+        break;
+    case RECORD_STEP: {
+        struct step *step = APPEND(incident->steps, incident->step_count);
+        take_fixed(item, &step->raw, sizeof step->raw);
+        step->api = take_string(item);
+        step->kernel = take_string(item);
+        if (step->raw.role < STEP_INFINITY || step->raw.role > STEP_ARRIVED)
+            item->flaw = "a step has an unknown role";
+        break;
+    }
     case RECORD_STACK:
         take_fixed(item, stack, sizeof *stack);
         break;
@@ -242,6 +254,7 @@ void incident_release(struct incident *incident)
     free(incident->allocations);
     free(incident->uses);
     free(incident->views);
+    free(incident->steps);
     free(incident->frames);
     free(incident->modules);
 }

@@ -23,6 +23,12 @@ struct use {
     const char *kernel;
 };
 
+struct step {
+    struct record_step raw;
+    const char *api;
+    const char *kernel;
+};
+
 struct stack_frame {
     uint32_t stack;
     uint64_t return_address;
@@ -61,9 +67,12 @@ struct incident {
     struct allocation *allocations;
     struct use *uses;
     struct record_view *views;
+    struct record_view tensor; /* zero without one */
+    struct step *steps;
     struct stack_frame *frames;
     struct module *modules;
-    size_t launch_count, allocation_count, use_count, view_count, frame_count, module_count;
+    size_t launch_count, allocation_count, use_count, view_count, step_count, frame_count,
+        module_count;
 };
 
 /* Call incident_release afterwards, whatever this returns. */

@@ -330,7 +330,7 @@ json_t *summary_json(const struct diagnosis *diagnosis)
         say_unexplained(&text, diagnosis);
         break;
     default:
-        say_bad_access(&text, diagnosis);
+        (raw->type == INCIDENT_TRAIL ? trail_say : say_bad_access)(&text, diagnosis);
     }
     json_t *summary = diagnose_text(text);
     free(text);

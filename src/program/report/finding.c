@@ -35,7 +35,9 @@ static char *title_place(const json_t *finding, size_t taken)
 char *finding_title(const json_t *finding)
 {
     const char *access =
-        finding_has_trait(finding, KIND_NO_PLACE) ? NULL : field_text(finding, "access");
+        finding_has_trait(finding, KIND_NO_PLACE) || field_is(finding, "kind", "nan")
+            ? NULL
+            : field_text(finding, "access");
     char *what = text_format("%s%s%s", field_or(finding, "kind", "error"), access ? " " : "",
                              access ? access : "");
     char *where = title_place(finding, strlen("gpuguard: ") + strlen(what));

@@ -184,6 +184,33 @@ static void print_further_stacks(FILE *out, const json_t *finding)
     }
 }
 
+static void print_trail(FILE *out, const json_t *finding)
+{
+    static const char *const leads[][2] = {
+        {"infinity", "it was given an infinity, made by"},
+        {"unwritten", "it was given memory that nothing had written, allocated"},
+        {"rest", "the rest was last written by"},
+        {"brought", "put there by"},
+        {"carried", "carried on by"},
+        {"arrived", "taken to the host by"},
+    };
+    size_t i;
+    json_t *step;
+    json_array_foreach (field(finding, "trail"), i, step) {
+        size_t role = 0;
+        while (role + 1 < COUNT_OF(leads) && !field_is(step, "role", leads[role][0]))
+            role++;
+        const char *kernel = field_text(step, "kernel"), *called = field_text(step, "operator");
+        char *name = names_shorten(kernel ?: field_or(step, "api", ""), WORDS_WIDTH / 2);
+        if (field_number(step, "skipped"))
+            words_line(out, "  and by %s more", NUMBER(field_number(step, "skipped")));
+        prose_line(out, "  %s %s%s%s%s%sat", leads[role][1], kernel ? "kernel " : "", name,
+                   called ? " in " : "", called ?: "", *name ? ", " : "");
+        free(name);
+        stack_print(out, field(step, "stack"), STACK_LEAD, NULL);
+    }
+}
+
 static void print_other(FILE *out, const json_t *finding, const json_t *other)
 {
     const char *kernel = field_text(other, "kernel");
@@ -264,6 +291,7 @@ void render_finding(FILE *out, const json_t *finding, bool colour)
                    field(other, "site"));
     print_culprit(out, finding);
     print_further_stacks(out, finding);
+    print_trail(out, finding);
     if (other && !field(other, "site"))
         print_other(out, finding, other);
     if (allocation && !field_is(allocation, "kind", "device-heap") &&

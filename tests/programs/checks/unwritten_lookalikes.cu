@@ -28,7 +28,7 @@ static void run(bool)
     CHECK(cudaMemcpy(back, to, sizeof back, cudaMemcpyDeviceToHost));
     EXPECT(back[7].index == 7);
 
-    int *values, random[] = {1, 2, (int)0xffb5ffd3, 4, 5};
+    int *values, random[] = {1, 2, (int)0xfff5ffd3, 4, 5};
     CHECK(cudaMalloc(&values, sizeof random));
     CHECK(cudaMemcpy(values, random, sizeof random, cudaMemcpyHostToDevice));
     LAUNCH(increment, 1, 5, 0, values, 5);

@@ -82,10 +82,7 @@ static struct zone interval_at(const struct copy_map *map, uint64_t address)
 
 static uint64_t value_of(const struct rewrite_pointer *pointer, const struct operation *launch)
 {
-    uint64_t value = pointer->variable;
-    if (!value && pointer->offset + sizeof value <= launch->argument_bytes)
-        memcpy(&value, launch->arguments + pointer->offset, sizeof value);
-    return value;
+    return pointer->variable ?: operation_word(launch, pointer->offset);
 }
 
 static struct allocation *buffer_of(const struct rewrite_pointer *pointer,
@@ -131,7 +128,7 @@ static void write_ends(uint32_t *ends, const struct rewritten *facts,
                        const struct operation *launch, uint32_t round)
 {
     for (uint32_t i = 0; i < launch->argument_bytes / 8; i++) {
-        uint64_t value = value_of(&(struct rewrite_pointer){.offset = 8 * i}, launch);
+        uint64_t value = operation_word(launch, 8 * i);
         const struct allocation *buffer =
             value < LOWEST_ADDRESS || value >= ADDRESS_LIMIT ? NULL
             : round == ZONES_NOW                             ? heap_find_innermost(value)

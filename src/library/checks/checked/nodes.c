@@ -10,7 +10,6 @@
 #include "heap/marks.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 struct node_map {
     bool has_copy;
@@ -41,9 +40,7 @@ static bool may_change(const struct replay_node *node, const struct constants *c
             return true;
     }
     for (uint32_t at = 0; at + 8 <= node->launch.argument_bytes; at += 8) {
-        uint64_t word;
-        memcpy(&word, node->launch.arguments + at, sizeof word);
-        if (word - constants->original < constants->size)
+        if (operation_word(&node->launch, at) - constants->original < constants->size)
             return true;
     }
     return false;

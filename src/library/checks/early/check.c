@@ -61,7 +61,7 @@ static void find_ahead(struct work *work)
 static void note_launch(struct work *work)
 {
     const struct operation *ahead = work->ahead ? log_launch(work->ahead) : NULL;
-    if (ahead && ahead->fence.marker <= work->stream->issued)
+    if (ahead && (ahead->fence.marker <= work->stream->issued || settings.checks & CHECKS_SCANNED))
         note_hidden();
 }
 

@@ -4,22 +4,20 @@
 
 #include "access.h"
 #include "base/platform.h"
-#include "base/state.h"
-#include "evidence/misuse.h"
 #include "heap/heap.h"
 #include "model/selection.h"
 #include "record/journal.h"
 
-enum { WORD = sizeof(uint32_t), PROBE_WORDS = 4096 };
+enum { WORD = sizeof(uint32_t) };
 
 #define FILL_PATIENCE (60 * SECONDS)
 
-/* A fill or a probe that waited behind such work might never return. */
+/* A fill that waited behind such work might never return. */
 static bool may_wait(void)
 {
     bool host_wait = streams_wait_for_host();
     if (host_wait)
-        journal_note("--checks=init left out some buffers and copies, because queued work may have "
+        journal_note("--checks=init left out some buffers, because queued work may have "
                      "been waiting for the host.");
     return !host_wait;
 }
@@ -102,47 +100,6 @@ static void note_launch(struct work *work)
     }
 }
 
-/* Reads in the copy's own stream, so that it sees what the copy will. Most stop at the first word.
- */
-static bool is_all_pattern(uint64_t address, uint64_t words, const struct stream *stream)
-{
-    uint32_t probe[PROBE_WORDS];
-    for (uint64_t done = 0, count; done < words; done += count) {
-        count = least(words - done, done ? PROBE_WORDS : 1);
-        if (DRIVER(cuMemcpyDtoHAsync_v2(probe, address + done * WORD, count * WORD,
-                                        stream->key.cu_stream)) ||
-            DRIVER(cuStreamSynchronize(stream->key.cu_stream)))
-            return false;
-        for (uint64_t i = 0; i < count; i++) {
-            if (probe[i] != ACCESS_UNWRITTEN_WORD)
-                return false;
-        }
-    }
-    return words > 0;
-}
-
-static bool goes_to_host(struct span source, struct span target, const struct stream *stream)
-{
-    const struct allocation *from = heap_find(source.address);
-    bool filled = from && from->device == stream->context->device && heap_maps(source.address);
-    bool to_host = span_is_on_host(target, heap_find(target.address));
-    return filled && to_host;
-}
-
-/* Reports a copy to the host if all that it reads is unwritten. */
-static void check_transfer(struct work *work)
-{
-    const struct stream *stream = work->stream;
-    struct span source = work->sides[0], target = work->sides[1];
-    await_fills(work);
-    if (!stream || source.length < WORD || source.has_gaps || state.captures ||
-        !goes_to_host(source, target, stream) || !may_wait())
-        return;
-    uint64_t first = round_up(source.address, WORD);
-    if (is_all_pattern(first, (source.address + source.length - first) / WORD, stream))
-        misuse_report_span(work->api, source, INCIDENT_UNWRITTEN);
-}
-
 static bool is_on(void)
 {
     return settings.checks & CHECK_INIT;
@@ -153,7 +110,6 @@ const struct check init_check = {
     .steps = {{ON(ALLOCATION), DONE, fill},
               {ON(RENEWAL), DONE, refill},
               {ON(LAUNCH) | ON(NODE), BEFORE, classify},
-              {ON(GRAPH) | ON(EXPOSURE), BEFORE, await_fills},
-              {ON(LAUNCH), LOGGED, note_launch},
-              {ON(TRANSFER), BEFORE, check_transfer}},
+              {ON(GRAPH) | ON(TRANSFER) | ON(SHOWING) | ON(EXPOSURE), BEFORE, await_fills},
+              {ON(LAUNCH), LOGGED, note_launch}},
 };

@@ -7,12 +7,9 @@
 
 #include "base/fatal.h"
 #include "base/platform.h"
-#include "checks/checked/copy.h"
-#include "checks/checked/support.h"
+#include "checks/checked/roles.h"
 #include "checks/overwritten/effects.h"
 #include "heap/marks.h"
-
-#include <string.h>
 
 enum { MARK_LIMIT = 16 }; /* for one launch */
 
@@ -35,38 +32,19 @@ static void renew(struct allocation *tensor)
     tensor->pooled.loss.begin = tensor->pooled.loss.end = 0;
 }
 
-/* Under --thorough a copy is made only for what it tells of its kernel. */
-static bool can_study(const struct device *device)
-{
-    return settings.thorough
-               ? settings.rewrite != REWRITE_OFF && family_find(device->major, device->minor)
-               : checked_in_use(device);
-}
-
 /* Whose kernel it is shows only while its caller can be seen. */
 static void note_node(struct work *work)
 {
-    if (settings.thorough && pooled_any() && can_study(work->context->device))
+    if (settings.thorough && pooled_any() && roles_can_study(work->context->device))
         copy_for(work->call, work->kernel, work->context, false);
 }
 
 static bool may_write(const struct operation *launch, const struct allocation *tensor,
                       struct context *context)
 {
-    if (!launch->kernel || !operation_mentions(launch, tensor))
-        return false;
-    const struct copy *copy =
-        can_study(context->device) ? copy_for_operation(launch, context, true) : NULL;
-    if (!copy || !copy->function || copy->facts.gap || !copy->facts.uses_only_pointers ||
-        copy->facts.has_descriptors || copy->facts.pointers_written >> REWRITE_POINTERS)
-        return true;
-    for (uint64_t rest = copy->facts.pointers_written; rest; rest &= rest - 1) {
-        struct rewrite_pointer pointer = copy->facts.pointers[__builtin_ctzll(rest)];
-        uint64_t value = 0;
-        if (!pointer.variable && pointer.offset + sizeof value <= launch->argument_bytes)
-            memcpy(&value, launch->arguments + pointer.offset, sizeof value);
-        if (allocation_contains(tensor, value))
-            return true;
+    for (uint32_t i = 0; launch->kernel && i < launch->buffer_count; i++) {
+        if (launch->buffers[i] == tensor)
+            return roles_of(launch, context, true).writes & roles_bit(i);
     }
     return false;
 }

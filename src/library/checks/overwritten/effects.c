@@ -23,7 +23,7 @@ static void add_within(struct found *found, struct effect effect)
 {
     struct pooled_loss range = effect.loss;
     struct allocation *tensor =
-        range.begin < range.end ? declared_any_within(range.begin, range.end - range.begin) : NULL;
+        range.begin < range.end ? declared_within(range.begin, range.end - range.begin) : NULL;
     if (!tensor)
         return;
     const struct record_allocation *facts = &tensor->facts;

@@ -130,9 +130,7 @@ static struct past_operation describe(const struct comparison *all, uint32_t pla
     struct past_operation operation = history_describe(all->work->operation);
     operation.node = &all->replay->nodes[place];
     operation.stack = operation.node->launch.stack;
-    operation.api = operation.node->type == CU_GRAPH_NODE_TYPE_MEMCPY   ? "a graph's copy"
-                    : operation.node->type == CU_GRAPH_NODE_TYPE_MEMSET ? "a graph's memset"
-                                                                        : operation.api;
+    operation.api = operation.node->launch.kernel ? operation.api : replay_node_api(operation.node);
     return operation;
 }
 

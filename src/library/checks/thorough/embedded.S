@@ -8,7 +8,6 @@
     EMBED embedded_stack_top_ptx, "stack_top.ptx"
     EMBED embedded_turn_fatbin, "turn.fatbin"
     EMBED embedded_turn_ptx, "turn.ptx"
-    EMBED embedded_hold_ptx, "hold.ptx"
     EMBED embedded_access_75, "access-75.cubin"
     EMBED embedded_access_80, "access-80.cubin"
     EMBED embedded_access_90, "access-90.cubin"

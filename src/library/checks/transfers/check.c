@@ -25,7 +25,7 @@ static void check_sides(struct work *work, const struct span sides[2])
             continue;
         const struct allocation *allocation = misuse_bounds_of(*span);
         if (allocation ? !fits(allocation, *span) : span->address < NULL_PAGE) {
-            misuse_report_span(work->api, *span, 0);
+            misuse_report_span(work->api, *span);
             work->refusal = CUDA_ERROR_INVALID_VALUE;
         } else if (marks_all() && (work->replay || stream_takes_work(work->stream))) {
             misuse_check_marks(work->api, *span);

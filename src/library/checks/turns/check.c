@@ -103,19 +103,24 @@ static void collect(struct work *work)
 static void escort(struct work *work)
 {
     const struct replay_node *node = work->node;
-    struct escort *escort = work->escort;
+    struct turn_launch launch = {0};
     if (node == work->replay->nodes)
         work->replay->takes_turns = describe_needs_turns(work->replay);
-    const struct turn_kernels *kernels = table_turn_kernels(work->context, &escort->parameter);
+    const struct turn_kernels *kernels = table_turn_kernels(work->context, &launch);
     if (!kernels || !work->replay->takes_turns || !node->launch.kernel)
         return;
-    struct access_turn *turn = &escort->parameter.turn;
+    struct access_turn *turn = &launch.turn;
     turn->node = (uint32_t)(node - work->replay->nodes) + 1;
     describe_views(turn, &node->launch);
     describe_tensors(turn, &node->launch);
-    escort->kernels = *kernels;
-    if (!node->ahead)
-        escort->kernels.hold = NULL;
+    const struct escort_kernel all[] = {
+        {kernels->begin, 1, TURN_THREADS, .place = ESCORT_BEFORE},
+        {node->ahead ? kernels->hold : NULL, 1, TURN_THREADS, .place = ESCORT_HOLD},
+        {kernels->end, 1, TURN_THREADS, .place = ESCORT_AFTER}};
+    for (size_t i = 0; i < LENGTH(all); i++) {
+        if (all[i].function)
+            escort_add(work->escort, all[i], &launch, sizeof launch);
+    }
 }
 
 const struct check turns_check = {

@@ -5,8 +5,6 @@
 #include "record/journal.h"
 #include "turn.h"
 
-#include <string.h>
-
 static bool starts_view(const struct operation *launch, uint64_t address)
 {
     bool starts = false;
@@ -19,8 +17,7 @@ static bool starts_view(const struct operation *launch, uint64_t address)
 static bool has_only_views(const struct operation *launch, const struct allocation *storage)
 {
     for (uint32_t at = 0; at + sizeof(uint64_t) <= launch->argument_bytes; at += sizeof(uint64_t)) {
-        uint64_t word;
-        memcpy(&word, launch->arguments + at, sizeof word);
+        uint64_t word = operation_word(launch, at);
         if (allocation_contains(storage, word) && !starts_view(launch, word))
             return false;
     }

@@ -1,0 +1,89 @@
+/* Which buffers hold floating-point numbers, and of what width. */
+#include "checks/values/types.h"
+
+#include "base/platform.h"
+#include "heap/zones.h"
+#include "model/selection.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* In a kernel's `pointees`, beside a scan_type. */
+enum { UNTOLD = UINT8_MAX };
+
+enum scan_type types_named(const char *name)
+{
+    static const char *const names[][4] = {
+        [SCAN_F64] = {"float64", "complex128", "double", "double2"},
+        [SCAN_F32] = {"float32", "complex64", "float", "float4"},
+        [SCAN_F16] = {"float16", "complex32", "__half", "__half2"},
+        [SCAN_BF16] = {"bfloat16", "__nv_bfloat16", "__nv_bfloat162"},
+        [SCAN_E5M2] = {"float8_e5m2", "__nv_fp8_e5m2"},
+        [SCAN_E4M3] = {"float8_e4m3fn", "__nv_fp8_e4m3"},
+    };
+    for (size_t type = 0; type < LENGTH(names); type++) {
+        for (size_t i = 0; i < LENGTH(*names) && names[type][i]; i++) {
+            if (strcmp(name, names[type][i]) == 0)
+                return type;
+        }
+    }
+    return SCAN_OPAQUE;
+}
+
+/* `type` is as in "float const*". A pointer to void says nothing. */
+static uint8_t pointee_of(char *type)
+{
+    bool is_pointer = strchr(type, '*') && strchr(type, '*') == strrchr(type, '*');
+    type += strspn(type, " ");
+    type[strcspn(type, " *")] = '\0';
+    return is_pointer && strcmp(type, "void") != 0 ? types_named(type) : UNTOLD;
+}
+
+/* Takes the parameters from the last, since anything can come before their list. */
+static void read_signature(struct kernel *kernel)
+{
+    char *signature = OUTSIDE(kernel_demangle(kernel->name));
+    uint32_t left = kernel->parameter_count;
+    memset(kernel->pointees, UNTOLD, sizeof kernel->pointees);
+    int depth = 0;
+    for (size_t at = signature ? strlen(signature) : 0; left && at-- > 0;) {
+        char mark = signature[at];
+        depth += !!strchr(")>", mark) - !!strchr("(<", mark);
+        if (depth != (mark == '(' ? 0 : 1) || !strchr("(,", mark))
+            continue;
+        if (--left < sizeof kernel->pointees)
+            kernel->pointees[left] = pointee_of(signature + at + 1);
+        signature[at] = '\0';
+    }
+    kernel->has_pointees = true;
+    free(signature);
+}
+
+/* A buffer that is carved into parts of several types has none. */
+void types_learn(const struct operation *launch)
+{
+    struct kernel *kernel = launch->kernel;
+    if (!kernel->has_pointees)
+        read_signature(kernel);
+    for (uint32_t i = 0; i < least(kernel->parameter_count, sizeof kernel->pointees); i++) {
+        uint8_t type = kernel->pointees[i];
+        struct allocation *buffer =
+            type == UNTOLD ? NULL
+                           : zones_owner(launch->buffers, launch->buffer_count,
+                                         operation_word(launch, kernel->parameters[i].offset));
+        if (!buffer || buffer->layout || buffer->pooled.is_segment)
+            continue;
+        struct values *values = &buffer->values;
+        values->type = values->is_typed && values->type != type ? SCAN_OPAQUE : type;
+        values->is_typed = true;
+    }
+}
+
+enum scan_type types_of(struct allocation *buffer)
+{
+    if (buffer->layout && !buffer->values.is_typed) {
+        buffer->values.type = types_named(buffer->layout->dtype);
+        buffer->values.is_typed = true;
+    }
+    return buffer->values.type;
+}
