@@ -121,6 +121,11 @@ struct access_kernel {
     uint64_t pc;
 };
 
+struct access_early {
+    uint32_t is_early; /* the kernel ahead has not ended */
+    uint32_t accesses; /* changes with each of those */
+};
+
 /* What the patches know of the one launch or node that is running. */
 struct access_turn {
     uint32_t node; /* as in a footprint */
@@ -158,8 +163,7 @@ struct access_table {
     uint8_t heat[ACCESS_HEATED]; /* how often --checks=races has tried each instruction */
     uint32_t heap[ACCESS_HEAP_GRANULES];
     struct access_turn turn;
-    uint32_t is_early;               /* the kernel ahead has not ended */
-    uint32_t early_accesses;         /* changes with each of those */
+    struct access_early early;
     uint64_t reported[ACCESS_SITES]; /* races that each launch reports once for an instruction */
     /* The shadow of shared memory is a ring of granules, which follows the table. */
     uint32_t shadow_granules; /* a power of two; 0 if there is none */

@@ -95,9 +95,9 @@ static __device__ __noinline__ void follow(const access_kernel *kernel, uint64_t
     volatile access_table *table = table_of(kernel);
     if (bit == FOOTPRINT_UNSAMPLED)
         return;
-    bool is_early = table->is_early;
+    bool is_early = table->early.is_early;
     if (is_early)
-        table->early_accesses = random_bits();
+        table->early.accesses = random_bits();
 #pragma unroll 1
     for (uint32_t early = 0; early <= is_early; early++)
         add_to_footprint(kernel, begin | early * FOOTPRINT_EARLY, bit, size, flags);

@@ -60,6 +60,7 @@ struct canary_mailbox {
      * for the largest page that a host can have. */
     uint32_t queue_control[(64 << 10) / sizeof(uint32_t)];
     uint32_t faults_known;
+    uint32_t released; /* see hold.h */
     uint64_t markers[CANARY_STREAMS];
     uint64_t reached[CANARY_STREAMS]; /* the marker that is next, once the work before it is done */
     struct canary_damage damages[CANARY_DAMAGES];

@@ -17,6 +17,9 @@ enum {
     FOOTPRINT_PROBES = 8,
 };
 
+#define FOOTPRINT_SPREAD 0x9e3779b1U
+enum { FOOTPRINT_SPREAD_SHIFT = 7 };
+
 enum { FOOTPRINT_READ, FOOTPRINT_WRITTEN };
 
 /* In a footprint's `begin`. Accesses count in those with these bits as well as in their buffer's.
@@ -48,7 +51,8 @@ FOOTPRINT_FUNCTION uint32_t footprint_shift(uint64_t span)
 /* The line that is followed in a part, counted from the buffer's start. */
 FOOTPRINT_FUNCTION uint64_t footprint_line(uint32_t part, uint32_t shift)
 {
-    return (uint64_t)part << shift | (part * 0x9e3779b1 >> 7 & ((1u << shift) - 1));
+    return (uint64_t)part << shift |
+           (part * FOOTPRINT_SPREAD >> FOOTPRINT_SPREAD_SHIFT & ((1u << shift) - 1));
 }
 
 /* The bit that stands for the byte at `offset`, or FOOTPRINT_UNSAMPLED. */

@@ -13,7 +13,7 @@ extern "C" __global__ void gpuguard_turn_end(const __grid_constant__ turn_launch
     access_table *table = launch.table;
     for (uint32_t i = threadIdx.x; i < ACCESS_UNWRITTEN_SITES; i += blockDim.x)
         table->unwritten[i] = 0;
-    table->turn.node = table->is_early = 0;
+    table->turn.node = table->early.is_early = 0;
     table->turn.view_count = table->turn.tensor_count = 0;
     for (uint32_t i = threadIdx.x; i < FOOTPRINT_BUFFERS; i += blockDim.x) {
         access_footprint *footprint = &table->footprints[i];

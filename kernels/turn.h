@@ -7,8 +7,7 @@ enum { TURN_THREADS = 256, TURN_FOOTPRINTS = 1 << 14 };
 
 /* In pinned host memory. */
 struct turn_results {
-    uint32_t count;    /* goes on past TURN_FOOTPRINTS */
-    uint32_t released; /* the ticket of the latest launch that has been queued behind its hold */
+    uint32_t count; /* goes on past TURN_FOOTPRINTS */
     struct access_footprint footprints[TURN_FOOTPRINTS];
 };
 
@@ -16,6 +15,5 @@ struct turn_results {
 struct turn_launch {
     struct access_table *table; /* the context's copy */
     struct turn_results *results;
-    uint32_t ticket; /* of a hold; 0 in a graph */
     struct access_turn turn;
 };

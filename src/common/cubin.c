@@ -66,10 +66,14 @@ bool cubin_open(struct cubin *cubin, void *bytes, size_t size)
     return true;
 }
 
+bool cubin_is_old(const struct cubin *cubin)
+{
+    return cubin->header->e_ident[EI_ABIVERSION] <= LAST_OLD_ABI;
+}
+
 unsigned cubin_architecture(const struct cubin *cubin)
 {
-    bool is_old = cubin->header->e_ident[EI_ABIVERSION] <= LAST_OLD_ABI;
-    return cubin->header->e_flags >> (is_old ? 0 : 8) & 0xff;
+    return cubin->header->e_flags >> (cubin_is_old(cubin) ? 0 : 8) & 0xff;
 }
 
 const char *cubin_section_name(const struct cubin *cubin, unsigned section)

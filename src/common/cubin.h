@@ -20,6 +20,9 @@ struct cubin {
 /* False unless every section, symbol and name lies within the bytes, which are aligned to 8. */
 bool cubin_open(struct cubin *cubin, void *bytes, size_t size);
 
+/* From before CUDA 13 or Blackwell, where some facts are kept in other places. */
+bool cubin_is_old(const struct cubin *cubin);
+
 /* Such as 90 for compute capability 9.0. */
 unsigned cubin_architecture(const struct cubin *cubin);
 
@@ -56,6 +59,7 @@ enum attribute_id {
     ATTRIBUTE_BRANCH_TARGETS = 0x34,
     ATTRIBUTE_UNUSED_BYTES = 0x44,
     ATTRIBUTE_LARGE_PARAMETER = 0x45,
+    ATTRIBUTE_BARRIERS = 0x4c,
 
     /* Lists of the offsets of instructions. */
     ATTRIBUTE_EXITS = 0x1c,
@@ -69,7 +73,7 @@ enum attribute_id {
     ATTRIBUTE_WORKAROUND = 0x47,
 };
 
-enum { ATTRIBUTE_OF_16_BITS = 3, ATTRIBUTE_OF_WORDS = 4 };
+enum { ATTRIBUTE_OF_8_BITS = 2, ATTRIBUTE_OF_16_BITS = 3, ATTRIBUTE_OF_WORDS = 4 };
 
 struct attribute {
     uint8_t format, id;

@@ -13,7 +13,11 @@ enum { POOLS_SPLIT, POOLS_KEEP };
 enum { UNMAP_LATE, UNMAP_PROMPT };
 enum { GPU_DUMP_ON, GPU_DUMP_OFF, GPU_DUMP_KEEP };
 enum { CHECK_MEMORY = 1, CHECK_INIT = 2, CHECK_STREAMS = 4, CHECK_RACES = 8, CHECK_VIEWS = 16 };
-enum { CHECK_ALL = 31, CHECK_NAN = 32, CHECKS_THOROUGH = CHECK_INIT | CHECK_STREAMS | CHECK_RACES };
+enum {
+    CHECK_ALL = 31,
+    CHECK_NAN = 32,
+    CHECKS_OF_ACCESSES = CHECK_INIT | CHECK_STREAMS | CHECK_RACES
+};
 enum { CHECKS_SCANNED = CHECK_INIT | CHECK_NAN }; /* these look through what each launch wrote */
 /* Under --thorough these share their patches, and have to see every launch. */
 enum { CHECKS_PATCHED = CHECK_INIT | CHECK_STREAMS | CHECK_VIEWS };

@@ -38,6 +38,10 @@ CONFIGS = {
     "fast-no-dump": Config("fast, no core dump", "fast", FAST + " --gpu-dump=off"),
     "fast-no-explain": Config("fast, no explaining", "fast", FAST + " --explain=no"),
     "fast-views": Config("fast, views", "fast", FAST + " --checks=views", torch_only=True),
+    "checks": Config(
+        "fast, init and streams", "fast", FAST + " --checks=init,streams", torch_only=True
+    ),
+    "fast-nan": Config("fast, nan", "fast", FAST + " --checks=nan", torch_only=True),
     "fast-cupti": Config("fast, CUPTI", "fast", "--mode=fast --watch=cupti"),
     "sync": Config("sync", "sync", SYNC),
     "sync-baseline": Config("sync, baseline build", "sync", SYNC, baseline=True),
@@ -49,8 +53,9 @@ CONFIGS = {
         torch_only=True,
     ),
     "thorough": Config("thorough", "thorough", "--thorough"),
-    "checks": Config("init and streams", "thorough", "--checks=init,streams", torch_only=True),
     "races": Config("races", "thorough", "--checks=races", torch_only=True),
+    "all": Config("all checks", "thorough", "--checks=all", torch_only=True),
+    "all-baseline": Config("all checks, baseline build", "thorough", "--checks=all", True, True),
     "sanitizer": Config("compute-sanitizer", "sanitizer"),
     "initcheck": Config("compute-sanitizer initcheck", "sanitizer", torch_only=True),
 }

@@ -102,12 +102,14 @@ class Results:
             yield target(job, "fast", "plain", "fast to plain", limit)
         for job in TRAINING:
             yield target(job, NO_COPIES, "plain", "--rewrite=off to plain", 1.05)
+            yield target(job, "checks", "plain", "init and streams to plain", 2)
+            yield target(job, "fast-nan", "plain", "nan to plain", 1.5)
         for job in (*LARGE, "generate", "decode", "mlp"):
             yield target(job, "sync", "blocking", "sync to CUDA_LAUNCH_BLOCKING=1", 1.15)
         yield target("graph", "sync", "plain", "sync to plain", 1.5)
         for job in ("transformer", "resnet", "mlp"):
             yield target(job, "thorough", "sanitizer", "thorough to compute-sanitizer", 0.5)
-            yield target(job, "checks", "thorough", "init and streams to thorough", 1.5)
+            yield target(job, "all", "all-baseline", "all checks to the baseline's", 1)
             yield target(job, "races", "thorough", "races to thorough", 2)
             yield target(job, "thorough-kernel", "sync", "thorough on one kernel to sync", 1.3)
 

@@ -63,8 +63,8 @@ def test_configurations_stay_with_what_they_are_compared_to():
 
 
 def test_quick_configurations_do_not_wait_for_slow_steps_even_on_a_large_card():
-    heats = plan_heats("resnet", ["plain", "fast", "thorough", "checks"], 140)
-    assert [heat.configs for heat in heats] == [["plain", "fast"], ["thorough", "checks"]]
+    heats = plan_heats("resnet", ["plain", "fast", "thorough", "races"], 140)
+    assert [heat.configs for heat in heats] == [["plain", "fast"], ["thorough", "races"]]
 
 
 @pytest.mark.parametrize("job", JOBS)

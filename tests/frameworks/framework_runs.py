@@ -19,6 +19,8 @@ MODES = {
     "fast": "--mode=fast",
     "thorough": "--thorough=yes",
     "checks": "--checks=all",
+    "init": "--mode=fast --checks=init,streams",
+    "nan": "--mode=fast --checks=nan",
 }
 ENVIRONMENT = {
     "OMP_NUM_THREADS": "1",
@@ -104,9 +106,10 @@ class Runner:
             entries = environment["PYTHONPATH"].split(os.pathsep)
             environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, entries))
         if setup:
-            options = [MODES[setup[0]], f"--json={folder}/report-%p.json", *program.options]
-            if setup[0] == "checks":  # the last such option holds
-                options.append(MODES["checks"])
+            options = [*MODES[setup[0]].split(), f"--json={folder}/report-%p.json"]
+            options += program.options
+            checks = [each.partition("=")[2] for each in options if each.startswith("--checks=")]
+            options.append("--checks=" + ",".join(checks or ["memory"]))  # the last one holds
             if setup[1] == "run":
                 command = [self.build / "bin/gpuguard", "run", *options, "--", *command]
             else:

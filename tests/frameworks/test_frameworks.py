@@ -19,6 +19,7 @@ NEEDS = {
     "triton": ("torch", "triton"),
     "pool": ("torch", "triton"),
     "check": ("torch", "triton"),
+    "nan": ("torch",),
     "serving": ("torch", "triton"),
     "cause": ("torch", "triton"),
     "cache": ("torch", "triton"),
@@ -69,7 +70,12 @@ CORRECT = [
         "check",
         "unwritten_sum unwritten_operand no_wait_stream no_record_stream prefetching_loader "
         "programs_store_to_one_place spare_threads_in_place length_changes_under_its_readers "
-        "padding_rows",
+        "padding_rows grouped_tail unwritten_cache_rows",
+    ),
+    cases(
+        "nan",
+        "half_overflow through_every_width only_tokens_are_fetched masks_and_integers",
+        options=("--checks=nan",),
     ),
     cases("cause", "unknown_token bad_label bad_block_id"),
     cases("cache", "staging_reuse offloading freed_block freed_block_in_graph"),
@@ -98,6 +104,11 @@ MARKED = {"kind": "use-after-free", "access": "read"}
 BUGS = {
     ("check", "unwritten_sum"): ({"kind": "uninitialized"}, "split_sum", 256),
     ("check", "unwritten_operand"): ({"kind": "uninitialized"}, "elementwise", 4004),
+    ("check", "grouped_tail"): ({"kind": "uninitialized"}, "elementwise", 256 * 128 * 2),
+    ("check", "unwritten_cache_rows"): ({"kind": "uninitialized"}, "", 512 * 64 * 2),
+    ("nan", "half_overflow"): ({"kind": "nan"}, "Div", 4 * 384 * 2),
+    ("nan", "through_every_width"): ({"kind": "nan"}, "sqrt", 64 * 64 * 8),
+    ("nan", "only_tokens_are_fetched"): ({"kind": "nan"}, "Div", 8 * 256 * 2),
     ("check", "programs_store_to_one_place"): (
         {"kind": "data-race", "access": "write"},
         "note_maximum",
@@ -165,11 +176,17 @@ WORDS = {
     "freed_block": ["that place is cache[1, 77, ", 'buffer "KV cache"'],
     "padding_rows": ["65 elements of slots are 0, so their threads meet at cache[0]"],
     "unwritten_sum": ["that place is totals[", ">>>(rows, totals)"],
+    "grouped_tail": ["[192:256, :]", "the rest was last written by", "grouped_mm"],
+    "unwritten_cache_rows": ["[100:512, :]"],
+    "half_overflow": ["1 element, [2, 7]", "an infinity, made by", "in half_overflow"],
+    "through_every_width": ["1 element, [3, 5], of a float64"],
+    "only_tokens_are_fetched": ["taken to the host by gpuguard.check"],
 }
 
 
 def bug(framework, name, *arguments, label=""):
-    checks = {"check": "all", "view": "views"}.get(framework)
+    checks = {"check": "init,streams", "view": "views", "nan": "nan"}.get(framework)
+    checks = "all" if BUGS[framework, name][0]["kind"] == "data-race" else checks
     options = {"options": (f"--checks={checks}",)} if checks else {}
     program = cases(framework, name, arguments=("--bug", *arguments), **options)
     return pytest.param(program, BUGS[framework, name], id=f"{framework}-{name}{label}")
@@ -285,7 +302,8 @@ def test_bug_is_reported(program, expected, setup, guarded):
         "captured": (launch["graph"] or {}).get("capture_stack"),
     }
     file, marks = marked_lines(program)
-    assert {"made", "launched"} <= marks.keys()
+    assert "launched" in marks
+    assert "made" in marks or finding["kind"] == "nan"
     language = "python" if file.endswith(".py") else "native"
     for mark, line in marks.items():
         frames = places(stacks[mark], language)
@@ -434,7 +452,7 @@ def test_saved_launch_gives_the_same_finding(program, setup, guarded, build, tmp
 
 @pytest.mark.parametrize("program", [cases("torch", "empty_times_zero")], ids=["torch"])
 def test_new_memory_holds_no_nan(program, setup, guarded):
-    if setup[0] == "checks":
+    if setup[0] in ("checks", "init"):
         pytest.skip("--checks=init fills new memory with NaNs")
     check(math.isfinite(result_of(guarded, program.cases[0])), "a canary was a NaN", guarded)
 

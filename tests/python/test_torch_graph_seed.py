@@ -31,6 +31,7 @@ def test_only_the_captures_seed_is_excused(run, build, tmp_path, folder, functio
     (tmp_path / folder).mkdir()
     result = run(
         SCRIPT.format(function=function),
+        "--thorough",
         "--checks=streams",
         name=f"{folder}/cuda/graphs.py",
         status=86 if kinds else 0,

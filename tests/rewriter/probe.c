@@ -4,7 +4,8 @@
  *
  * It writes the N-th kernel's copy into the folder as N.cubin, and prints a line of JSON about it.
  * Any word of the parameters that the kernel loads whole is taken for a pointer. With CHECKS_SHARED
- * in the environment, the copies check shared memory too, and with CHECKS_VIEWS views. */
+ * in the environment, the copies check shared memory too, and with CHECKS_VIEWS views. With
+ * WATCHES they can watch. */
 #include "common/instruction.h"
 #include "rewrite/listing.h"
 #include "rewrite/rewrite.h"
@@ -63,7 +64,10 @@ static void print_copy(const struct rewrite_request *request, const struct rewri
            copy->lowest_first, copy->highest_end);
     for (uint32_t i = 0; i < copy->guess_count; i++)
         printf("%s[%d,%d]", i ? "," : "", copy->guesses[i].first, copy->guesses[i].end);
-    printf("],\"view_count\":%u,\"checks_views\":%d", copy->view_count, request->checks_views);
+    printf("],\"view_count\":%u,\"checks_views\":%d,\"watch_bytes\":%" PRIu64
+           ",\"fills_shared\":%d",
+           copy->view_count, request->checks_views, copy_watch_bytes(copy->watch_limit),
+           copy->fills_shared);
 }
 
 static void rewrite_kernel(const struct cubin *cubin, const char *name, const char *path)
@@ -79,7 +83,9 @@ static void rewrite_kernel(const struct cubin *cubin, const char *name, const ch
                                       .serial = code,
                                       .find_variable = find_variable,
                                       .checks_shared = getenv("CHECKS_SHARED"),
-                                      .checks_views = getenv("CHECKS_VIEWS")};
+                                      .checks_views = getenv("CHECKS_VIEWS"),
+                                      .watches = getenv("WATCHES"),
+                                      .fills_shared = getenv("WATCHES")};
     size_t size = cubin->size;
     void *original = rewrite_extract(cubin->bytes, &size, name);
     struct rewritten copy;

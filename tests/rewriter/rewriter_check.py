@@ -19,6 +19,7 @@ from rewriter_paths import check_paths, check_surroundings, check_tables
 from rewriter_timing import Distances, check_scoreboards, slow_operations
 from rewriter_views import check_views
 from rewriter_warp import check_verdicts
+from rewriter_watch import check_watching
 
 
 def check_whole_file(kernel):
@@ -27,9 +28,10 @@ def check_whole_file(kernel):
 
 
 class Checker:
-    def __init__(self, probe, launches, checks_shared=False, checks_views=False):
+    def __init__(self, probe, launches, checks_shared=False, checks_views=False, watches=False):
         self.probe, self.launches, self.checks_shared = probe, launches, checks_shared
         self.variables = ["CHECKS_SHARED=1"] * checks_shared + ["CHECKS_VIEWS=1"] * checks_views
+        self.variables += ["WATCHES=1"] * watches
         self.counts, self.defects = Counter(), []
         self.distances = defaultdict(Distances)  # by architecture
         self.slow = defaultdict(set)
@@ -86,6 +88,7 @@ class Checker:
         check_scoreboards(kernel, self.slow[architecture])
         counts["bad accesses judged"] += check_verdicts(kernel, diversions, self.launches)
         counts.update(check_views(kernel, groups, self.launches))
+        counts.update(check_watching(kernel, groups, self.launches))
         counts.update(check_lone_accesses(kernel, diversions, self.launches, self.checks_shared))
 
     def all_defects(self):
@@ -104,8 +107,10 @@ def main():
     parser.add_argument("--probe", default="build/programs/rewriter_probe")
     parser.add_argument("--shared", action="store_true", help="check shared memory too")
     parser.add_argument("--views", action="store_true", help="and views")
+    parser.add_argument("--watch", action="store_true", help="as for init and streams")
     options = parser.parse_args()
-    checker, skip = Checker(options.probe, options.launches, options.shared, options.views), 0
+    checker = Checker(options.probe, options.launches, options.shared, options.views, options.watch)
+    skip = 0
     try:
         for path in options.cubins:
             module, known = Cubin(path.read_bytes()), len(checker.defects)

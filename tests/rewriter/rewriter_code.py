@@ -97,7 +97,7 @@ class Form:
     def uses(self):
         """What it reads and writes. This is right only for instructions that checks are made of."""
         operands, results = self.operands, 1
-        if self.name in ("NOP", "BRA", "CALL", "RET", "MEMBAR", "STL", "STG"):
+        if self.name in ("NOP", "BRA", "CALL", "RET", "MEMBAR", "BAR", "STL", "STS", "STG"):
             results = 0
         elif self.name in ("ISETP", "SHFL", "ATOMG", "PLOP3"):
             results = 2

@@ -25,6 +25,7 @@ FIXED = {"BRA", "BRX", "CALL", "RET", "BSSY", "LEPC", "ULEPC", "EXIT", "WARPSYNC
 PARAMETER, LARGE_PARAMETER = 0x17, 0x45
 # Those two, the parameters' bank and size, the most registers, and a list of symbols.
 CHANGING_ATTRIBUTES = {PARAMETER, LARGE_PARAMETER, 0x0A, 0x19, 0x1B, 0x0F}
+BARRIERS = 0x4C
 GROUP_REACH = 256  # in instructions, and more than any group has
 RESERVED = 2  # registers that a kernel's count includes, and that it cannot use
 
@@ -301,7 +302,8 @@ def check_surroundings(kernel):
             for name in (f".nv.constant2.{kernel.name}", ".nv.constant3")
             if name.encode() in cubin.sections
         ]
-        others = [each[1:] for each in attributes if each[1] not in CHANGING_ATTRIBUTES]
+        changing = CHANGING_ATTRIBUTES | ({BARRIERS} if kernel.facts.fills_shared else set())
+        others = [each[1:] for each in attributes if each[1] not in changing]
         told.append([parameters, shared, others, [cubin.section(name) for name in banks]])
     added = kernel.facts.parameter_offset << 16 | len(told[0][0])
     require(told[1][0].pop(added, None), "it lacks the added parameter")

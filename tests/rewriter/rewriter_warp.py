@@ -20,8 +20,10 @@ LANES = range(3)
 LANE_NUMBERS = 7, 8, 16  # as far as loads of matrices go
 WORD, LONG, GIB4 = (1 << 32) - 1, (1 << 64) - 1, 1 << 32
 STEP_LIMIT = 100_000
+FOOTPRINTS = 0x7A0000001000
 MAP = 0x7C00FFFFFFE0  # where a map in device memory lies
-OUTSIDE_VIEW, PARTLY_OUTSIDE, OUTSIDE, MISALIGNED = 1, 2, 3, 40
+OUTSIDE_VIEW, PARTLY_OUTSIDE, OUTSIDE, MISALIGNED, UNWRITTEN = 1, 2, 3, 40, 41
+PATTERN = 0xFFF5FFD3
 VIEW_LAYOUT, VIEW_BYTES = "QQ8I", 48
 UNIT_BYTES, UNITS = 514 << 20, 1 << 16  # of the arena
 UNSKIPPED_AT, RECORDS_AT = 16 * UNITS, 16 * UNITS + 16
@@ -58,6 +60,7 @@ class Warp:
         self.kernel, self.choices = kernel, choices
         self.values = {}  # for each lane; whatever is not here is rubbish
         self.stack, self.bank, self.memory = {}, Memory(), Memory()
+        self.shared, self.barriers, self.specials = Memory(), 0, {}
 
     def lanes(self, name):
         if name not in self.values:
@@ -115,9 +118,12 @@ class Warp:
         return dict(zip(row(to, 2), [total & WORD, total >> 32 & WORD], strict=True))
 
     def do_SHF(self, form, lane):
+        to, low, count, high = form.operands
+        count = min(self.get(count, lane), 32)
+        if form.modifiers == ["L", "U32"]:
+            return {to: self.get(low, lane) << count & WORD}
         assert form.modifiers == ["R", "U32", "HI"], form.text
-        to, _, count, source = form.operands
-        return {to: self.get(source, lane) >> self.get(count, lane)}
+        return {to: self.get(high, lane) >> count}
 
     def do_LOP3(self, form, lane):
         *inputs, table, other = (self.get(each, lane) for each in form.operands[-5:])
@@ -167,6 +173,10 @@ class Warp:
         return {form.operands[-2]: self.get(form.operands[-1], lane)}
 
     def do_S2R(self, form, lane):
+        if form.operands[1] in self.specials:
+            return {form.operands[0]: self.specials[form.operands[1]][lane]}
+        if form.operands[1] == "SR_CgaCtaId":
+            return {form.operands[0]: 0}
         if form.operands[1] == "SR_LANEID":
             return {form.operands[0]: LANE_NUMBERS[lane]}
         kind, axis = form.operands[1].removeprefix("SR_").split(".")
@@ -187,6 +197,21 @@ class Warp:
         registers = enumerate(row(form.operands[0], form.size // 4))
         return {name: self.stack[lane, form.address[1] + 4 * at] for at, name in registers}
 
+    def in_shared(self, operand, lane):
+        return sum(self.get(term, lane) for term in operand.strip("[]").split("+")) & WORD
+
+    def do_LDS(self, form, lane):
+        address = self.in_shared(form.operands[1], lane)
+        return {form.operands[0]: self.load(self.shared, address, 4)[0]}
+
+    def do_STS(self, form, lane):
+        self.shared[self.in_shared(form.operands[0], lane)] = self.get(form.operands[1], lane)
+        return {}
+
+    def do_BAR(self, form, lane):
+        self.barriers += lane == 0
+        return {}
+
     def target(self, form, lane):
         """The host and other blocks see the mailbox and the scratch memory as the kernel runs."""
         address, facts = self.pair(form.address[0], lane) + form.address[1], self.kernel.facts
@@ -202,7 +227,8 @@ class Warp:
                     self.memory.setdefault(at, 0)
                 break
         else:
-            require(form.name == "LDG", f"the added code writes at {address:#x}")
+            is_footprint = form.name == "ATOMG" and address >> 32 == FOOTPRINTS >> 32
+            require(form.name == "LDG" or is_footprint, f"the added code writes at {address:#x}")
         require("E" in form.modifiers, f"its address has 32 bits: {form.text}")
         return address, self.load(self.memory, address, form.size)
 
@@ -220,6 +246,8 @@ class Warp:
         old = sum(word << 32 * at for at, word in enumerate(words))
         if form.modifiers[1:3] == ["MAX", "64"]:
             self.memory.put(address, "Q", max(old, self.pair(form.operands[3], lane)))
+        elif form.modifiers[1] == "OR":
+            self.memory.put(address, "I", old | self.get(form.operands[3], lane))
         else:
             assert form.modifiers[1:3] == ["ADD", "STRONG"], form.text
             self.memory.put(address, "I", old + self.get(form.operands[3], lane) & WORD)
@@ -283,6 +311,7 @@ class Launch:
         at = self.views + VIEW_BYTES * facts.view_count
         for view in range(self.views, at, VIEW_BYTES):
             self.warp.bank.put(view, VIEW_LAYOUT, 0, LONG, *[0] * 8)
+        self.watch, at = at, at + facts.watch_bytes
         if facts.checks_views:  # an access with no view reads these, and ignores them
             self.warp.bank.put(0, "12I", *(choices.getrandbits(32) for _ in range(12)))
         self.ends = at + facts.map_bytes
@@ -295,7 +324,7 @@ class Launch:
         self.ticket = choices.randrange(1, 1 << 31)
         self.begin(self.buffers[0])
 
-    def begin(self, buffer, shared_end=0, doubts_descriptors=0, is_sure=False):
+    def begin(self, buffer, shared_end=0, doubts_descriptors=0, is_sure=False, watch=0):
         """Writes a new header and bounds. Blackwell's warps take the bounds in as they start."""
         warp, facts, choose = self.warp, self.kernel.facts, self.choices.choice
         for at, (first, end) in enumerate(facts.guesses):
@@ -308,7 +337,7 @@ class Launch:
         never_skip, is_unskipped = choose([(0, 0)] * 6 + [(1, 0), (0, 1)])
         self.skips = not never_skip and not is_unskipped
         header = 0 if self.is_inline else MAP, self.ticket, never_skip, shared_end
-        warp.bank.put(self.header, "QIIII8x", *header, doubts_descriptors)
+        warp.bank.put(self.header, "Q6I", *header, doubts_descriptors, watch, PATTERN)
         warp.memory.put(facts.mailbox + UNSKIPPED_AT, "I", self.ticket - 1 + is_unskipped)
         if is_first or self.kernel.module.architecture >= 100:
             warp.run(0, 0, lambda _: None)
@@ -462,7 +491,7 @@ class Launch:
         is_known = tuple(block) == SPECIALS["CTAID"] and (y, z) == SPECIALS["TID"][1:]
         require(is_known, "a record names another thread")
         require(
-            was_skipped == (self.skips and level > PARTLY_OUTSIDE),
+            was_skipped == (self.skips and PARTLY_OUTSIDE < level < UNWRITTEN),
             "a record is wrong about skipping",
         )
         level = OUTSIDE if OUTSIDE <= level < MISALIGNED else level

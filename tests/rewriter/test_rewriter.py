@@ -84,6 +84,19 @@ def test_copies_hold_accesses_to_views(build, tmp_path, hard_kernels, architectu
     assert checker.counts["accesses outside views judged"] > 30, checker.counts
 
 
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+def test_copies_see_unwritten_words_and_leave_footprints(
+    build, tmp_path, hard_kernels, architecture
+):
+    text = hard_kernels + compile_to_ptx("lone_accesses.cu", 90 if architecture >= 90 else 75)
+    checker, _ = check(build, architecture, text, tmp_path, watches=True)
+    if defects := checker.all_defects():
+        pytest.fail("\n".join(defects[:10]), pytrace=False)
+    counts = checker.counts
+    assert min(counts["unwritten loads judged"], counts["footprints left"]) > 10, counts
+    assert counts["blocks filled"], counts
+
+
 @pytest.mark.parametrize(
     ("architecture", "access"),
     [

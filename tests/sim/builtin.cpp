@@ -2,6 +2,7 @@
 #include "kernel.h"
 
 #include "cli/selftest.h"
+#include "hold.h"
 
 #include <string.h>
 
@@ -79,10 +80,10 @@ static void run_turn(const sim_thread *position, const unsigned char *bytes)
 // No kernel overlaps another here. The next one is early until it calls
 // cudaGridDependencySynchronize, or ends.
 static uint32_t *early_flag;
-static void hold(turn_launch launch)
+static void run_hold(const sim_thread *, const unsigned char *bytes)
 {
-    launch.table->is_early = 1;
-    early_flag = &launch.table->is_early;
+    early_flag = &((const hold_launch *)bytes)->early->is_early;
+    *early_flag = 1;
 }
 
 #undef __shared__
@@ -150,7 +151,7 @@ extern "C" const sim_kernel *builtin_find(const char *name)
          nullptr,
          nullptr},
         {"", SCAN_KERNEL_NAME, run_scan, 1, {{0, sizeof(scan_launch)}}, 0, true, nullptr, nullptr},
-        {"", "gpuguard_hold", run_turn<hold>, 1, {{0, turn}}, 0, true, nullptr, nullptr},
+        {"", "gpuguard_hold", run_hold, 1, {{0, sizeof(hold_launch)}}, 0, true, nullptr, nullptr},
         {"", "gpuguard_stack_top", run_stack_top, 1, {{0, 8}}, 0, true, nullptr, nullptr},
     };
     for (const sim_kernel &kernel : kernels) {

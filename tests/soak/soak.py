@@ -24,6 +24,8 @@ MODES = {
     "fast": ("fast",),
     "thorough": ("thorough",),
     "checks": ("checks",),
+    "init": ("init",),
+    "nan": ("nan",),
     "budget": ("fast", "--thorough=yes", "--thorough-budget=5"),
 }
 # Libraries may add up in another order when a buffer's alignment differs.

@@ -47,6 +47,9 @@ def run(name, sample):
     """Returns whether there was a backward pass too."""
     result = OPERATORS[name](sample.input, *sample.args, **sample.kwargs)
     leaves = tree_leaves(sample.output_process_fn_grad(result))
+    for leaf in leaves if "empty" not in name and "resize" not in name else []:
+        if torch.is_tensor(leaf):
+            leaf.detach().cpu()  # --checks=init judges what reaches the host
     outputs = [leaf.to_dense() for leaf in leaves if torch.is_tensor(leaf) and leaf.requires_grad]
     if outputs:
         # Samples can share an input that was computed from a leaf.

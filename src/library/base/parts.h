@@ -5,7 +5,7 @@
 
 /* Zeroed for each new stream or context. */
 struct parts {
-    _Alignas(8) char bytes[192];
+    _Alignas(8) char bytes[256];
 };
 
 /* Returns where the part ends. */

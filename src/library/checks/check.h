@@ -37,7 +37,7 @@ enum stage {
     BEFORE,    /* it can still be refused */
     DESCRIBED, /* its operation has the arguments and the buffers, until it is queued */
     ARMING,    /* no other thread can queue work in the stream, from here through QUEUED */
-    LOGGED,    /* it has its id. Only the last check may wait */
+    LOGGED,    /* it has its id. Only the last checks may wait */
     QUEUED,    /* the driver has taken it */
     DONE,      /* any wait for it is over. A launch that the driver refused gets here too */
     STAGES,
@@ -72,11 +72,14 @@ struct work {
     bool blocked;      /* and a wait for it has been given up */
 
     /* What checks tell the pipeline and each other. */
-    bool patched; /* by --thorough */
-    bool routine; /* sync mode waits for the kernel, but not for `after` */
+    bool patched;    /* by --thorough */
+    bool has_trials; /* see checks/init/trials.c */
+    bool routine;    /* sync mode waits for the kernel, but not for `after` */
     CUresult refusal;
     struct fence after; /* the end of its checks, if any were queued */
     struct checked_launch checked;
+    struct watch watch;
+    uint64_t early;                     /* where its access_early is on the device, or 0 */
     uint64_t ahead;                     /* the id of the launch that it may overlap, or 0 */
     uint32_t ticket;                    /* of the hold that stands in for that one, or 0 */
     const struct turn_results *results; /* what it has touched, where that is known */

@@ -20,7 +20,8 @@
     X(canaries_check)    /* writes beside a buffer */                                              \
     X(guards_check)      /* freed addresses fault */                                               \
     X(unseen_check)      /* what the others may have missed */                                     \
-    X(checked_check)     /* checked copies */
+    X(checked_check)     /* checked copies */                                                      \
+    X(holds_check)       /* nothing may come between these and their launches */
 
 #define DECLARE(name) extern const struct check name;
 #define ADDRESS(name) &name,

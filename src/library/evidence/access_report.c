@@ -335,10 +335,9 @@ void access_report(const struct access_site *site, const struct patched_function
         swapped = other_side_of(site, function);
         site = &swapped;
     }
-    struct allocation *buffer = origin ? access_owner(origin, site->address)
-                                : site->space == ACCESS_IN_GLOBAL
-                                    ? heap_find_innermost(site->address)
-                                    : NULL;
+    struct allocation *buffer = site->space != ACCESS_IN_GLOBAL ? NULL
+                                : origin ? access_owner(origin, site->address)
+                                         : heap_find_innermost(site->address);
     if (!buffer && site->reason == ACCESS_FIRST_IN_REGION)
         buffer = allocation_recall(site->address);
     struct access_origin known = origin ? *origin : guess_origin(function->kernel, site, buffer);

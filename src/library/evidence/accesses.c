@@ -6,11 +6,11 @@
 #include "evidence/access_report.h"
 #include "evidence/copy_records.h"
 #include "evidence/ordering.h"
+#include "evidence/unwritten.h"
 #include "heap/bounds.h"
 #include "heap/heap.h"
 #include "model/log.h"
 #include "model/registered.h"
-#include "stacks/stacks.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -85,23 +85,6 @@ static bool caused(const struct access_site *site, const struct record_incident 
            distance < ACCESS_UNIT_BYTES / 2;
 }
 
-/* Libraries load unwritten bytes of their own scratch memory and results, and discard them. So a
- * library's kernel is accused only over a buffer that the program made and no such kernel has had.
- * make_graphed_callables warms up on unwritten gradients, and discards the results. */
-static bool unwritten_counts(const struct access_site *site)
-{
-    const struct kernel *kernel = function_of(site)->kernel;
-    if (kernel->origin != KERNEL_OF_LIBRARY)
-        return kernel->origin == KERNEL_OF_PROGRAM;
-    const struct allocation *buffer =
-        site->space == ACCESS_IN_GLOBAL ? heap_find(site->address) : NULL;
-    const struct operation *first = buffer ? log_launch(buffer->first_library_launch) : NULL;
-    bool is_first = first && first->id == state.clock && first->kernel == kernel;
-    uint32_t made = is_first ? buffer->facts.stack : 0, launched = is_first ? first->stack : 0;
-    return is_first && !stacks_share_python_call(made, launched) &&
-           !stacks_called_from_gpu_library(made) && !stacks_in_graph_helper(made);
-}
-
 /* The watch takes in whatever lies between a process's variables, and the host may write that. */
 static bool is_watched(uint64_t address)
 {
@@ -138,9 +121,6 @@ static bool lanes_update(const struct access_site *site)
 static bool is_error(const struct access_site *site, bool after_fault)
 {
     switch (site->reason) {
-    case ACCESS_UNWRITTEN:
-        return unwritten_counts(site) &&
-               !plain_access_only_stores(function_of(site)->code, site->pc - function_of(site)->pc);
     case ACCESS_WORD_READ:
         return !function_of(site)->swaps_words;
     case ACCESS_RACE:
@@ -229,7 +209,9 @@ bool accesses_explain(const struct record_incident *fault)
     for (size_t i = 0; i < count; i++) {
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
-        if (is_cause || is_error(site, fault))
+        if (site->reason == ACCESS_UNWRITTEN)
+            unwritten_judge(site, function_of(site), NULL);
+        else if (is_cause || is_error(site, fault))
             access_report(site, function_of(site), is_cause ? fault : NULL, NULL);
         explained |= is_cause;
         if (!fault && site->reason == ACCESS_OUT_OF_BOUNDS)

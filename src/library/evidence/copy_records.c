@@ -11,6 +11,7 @@
 #include "evidence/access_report.h"
 #include "evidence/lasting.h"
 #include "evidence/queue.h"
+#include "evidence/unwritten.h"
 #include "heap/heap.h"
 #include "heap/mapped.h"
 #include "record/journal.h"
@@ -187,6 +188,11 @@ static bool is_of_view(const struct copy_record *record)
     return record->level == COPY_OUTSIDE_VIEW;
 }
 
+static bool is_unwritten(const struct copy_record *record)
+{
+    return record->level == COPY_UNWRITTEN;
+}
+
 static void merge(struct post *post, struct copy_record *record)
 {
     struct offence *offence;
@@ -194,7 +200,8 @@ static void merge(struct post *post, struct copy_record *record)
     record->last_byte -= view << 8;
     DL_FOREACH (offences, offence) {
         if (offence->first.ticket == record->ticket && offence->first.site == record->site &&
-            is_of_view(&offence->first) == is_of_view(record))
+            is_of_view(&offence->first) == is_of_view(record) &&
+            is_unwritten(&offence->first) == is_unwritten(record))
             break;
     }
     if (!offence) {
@@ -228,7 +235,8 @@ static void read_mailbox(struct post *post)
         struct copy_record record = *next_record(post);
         if (record.number_again != record.number || record.number_last != record.number)
             return;
-        merge(post, &record);
+        if (record.ticket != RERUN_TICKET)
+            merge(post, &record);
     }
 }
 
@@ -279,12 +287,13 @@ static bool describe(const struct offence *offence, struct access_site *site,
                        ? record->address
                        : offence->worst_address,
         .size = record->last_byte + 1,
-        .is_write = !reads,
-        .reason = offence->worst_level == COPY_MISALIGNED  ? ACCESS_MISALIGNED
-                  : is_of_view(record)                     ? ACCESS_OUTSIDE_VIEW
-                  : !is_word || form->kind == MEMORY_STORE ? ACCESS_OUT_OF_BOUNDS
-                  : reads                                  ? ACCESS_WORD_READ
-                                                           : ACCESS_WORD_ATOMIC,
+        .is_write = !reads && !is_unwritten(record),
+        .reason = is_unwritten(record)                      ? ACCESS_UNWRITTEN
+                  : offence->worst_level == COPY_MISALIGNED ? ACCESS_MISALIGNED
+                  : is_of_view(record)                      ? ACCESS_OUTSIDE_VIEW
+                  : !is_word || form->kind == MEMORY_STORE  ? ACCESS_OUT_OF_BOUNDS
+                  : reads                                   ? ACCESS_WORD_READ
+                                                            : ACCESS_WORD_ATOMIC,
         .block = {record->block_x, record->block_y, record->block_z},
         .thread = {record->thread % 1024, record->thread >> 10 & 1023, record->thread >> 20},
         .count = 1,
@@ -350,6 +359,11 @@ static bool report(const struct offence *offence, const struct record_incident *
         (site.reason == ACCESS_WORD_READ && function->swaps_words))
         return false;
     struct access_origin origin = origin_of(offence);
+    if (site.reason == ACCESS_UNWRITTEN) {
+        origin.span_start = origin.span_end = 0;
+        unwritten_judge(&site, function, &origin);
+        return false;
+    }
     const struct allocation *buffer = access_owner(&origin, site.address);
     struct record_allocation owner = buffer ? buffer->facts : (struct record_allocation){0};
     struct sass_bulk bulk;

@@ -18,6 +18,7 @@ void copy_records_withdraw(struct patched_function *function);
 
 /* A graph's node has a ticket from FIRST_NODE_TICKET on, and any other launch this. */
 #define FIRST_NODE_TICKET (UINT32_C(1) << 31)
+#define RERUN_TICKET UINT32_MAX /* whose records are dropped */
 static inline uint32_t copy_ticket_of_launch(uint64_t id)
 {
     return id % (FIRST_NODE_TICKET - 1) + 1;

@@ -104,3 +104,21 @@ bool *replay_running_nodes(const struct replay *replay, const struct operation *
     free(done);
     return running;
 }
+
+/* A chain has each node after the one before it. */
+static bool is_chained(const struct replay *replay, uint32_t place)
+{
+    const struct replay_node *node = &replay->nodes[place];
+    bool is = !place || node->outer == place - 1;
+    for (uint32_t i = 0; i < node->after_count; i++)
+        is |= node->after[i] == place - 1;
+    return is;
+}
+
+bool replay_has_overlaps(const struct replay *replay)
+{
+    bool has = false;
+    for (uint32_t i = 0; i < replay->node_count; i++)
+        has |= replay->nodes[i].ahead || !is_chained(replay, i);
+    return has;
+}

@@ -19,6 +19,7 @@ struct replay_node {
     uint32_t *after; /* the nodes of its graph that it depends on */
     uint32_t after_count;
     uint32_t ahead;          /* the one of those that it may overlap, counted from 1; or 0 */
+    uint64_t early;          /* where its checked copy has an access_early, or 0 */
     bool checkable, checked; /* it could run a checked copy, and runs a complete one */
     uint64_t newest_id;      /* of the allocations when it was captured */
     uint32_t round;          /* of the pooled tensors then; see heap/nested.h */
@@ -58,6 +59,9 @@ static inline const char *replay_node_api(const struct replay_node *node)
 {
     return node->type == CU_GRAPH_NODE_TYPE_MEMCPY ? "a graph's copy" : "a graph's memset";
 }
+
+/* Whether some of its nodes can run at the same time. */
+bool replay_has_overlaps(const struct replay *replay);
 
 /* Gives a finished replay its serial number. */
 void replay_register(struct replay *replay);

@@ -145,15 +145,17 @@ static void prepare(void)
     real_exit = driver_dlsym(RTLD_NEXT, "exit");
     real_abort = driver_dlsym(RTLD_NEXT, "abort");
     bad_setting = journal_read_settings();
-    bool has_checks = settings.checks & CHECKS_THOROUGH;
+    bool has_checks = settings.checks & CHECKS_OF_ACCESSES;
     bool chooses = settings.thorough_budget > 0 || settings.thorough_launches;
     choice_overruled = has_checks && chooses;
     if (choice_overruled) {
         settings.thorough_budget = 0;
         settings.thorough_launches = 0;
     }
-    settings.copies_check_shared = settings.thorough && chooses;
-    settings.thorough = has_checks || (settings.thorough && !chooses);
+    settings.copies_check_shared = settings.thorough && chooses && !has_checks;
+    settings.thorough = settings.checks & CHECK_RACES ||
+                        (has_checks && settings.rewrite == REWRITE_OFF) ||
+                        (settings.thorough && (has_checks || !chooses));
     fast_overruled = settings.thorough && settings.mode == MODE_FAST;
     if (fast_overruled)
         settings.mode = MODE_SYNC;
@@ -248,7 +250,7 @@ static void start(void)
         journal_note("--mode=fast has no effect with --thorough, which waits for each launch.");
     if (choice_overruled)
         journal_note("--thorough-budget and --thorough-launches have no effect with --checks "
-                     "beyond memory.");
+                     "init, streams or races.");
     /* In Python, the start-up hook does this for the versions of PyTorch that it knows. */
     if (settings.pools == POOLS_SPLIT && !python_frames_version())
         torch_allocator_wrap();

@@ -26,6 +26,9 @@ struct kernel {
     uint32_t holds;
     uint32_t attribute_changes; /* that the program has made to any of its functions */
 
+    uint32_t open_trials;   /* see evidence/unwritten.h */
+    bool ignores_unwritten; /* as the last of those showed */
+
     bool has_pointees, is_in_trails; /* these three belong to checks/values */
     uint8_t pointees[32];
 

@@ -64,16 +64,14 @@ static void submit(struct stream *stream, struct canary_launch *launch, bool by_
     launch->stream = stream->index;
     launch->counter = 0;
 
-    submitting = true;
-    ENTER_CONTEXT(context);
     CUresult result = CUDA_ERROR_NOT_SUPPORTED;
-    if (!by_kernel)
+    if (!by_kernel) {
+        ENTER_CONTEXT(context);
         result = write_value(stream, offsetof(struct canary_mailbox, markers), launch->marker);
+    }
     if (result != CUDA_SUCCESS)
-        result = DRIVER(cuLaunchKernel(context->canary_kernel, launch->count ? launch->count : 1, 1,
-                                       1, CANARY_THREADS, 1, 1, 0, stream->key.cu_stream,
-                                       (void *[]){launch}, NULL));
-    submitting = false;
+        result = stream_launch(stream, context->canary_kernel, most(launch->count, 1),
+                               CANARY_THREADS, launch);
 
     /* Canaries that may never have been written must not be checked. */
     if (result && !driver_error_is_fatal(result) && result != CUDA_ERROR_DEINITIALIZED) {
@@ -147,6 +145,17 @@ bool stream_await_signal(struct fence signal)
             return true;
     }
     return false;
+}
+
+CUresult stream_launch(const struct stream *stream, CUfunction kernel, uint32_t blocks,
+                       uint32_t threads, void *parameter)
+{
+    ENTER_CONTEXT(stream->context);
+    submitting = true;
+    CUresult result = DRIVER(cuLaunchKernel(kernel, blocks, 1, 1, threads, 1, 1, 0,
+                                            stream->key.cu_stream, &parameter, NULL));
+    submitting = false;
+    return result;
 }
 
 bool stream_submitting(void)

@@ -104,6 +104,10 @@ bool stream_ready(struct stream *stream);
 
 bool stream_capturing(const struct stream *stream);
 
+/* Queues one of gpuguard's own kernels, which has one parameter. */
+CUresult stream_launch(const struct stream *stream, CUfunction kernel, uint32_t blocks,
+                       uint32_t threads, void *parameter);
+
 /* Queues a canary launch. The caller holds the stream's lock. */
 void stream_submit(struct stream *stream, struct canary_launch *launch);
 

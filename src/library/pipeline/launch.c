@@ -71,6 +71,7 @@ static CUresult follow(struct work *work, CUresult result)
 {
     struct stream *stream = work->stream;
     struct fence signal = {0};
+    work->operation->argument_bytes = work->operation->buffer_count = 0; /* the log has them */
     if ((work->made = result == CUDA_SUCCESS)) {
         if (work->routine && stream_usable(stream))
             signal = stream_signal(stream);

@@ -119,6 +119,11 @@ bits fence(void)
     return plain(0x992) | AT(76, 11);
 }
 
+bits block_barrier(const struct family *family)
+{
+    return plain(0xb1d) | AT(80, family->id != TURING);
+}
+
 /* The pair holds an offset from the start of the kernel. */
 bits return_to(const struct family *family, unsigned pair, uint32_t own_index)
 {
@@ -180,7 +185,17 @@ bits multiply_add_long(unsigned pair, unsigned a, struct operand factor, unsigne
 
 bits shift_right(unsigned to, unsigned from, unsigned count)
 {
-    return arithmetic(0x019, to, RZ, NUMBER(count), from) | AT(73, 3) | AT(76, 1) | AT(80, 1);
+    return shift_right_by(to, from, NUMBER(count));
+}
+
+bits shift_right_by(unsigned to, unsigned from, struct operand count)
+{
+    return arithmetic(0x019, to, RZ, count, from) | AT(73, 3) | AT(76, 1) | AT(80, 1);
+}
+
+bits shift_left_by(unsigned to, unsigned from, struct operand count)
+{
+    return arithmetic(0x019, to, from, count, RZ) | AT(73, 3);
 }
 
 bits mask(unsigned to, unsigned a, struct operand b, unsigned c)
@@ -337,7 +352,18 @@ bits atomic(const struct family *family, enum atomic kind, unsigned to, unsigned
 {
     return addressed(0x3a8, pair, offset) | AT(RESULT_AT, to) | AT(SECOND_AT, from) |
            AT(PREDICATE_RESULT_AT, PT) | ordered(family, 10, 7) |
-           (kind == ATOMIC_MAX_64 ? AT(73, 2) | AT(87, 2) : 0);
+           (kind == ATOMIC_MAX_64 ? AT(73, 2) | AT(87, 2) : AT(87, kind == ATOMIC_OR_32 ? 6 : 0));
+}
+
+bits load_shared(unsigned to, unsigned address, int32_t offset)
+{
+    return with_field(plain(0x984) | AT(RESULT_AT, to) | AT(FIRST_AT, address) | sized(4), 40, 24,
+                      offset);
+}
+
+bits store_shared(unsigned address, unsigned from)
+{
+    return plain(0x388) | AT(FIRST_AT, address) | AT(SECOND_AT, from) | sized(4);
 }
 
 bits spill(int32_t offset, unsigned bytes, unsigned from)

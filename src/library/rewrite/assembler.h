@@ -86,13 +86,23 @@ int64_t branch_target(const struct family *family, bits instruction, uint32_t in
 
 enum comparison { LESS = 1, EQUAL, LESS_EQUAL, GREATER, UNEQUAL, GREATER_EQUAL };
 enum joint { AND, OR };
-enum special { LANE, THREAD_X = 0x21, THREAD_Y, THREAD_Z, BLOCK_X = 0x25, BLOCK_Y, BLOCK_Z };
-enum atomic { ATOMIC_ADD_32, ATOMIC_MAX_64 };
+enum special {
+    LANE,
+    THREAD_X = 0x21,
+    THREAD_Y,
+    THREAD_Z,
+    BLOCK_X = 0x25,
+    BLOCK_Y,
+    BLOCK_Z,
+    RANK_IN_CLUSTER = 0x88
+};
+enum atomic { ATOMIC_ADD_32, ATOMIC_OR_32, ATOMIC_MAX_64 };
 
 bits nothing(void);
 bits branch(void);
 bits call(void);
 bits fence(void);
+bits block_barrier(const struct family *family);
 bits return_to(const struct family *family, unsigned pair, uint32_t own_index);
 
 bits move(unsigned to, struct operand from);
@@ -106,6 +116,8 @@ bits multiply_add_wide(unsigned pair, unsigned a, uint32_t factor,
 bits multiply_add_long(unsigned pair, unsigned a, struct operand factor,
                        unsigned addend_pair); /* unsigned */
 bits shift_right(unsigned to, unsigned from, unsigned count);
+bits shift_right_by(unsigned to, unsigned from, struct operand count);
+bits shift_left_by(unsigned to, unsigned from, struct operand count);
 bits mask(unsigned to, unsigned a, struct operand b, unsigned c); /* a & b & c */
 bits highest_bit(unsigned to, unsigned from);
 
@@ -141,5 +153,7 @@ bits load_global(const struct family *family, unsigned to, unsigned bytes, unsig
 bits store_global(const struct family *family, unsigned pair, int32_t offset, unsigned from);
 bits atomic(const struct family *family, enum atomic kind, unsigned to, unsigned pair,
             int32_t offset, unsigned from);
+bits load_shared(unsigned to, unsigned address, int32_t offset);
+bits store_shared(unsigned address, unsigned from);
 bits spill(int32_t offset, unsigned bytes, unsigned from);
 bits unspill(unsigned to, unsigned bytes, int32_t offset);

@@ -4,25 +4,11 @@
  * to use. So it is written here and not in CUDA, and every branch in it takes all threads along. */
 #include "rewrite/judge.h"
 
+#include "rewrite/routine.h"
 #include "rewrite/tensor_map.h"
-
-/* Registers. A to F are scratch; pairs start at even ones, and C to F are stored as one. */
-enum { LOW = JUDGE_ADDRESS, HIGH, A = 8, A2, B, B2, C, D, E, F, LAST_BYTE, G, LEVEL, PREDICATES };
-enum { GOES, FIRST, SECOND, THIRD, FOURTH }; /* predicates */
+#include "rewrite/watch.h"
 
 enum { BYTE_MASK = (1 << COPY_SITE_ALIGNMENT_AT) - 1 };
-
-#define SLOW (STALL_BOARD | SETS(0))
-
-static void alu(struct assembly *out, bits instruction)
-{
-    emit(out, instruction, (out->family->id & BLACKWELL ? STALL_FAR : STALL_MEMORY) | WAITS(1));
-}
-
-static void condition(struct assembly *out, bits instruction)
-{
-    emit(out, instruction, STALL_FAR | WAITS(1));
-}
 
 static void load_address(struct assembly *out, unsigned pair, uint64_t address)
 {
@@ -44,40 +30,6 @@ static void read_alignment(struct assembly *out)
     alu(out, guarded(FIRST, subtract(LOW, LOW, G, PT)));
     alu(out, guarded(FIRST, subtract(LAST_BYTE, LAST_BYTE, G, PT)));
     alu(out, guarded(FIRST, move(G, REGISTER(RZ))));
-}
-
-/* SECOND says that the map is in global memory. */
-static void load_from_map(struct assembly *out, unsigned to, unsigned pair, uint32_t offset)
-{
-    emit(out, guarded(SECOND, load_global(out->family, to, 8, pair, (int32_t)offset, false)), SLOW);
-    emit(out, guarded(NOT | SECOND, load_constant(to, 8, pair, offset)), SLOW);
-}
-
-/* Leaves the address's interval in B and C, and in THIRD whether that is allowed. */
-static void search(struct assembly *out, const struct judge *judge)
-{
-    enum { EDGE = sizeof(uint64_t), EDGES = offsetof(struct copy_map, edges) };
-    emit(out, load_constant(A, 8, RZ, judge->header + offsetof(struct copy_header, map)), SLOW);
-    condition(out, compare(SECOND, A2, UNEQUAL, REGISTER(RZ), AND, PT));
-    condition(out, compare(SECOND, A, UNEQUAL, REGISTER(RZ), OR, SECOND));
-    alu(out, guarded(NOT | SECOND, move(A, NUMBER(judge->map))));
-    load_from_map(out, B, A, offsetof(struct copy_map, count));
-
-    uint32_t halve = out->count;
-    alu(out, shift_right(B2, B, 1));
-    condition(out, multiply_add_wide(C, B2, EDGE, A));
-    load_from_map(out, E, C, EDGES);
-    emit(out, subtract(B, B, B2, PT), STALL_ALU);
-    emit(out, compare(THIRD, B, GREATER, NUMBER(1), AND, PT), STALL_BOARD);
-    alu(out, compare(FIRST, LOW, GREATER_EQUAL, REGISTER(E), AND, PT));
-    alu(out, compare_high(FIRST, HIGH, GREATER_EQUAL, REGISTER(F), PT, FIRST));
-    emit(out, choose(A, C, REGISTER(A), FIRST), STALL_BOARD);
-    emit(out, choose(A2, D, REGISTER(A2), FIRST), STALL_CHAIN);
-    aim(out, emit(out, guarded(THIRD, branch()), STALL_BRANCH), halve);
-
-    load_from_map(out, B, A, EDGES);
-    load_from_map(out, C, A, EDGES + EDGE);
-    condition(out, test(THIRD, A, EDGE, NOT | PT));
 }
 
 /* Moves the pair `edge` to `other` where that is `how` it. */
@@ -333,6 +285,8 @@ static void claim_record(struct assembly *out, const struct judge *judge)
     alu(out, move(C, REGISTER(LEVEL)));
     alu(out, shift_right(A, JUDGE_SITE, COPY_SITE_INDEX_AT));
     alu(out, multiply_add(A, D, SPREAD, A));
+    if (judge->kind >= JUDGE_WATCH)
+        alu(out, add(A, A, NUMBER(COPY_SEEN / 2)));
     alu(out, mask(A, A, NUMBER(COPY_SEEN - 1), RZ));
     load_address(out, B, judge->request->scratch);
     alu(out, multiply_add_wide(A, A, sizeof(uint64_t), B));
@@ -410,10 +364,12 @@ void judge_emit(struct assembly *out, const struct judge *judge)
     alu(out, mask(LAST_BYTE, JUDGE_SITE, NUMBER(BYTE_MASK), RZ));
     if (judge->kind == JUDGE_SHARED) {
         grade_shared(out);
+    } else if (judge->kind >= JUDGE_WATCH) {
+        watch_emit(out, judge);
     } else {
         bool is_bulk = judge->kind == JUDGE_BULK;
         (is_bulk ? measure_tensor : read_alignment)(out);
-        search(out, judge);
+        search(out, judge->header + offsetof(struct copy_header, map), judge->map);
         look_at_mappings(out, judge);
         (is_bulk ? grade_bulk : grade)(out);
         if (!is_bulk && judge->request->checks_views)

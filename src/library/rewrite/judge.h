@@ -9,6 +9,8 @@ enum judge_kind {
     JUDGE_GLOBAL, /* its verdict is whether the access is to go ahead */
     JUDGE_BULK,   /* whether all of a tensor lies in its buffer. The copy always goes ahead */
     JUDGE_SHARED, /* none: it records the access of each thread that takes part */
+    JUDGE_WATCH,  /* none, for these two: see watch.h */
+    JUDGE_WATCH_SHARED,
     JUDGE_KINDS
 };
 
@@ -40,8 +42,8 @@ enum { CACHE_HIGH, CACHE_BEGIN, CACHE_END, CACHE_REGISTERS };
 struct judge {
     enum judge_kind kind;
     const struct rewrite_request *request;
-    uint32_t header, map; /* offsets in bank 0 */
-    unsigned cache;       /* where it leaves the interval of an allowed thread; 0 for nowhere */
+    uint32_t header, watch, map; /* offsets in bank 0 */
+    unsigned cache; /* where it leaves the interval of an allowed thread; 0 for nowhere */
     int32_t lowest_first, highest_end; /* of the offsets that are taken from a cache's bounds */
 };
 

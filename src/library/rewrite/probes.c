@@ -229,7 +229,6 @@ void emit_prologue(struct writer *writer)
     emit_emptying(writer);
     if (loads)
         emit(out, nothing(), STALL_BOARD | WAITS(1));
-    emit_jump(out, 1);
 }
 
 /* The map in the parameter has room for the buffers that the kernel is likely to be given. */
@@ -246,7 +245,10 @@ void size_parameter(struct writer *writer)
     copy->view_count = writer->request->checks_views ? copy->pointer_count : 0;
     writer->views = writer->header + sizeof(struct copy_header) +
                     copy->guess_count * sizeof(struct copy_bounds);
-    writer->map = writer->views + copy->view_count * sizeof(struct view_bounds);
+    writer->watch = writer->views + copy->view_count * sizeof(struct view_bounds);
+    copy->watch_limit = writer->request->watches ? most(copy->zone_limit / 2, 1) : 0;
+    copy->watch_map = writer->watch + sizeof(struct copy_watch);
+    writer->map = writer->watch + copy_watch_bytes(copy->watch_limit);
     copy->parameter_bytes = writer->map - writer->header + copy_map_bytes(copy->zone_limit);
 }
 

@@ -52,6 +52,7 @@ void emit_whole_comparison(struct writer *writer, const struct probe *probe, uns
 void emit_caching(struct writer *writer, const struct probe *probe);
 void emit_emptying(struct writer *writer);
 
-/* These empty the caches as a warp starts, and fill them where it picks a pointer from an array. */
+/* These empty the caches as a warp starts, and fill them where it picks a pointer from an array.
+ * The caller of the first leads back to the second instruction. */
 void emit_prologue(struct writer *writer);
 void add_priming(struct writer *writer);

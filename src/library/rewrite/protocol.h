@@ -1,7 +1,8 @@
 /* What a checked copy and the host say to each other.
  *
  * A copy has one more parameter than its kernel: a copy_header, a copy_bounds for each of its
- * guesses, if it checks views a view_bounds for each of its pointers, and then a copy_map. If it
+ * guesses, if it checks views a view_bounds for each of its pointers, if it watches a copy_watch,
+ * and then a copy_map. If it
  * picks pointers from an array among its arguments, a uint32_t for each 8 bytes of those follows:
  * the end of that pointer's buffer, as far as it shares the pointer's high word, rounded down to an
  * even number; or 1 if there is no such buffer. */
@@ -18,8 +19,29 @@ struct copy_header {
     uint32_t never_skip;         /* bad accesses are recorded, and go ahead */
     uint32_t shared_end;         /* of the block's shared memory, as an address in its window */
     uint32_t doubts_descriptors; /* a tensor descriptor among the arguments may leave its buffer */
+    uint32_t watch;              /* what a copy that watches is to do in this launch */
+    uint32_t shared_fill;
+};
+
+enum {
+    COPY_WATCH_LOADS = 1, /* record those of unwritten global memory */
+    COPY_WATCH_FOOTPRINTS = 2,
+    COPY_WATCH_SHARED = 4, /* fill it as a block starts, and record loads of the pattern */
+};
+
+/* A copy_map follows it, whose allowed intervals are the buffers that are watched. */
+struct copy_watch {
+    uint64_t map; /* a larger one in device memory; or 0 */
+
+    /* A buffer's footprint lies at this plus COPY_FOOTPRINT_SCALE times the low word of where the
+     * map has the edge before that buffer's start. */
+    uint64_t footprints;
+    uint64_t early;        /* the address of an access_early; or 0 */
+    uint32_t early_offset; /* from a footprint to that of the early accesses */
+    uint32_t row_threads, layer_threads, block_threads;
     uint32_t padding[2];
 };
+enum { COPY_FOOTPRINT_SCALE = sizeof(struct access_footprint) / (2 * sizeof(uint64_t)) };
 
 /* The values of an address register that are plainly fine, both included. */
 struct copy_bounds {
@@ -43,15 +65,22 @@ static inline uint64_t copy_map_bytes(uint64_t zones)
     return sizeof(struct copy_map) + 2 * (zones + COPY_FIXED_ZONES + 2) * sizeof(uint64_t);
 }
 
+static inline uint64_t copy_watch_bytes(uint64_t buffers)
+{
+    return buffers ? sizeof(struct copy_watch) + 2 * (buffers + 2) * sizeof(uint64_t) : 0;
+}
+
 enum { COPY_RECORDS = 1 << 14, COPY_SEEN = 1 << 16 };
 
 /* How bad an access was. From COPY_OUTSIDE on, it grows with the logarithm of the
  * distance from allowed memory. */
 enum { COPY_OUTSIDE_VIEW = 1, COPY_PARTLY_OUTSIDE = 2, COPY_OUTSIDE = 3, COPY_MISALIGNED = 40 };
+enum { COPY_UNWRITTEN = 41 }; /* it is recorded apart from those */
 
 /* How an access describes itself to the judge. The lowest bits have the offset of its last byte, or
  * for a bulk copy its rank. */
 enum { COPY_SITE_ALIGNMENT_AT = 5, COPY_SITE_FILLS = 1 << 10, COPY_SITE_INDEX_AT = 11 };
+enum { COPY_SITE_READS = 1 << 5, COPY_SITE_WRITES = 1 << 6 }; /* where no alignment is checked */
 
 /* Each 16 bytes arrive whole, so a record is complete when its three numbers agree. A bulk copy's
  * has the part from its first forbidden byte on, or 64 KiB of that. An address in shared memory has

@@ -113,6 +113,27 @@ static const char *add_parameter(struct work *work)
     return attributes->bytes ? NULL : "its parameters are too large";
 }
 
+/* Filling shared memory takes a barrier, which the kernel may not have had. */
+static void declare_barrier(struct work *work)
+{
+    enum { COUNT_AT = 20, COUNT_MASK = 0x7f }; /* in an old cubin, among the code's flags */
+    Elf64_Xword *flags = &work->cubin.sections[work->code].sh_flags;
+    struct part *attributes = &work->builder.parts[work->attributes];
+    bool has = *flags >> COUNT_AT & COUNT_MASK;
+    FOR_EACH_ATTRIBUTE (each, &work->cubin, work->attributes)
+        has |= each->id == ATTRIBUTE_BARRIERS;
+    if (has || cubin_is_old(&work->cubin)) {
+        *flags |= !has << COUNT_AT;
+        return;
+    }
+    struct attribute one = {ATTRIBUTE_OF_8_BITS, ATTRIBUTE_BARRIERS, 1};
+    char *longer = calloc_or_die(attributes->size + sizeof one, 1);
+    memcpy(mempcpy(longer, attributes->bytes, attributes->size), &one, sizeof one);
+    free(work->new_attributes);
+    *attributes =
+        (struct part){false, work->new_attributes = longer, attributes->size + sizeof one};
+}
+
 static void add_places(struct work *work)
 {
     struct places counts = {work->listing.count, work->assembly.count - work->listing.count};
@@ -131,6 +152,8 @@ static const char *write_copy(struct work *work)
     const char *problem = add_parameter(work);
     if (problem)
         return problem;
+    if (work->copy->fills_shared)
+        declare_barrier(work);
     size_t size = work->assembly.count * sizeof(bits);
     work->builder.parts[work->code] = (struct part){false, work->assembly.code, size};
     work->cubin.symbols[work->symbol].st_size = size;

@@ -29,6 +29,8 @@ struct rewrite_request {
 
     bool checks_shared; /* memory too */
     bool checks_views;
+    bool watches;      /* it can look for unwritten words, and leave footprints */
+    bool fills_shared; /* and the first in shared memory, if it checks that */
 };
 
 /* A variable's address, or else the place of a word among the arguments. */
@@ -55,6 +57,9 @@ struct rewritten {
     struct rewrite_pointer pointers[REWRITE_POINTERS];
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;
+    uint32_t watch_limit; /* the buffers that its copy_watch has room for */
+    uint32_t watch_map;   /* where that map lies in bank 0 */
+    bool fills_shared;
     uint32_t view_count;               /* as many as the pointers, or none */
     uint64_t pointers_used;            /* those that some address comes from */
     uint64_t pointers_written;         /* those that a store's or an atomic's may */

@@ -7,3 +7,8 @@
 void shared_keep_apart(struct listing *listing);
 
 void shared_add(struct writer *writer);
+
+bool shared_is_loaded(const struct listing *listing);
+
+/* For the start of a block, which all of its threads pass. */
+void shared_emit_fill(struct writer *writer);

@@ -2,6 +2,7 @@
 #include "rewrite/sites.h"
 
 #include "rewrite/liveness.h"
+#include "rewrite/protocol.h"
 
 #include <stdlib.h>
 
@@ -18,6 +19,14 @@ void sites_begin(struct site_finder *finder, const struct listing *listing, bool
         for (unsigned i = 0; !step->result.uniform && i < listing_result_count(step); i++)
             finder->scoreboards[listing_result(step, i) & RZ] |= board;
     }
+}
+
+uint32_t sites_deeds(const struct memory_form *form)
+{
+    return form->kind == MEMORY_STORE || form->kind == MEMORY_MATRIX_STORE ? COPY_SITE_WRITES
+           : form->kind == MEMORY_ATOMIC || form->kind == MEMORY_REDUCTION
+               ? COPY_SITE_READS | COPY_SITE_WRITES
+               : COPY_SITE_READS;
 }
 
 static bool writes(const struct step *step, unsigned number)
@@ -72,6 +81,7 @@ static bool read_site(struct site_finder *finder, uint32_t index, struct site *s
         .alignment = access.size - 1,
         .fills = is_copy && field(step->bits, FILLS_AT, 1),
         .is_copy = is_copy,
+        .deeds = sites_deeds(form),
         .conditions = step->reads,
         .guard = field(step->bits, GUARD_AT, 4),
         .source = is_copy ? field(step->bits, PREDICATE_AT, 4) : PT,

@@ -13,6 +13,7 @@ struct site {
     unsigned alignment; /* as a mask */
     bool fills;         /* a copy whose address says how much of it is zeros */
     bool is_copy;
+    uint32_t deeds;         /* COPY_SITE_READS and COPY_SITE_WRITES */
     unsigned guard, source; /* it touches memory only under both predicates */
     unsigned conditions; /* the predicates that it reads; for the first of a group, all of them */
     unsigned waits;      /* the scoreboards behind which its address and those may be */
@@ -31,6 +32,8 @@ struct site_finder {
     uint8_t scoreboards[RZ + 1]; /* behind which each register is ever written */
     const char *gap;             /* why an access was left out */
 };
+
+uint32_t sites_deeds(const struct memory_form *form);
 
 void sites_begin(struct site_finder *finder, const struct listing *listing,
                  bool has_spare_register);

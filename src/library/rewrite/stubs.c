@@ -2,7 +2,8 @@
  *
  * A group's first access becomes a branch to its quick check. If every address is plainly fine,
  * that makes the access and goes on, and the others run unchanged. Otherwise the
- * whole warp runs a second copy of the group, in which each access is looked at by itself. */
+ * whole warp runs a second copy of the group, in which each access is looked at by itself. So does
+ * every warp of a launch that is watched. */
 #include "rewrite/stubs.h"
 
 #include "base/fatal.h"
@@ -26,11 +27,9 @@ static void emit_naming_view(struct writer *writer, uint64_t origin)
     emit(writer->out, spill(JUDGE_VIEW_AT, 4, JUDGE_RETURN), STALL_BOARD | READS(0));
 }
 
-/* Leaves in the predicate which threads are to make the access. */
-static void emit_judgement(struct writer *writer, const struct site *site,
-                           const struct probe *probe, unsigned predicate)
+/* What comes before the call of a judge. */
+static void emit_description(struct assembly *out, const struct site *site, uint32_t details)
 {
-    struct assembly *out = writer->out;
     emit_putting_aside(out);
     emit(out, move(JUDGE_ADDRESS, REGISTER(site->base)), STALL_BOARD);
     emit(out, move(JUDGE_ADDRESS + 1, REGISTER(site->base + 1)), STALL_BOARD);
@@ -38,12 +37,41 @@ static void emit_judgement(struct writer *writer, const struct site *site,
         emit(out, move(JUDGE_RETURN, NUMBER(site->offset)), STALL_ALU);
         emit(out, multiply_add_wide(JUDGE_ADDRESS, JUDGE_RETURN, 1, JUDGE_ADDRESS), STALL_ALU);
     }
-    uint32_t description = (site->index + 1) << COPY_SITE_INDEX_AT |
-                           (site->fills ? COPY_SITE_FILLS : 0) |
-                           site->alignment << COPY_SITE_ALIGNMENT_AT | (site->bytes - 1);
+    uint32_t description = (site->index + 1) << COPY_SITE_INDEX_AT | details;
     emit(out, choose(JUDGE_SITE, RZ, NUMBER(description), site->guard ^ NOT), STALL_ALU);
     if (site->source != PT)
         emit(out, choose(JUDGE_SITE, JUDGE_SITE, REGISTER(RZ), site->source), STALL_ALU);
+}
+
+static bits is_watched(const struct writer *writer, unsigned predicate, unsigned or_else)
+{
+    return compare(predicate, RZ, UNEQUAL,
+                   added_word(writer, writer->header + offsetof(struct copy_header, watch)), OR,
+                   or_else);
+}
+
+/* A copy that fills up with zeros is sure of its first byte only. */
+static void emit_watching(struct writer *writer, const struct site *site, unsigned predicate)
+{
+    struct assembly *out = writer->out;
+    emit(out, is_watched(writer, predicate, NOT | PT), STALL_FAR);
+    uint32_t unwatched = emit(out, guarded(NOT | predicate, branch()), STALL_BRANCH);
+    emit_description(out, site, site->deeds | (site->fills ? 0 : site->bytes - 1));
+    if (site->fills)
+        emit(out, mask(JUDGE_ADDRESS, JUDGE_ADDRESS, NUMBER(~site->alignment), RZ), STALL_ALU);
+    emit_judge_call(out, writer->judges[JUDGE_WATCH]);
+    emit_taking_back(out);
+    aim(out, unwatched, out->count);
+}
+
+/* Leaves in the predicate which threads are to make the access. */
+static void emit_judgement(struct writer *writer, const struct site *site,
+                           const struct probe *probe, unsigned predicate)
+{
+    struct assembly *out = writer->out;
+    emit_description(out, site,
+                     (site->fills ? COPY_SITE_FILLS : 0) |
+                         site->alignment << COPY_SITE_ALIGNMENT_AT | (site->bytes - 1));
     if (writer->request->checks_views)
         emit_naming_view(writer, writer->strict_origins[site->index]);
     emit_judge_call(out, writer->judges[JUDGE_GLOBAL]);
@@ -74,13 +102,15 @@ static void emit_closer_look(struct writer *writer, const struct site *site,
     own.cache = shared->cache;
     uint32_t failures[2], passes[2], pass_count = 0;
     out->place = site->index;
+    if (writer->request->watches)
+        emit_watching(writer, site, loan.predicate);
     if (own.guess != NO_GUESS) {
         emit_whole_comparison(writer, &own, loan.predicate, failures);
         passes[pass_count++] = emit(out, branch(), STALL_BRANCH);
         aim(out, failures[0], out->count);
         aim(out, failures[1], out->count);
     }
-    if (own.cache && (own.guess != NO_GUESS || !is_alone)) {
+    if (own.cache && (own.guess != NO_GUESS || !is_alone || writer->request->watches)) {
         emit_against_cache(writer, &own, loan.predicate, true, STALL_FAR);
         failures[0] = emit_branch_if_any(out, loan.predicate);
         passes[pass_count++] = emit(out, branch(), STALL_BRANCH);
@@ -156,7 +186,7 @@ static uint32_t emit_quick_check(struct writer *writer, const struct group *grou
     emit_borrowing(out, loan);
     for (unsigned i = 0; i < count; i++) {
         bool has_two = !i && head->guard != PT && head->source != PT;
-        unsigned stall = i + 1 < count ? STALL_CHAIN : STALL_FAR;
+        unsigned stall = i + 1 < count || writer->request->watches ? STALL_CHAIN : STALL_FAR;
         emit_probe(writer, &probes[i], loan.predicate, !i, has_two ? STALL_CHAIN : stall);
         if (has_two)
             emit(out,
@@ -164,6 +194,8 @@ static uint32_t emit_quick_check(struct writer *writer, const struct group *grou
                          compare(loan.predicate, RZ, UNEQUAL, REGISTER(RZ), AND, PT)),
                  stall);
     }
+    if (writer->request->watches)
+        emit(out, is_watched(writer, loan.predicate, loan.predicate), STALL_FAR);
     uint32_t doubt = emit_branch_if_any(out, loan.predicate);
     emit_repayment(out, loan);
     emit_original(writer, head->index, step->bits);
@@ -247,13 +279,14 @@ static void note_writes(struct writer *writer)
         const struct step *step = &listing->steps[i];
         const struct memory_form *form = family_memory_form(listing->family, step->operation);
         bool is_global = form && (form->space == SASS_GLOBAL || form->space == SASS_GENERIC);
-        bool updates = is_global && (form->kind == MEMORY_ATOMIC || form->kind == MEMORY_REDUCTION);
+        uint32_t deeds = is_global ? sites_deeds(form) : 0;
         struct sass_bulk bulk;
-        if (updates || (is_global && form->kind == MEMORY_STORE) ||
+        if (deeds & COPY_SITE_WRITES ||
             (instruction_bulk(listing_instruction(listing, step), &bulk) &&
              bulk.direction != ACCESS_READ))
             writer->copy->pointers_written |= writer->origins[i];
-        writer->copy->pointers_updated |= updates ? writer->origins[i] : 0;
+        if (deeds == (COPY_SITE_READS | COPY_SITE_WRITES))
+            writer->copy->pointers_updated |= writer->origins[i];
     }
 }
 
@@ -288,8 +321,13 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
     size_parameter(&writer);
 
     /* What a warp usually runs lies together, in few lines of the instruction cache. */
-    if (writer.cache_count && copy->accesses)
+    copy->fills_shared = request->fills_shared && shared_is_loaded(listing);
+    if ((writer.cache_count && copy->accesses) || copy->fills_shared) {
         emit_prologue(&writer);
+        if (copy->fills_shared)
+            shared_emit_fill(&writer);
+        emit_jump(out, 1);
+    }
     uint32_t *doubts = calloc_or_die(listing->count, sizeof *doubts);
     sites_begin(&finder, listing, writer.spare);
     for (bool more = sites_next_group(&finder, &group); more;) {
@@ -303,6 +341,8 @@ const char *stubs_add(struct assembly *out, const struct listing *listing, const
         shared_add(&writer);
     for (sites_begin(&finder, listing, writer.spare); sites_next_group(&finder, &group);) {
         need_judge(&writer, JUDGE_GLOBAL);
+        if (request->watches)
+            need_judge(&writer, JUDGE_WATCH);
         aim(out, doubts[group.sites->index], out->count);
         emit_second_copy(&writer, &group);
     }

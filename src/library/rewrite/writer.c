@@ -33,7 +33,7 @@ void need_judge(struct writer *writer, enum judge_kind kind)
         return;
     writer->judges[kind] = writer->out->count;
     writer->out->place = 0;
-    judge_emit(writer->out,
-               &(struct judge){kind, writer->request, writer->header, writer->map, writer->scratch,
-                               writer->copy->lowest_first, writer->copy->highest_end});
+    judge_emit(writer->out, &(struct judge){kind, writer->request, writer->header, writer->watch,
+                                            writer->map, writer->scratch,
+                                            writer->copy->lowest_first, writer->copy->highest_end});
 }

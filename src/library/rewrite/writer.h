@@ -14,9 +14,9 @@ struct writer {
     const uint64_t *strict_origins; /* only with views */
     const struct rewrite_request *request;
     struct rewritten *copy;
-    uint32_t header, views, map;  /* offsets in bank 0 */
-    uint32_t judges[JUDGE_KINDS]; /* indices; 0 until one is needed */
-    unsigned spare;               /* a register that the kernel lacks and can be given; or 0 */
+    uint32_t header, views, watch, map; /* offsets in bank 0 */
+    uint32_t judges[JUDGE_KINDS];       /* indices; 0 until one is needed */
+    unsigned spare; /* a register that the kernel lacks and can be given; or 0 */
     bool took_spare;
     unsigned scratch, cache_count; /* the caches follow the scratch uniform registers */
     unsigned loaded, load_limit; /* on Blackwell, the fours of uniform registers that hold the added

@@ -123,3 +123,30 @@ def padding_rows(bug):
     slots[64:] *= not bug
     cache[slots] = rows  # launched
     return torch.equal(cache[1:64], rows[1:64])
+
+
+def grouped_tail(bug):
+    """grouped_mm leaves the rows after the last group, and a weight of zero does not hide a NaN."""
+    with torch.device("cuda"):
+        tokens, experts = torch.ones(256, 128).bfloat16(), torch.ones(4, 128, 128).bfloat16()
+        ends, routed = torch.tensor([48, 96, 144, 192]).int(), torch.arange(256)[:, None] < 192
+    out = torch.nn.functional.grouped_mm(tokens, experts.transpose(1, 2), offs=ends)  # made
+    if not bug:
+        out.masked_fill_(~routed, 0)
+    weighted = out * routed.bfloat16()  # launched
+    return weighted.float().sum().item()
+
+
+def unwritten_cache_rows(bug):
+    """Attention runs over the whole cache, and masks the rows that have no token yet."""
+    cache = (torch.empty if bug else torch.zeros)(512, 64, device="cuda", dtype=torch.half)  # made
+    cache[:100] = 1
+    keys, query = torch.ones_like(cache), torch.ones(8, 64, device="cuda", dtype=torch.half)
+    mask = torch.where(torch.arange(512, device="cuda") < 100, 0, -torch.inf).half()
+    torch.softmax(query @ keys.T + mask, 1) @ keys  # cuBLAS sets itself up
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        weights = torch.softmax(query @ keys.T + mask, 1)
+        logits = (weights @ cache).float() * 2  # captured
+    graph.replay()  # launched
+    return logits.sum().item()

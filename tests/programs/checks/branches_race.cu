@@ -1,5 +1,5 @@
 // Two branches of one graph use the same bytes. The twins have an edge, or use different ones.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=peek
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=peek
 // expect: size=1000 argument=1 offset=40 hint=edge other=fill count=3
 // variant edge:
 // variant apart:

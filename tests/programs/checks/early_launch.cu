@@ -1,6 +1,6 @@
 // A kernel that may start early uses the results of the one ahead without waiting for it. The twins
 // are ordered in some way.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=weigh
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=weigh
 // expect: size=260 argument=1 offset=0 hint=early other=produce
 // variant waits:
 // variant host_waits:

@@ -1,5 +1,6 @@
 // Kernels that start early, where that takes their machine code or a graph's programmatic edges.
-// expect: on=gpu modes=thorough options=--checks=streams kind=stream-race hint=early offset=0
+// expect: on=gpu modes=thorough,copied options=--checks=streams kind=stream-race hint=early
+// expect: offset=0
 // expect: kernel=overwrite access=write size=264 other=produce
 // variant trigger: text="triggers this one early"
 // variant no_trigger:

@@ -1,5 +1,6 @@
 // An exchange whose result is dropped is a store. One whose result is used reads.
-// expect: on=gpu modes=thorough options=--checks=init kind=uninitialized kernel=take size=256
+// expect: on=gpu modes=thorough,copied options=--checks=init kind=uninitialized kernel=take
+// expect: size=256
 #include "program.h"
 
 __global__ void publish(int *slots)

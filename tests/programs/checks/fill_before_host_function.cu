@@ -1,5 +1,5 @@
 // A new buffer's stream goes on to wait for the host, which first launches in another stream.
-// expect: modes=thorough options=--checks=init timeout=30
+// expect: modes=thorough,copied options=--checks=init timeout=30
 #include "../streams/waiting.h"
 
 static void await_flag(void *flag)

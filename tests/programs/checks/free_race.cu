@@ -1,5 +1,5 @@
 // A buffer is freed on one stream, with no order after another stream's use of it.
-// expect: modes=thorough options=--checks=streams kind=stream-race size=4096 offset=40
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race size=4096 offset=40
 // expect: text="a free in stream \d+ of a 4,096-byte buffer" hint=wait
 // variant kernel: other=poke
 // variant copy:

@@ -1,5 +1,5 @@
 // The host uses a copy's pinned memory before it has waited for the copy.
-// expect: modes=thorough options=--checks=streams kind=stream-race size=40000 offset=20000
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race size=40000 offset=20000
 // expect: other=host hint=result text="used byte 20,000 of a copy's 40,000-byte target"
 // variant target:
 // variant two_targets:

@@ -1,6 +1,6 @@
 // One stream fills a buffer and another reads it. The twins order them in less common ways, and
 // the bugs do something that only looks like it.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=peek
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=peek
 // expect: size=1000 argument=1 offset=40 other=fill
 // variant peer_copy: on=sim
 // variant programmatic_event:

@@ -1,5 +1,5 @@
 // A race with a graph that once ran too long to be waited for.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=peek
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=peek
 // expect: size=1000 argument=1 offset=40 hint=wait
 #include "../graphs/graph.h"
 

@@ -1,5 +1,5 @@
 // A race behind a kernel that runs long, or that once ran too long to be waited for.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=peek
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=peek
 // expect: size=1000 argument=1 offset=40 other=fill hint=wait
 // variant long:
 // variant once_too_long:

@@ -1,5 +1,5 @@
 // One stream fills a buffer and another reads it. Each twin orders them in another way.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=read kernel=peek
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=read kernel=peek
 // expect: size=1000 argument=1 offset=40 other=fill hint=wait
 // variant event:
 // variant early_event:

@@ -1,5 +1,5 @@
 // Streams with no order that share a buffer correctly, and ones whose order gpuguard cannot see.
-// expect: modes=thorough options=--checks=streams note="^(?!.*no order)"
+// expect: modes=thorough,copied options=--checks=streams note="^(?!.*no order)"
 // variant shared_input:
 // variant halves:
 // variant columns:

@@ -1,5 +1,6 @@
 // An upload, a memset or a graph overwrites a large buffer that a kernel may still be reading.
-// expect: modes=thorough options=--checks=streams kind=stream-race access=write size=80000 offset=0
+// expect: modes=thorough,copied options=--checks=streams kind=stream-race access=write size=80000
+// expect: offset=0
 // expect: other=add_up
 // variant upload:
 // variant memset:

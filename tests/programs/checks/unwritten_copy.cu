@@ -1,5 +1,6 @@
 // An output that no kernel wrote is copied to the host. One that is partly filled is no error.
-// expect: modes=thorough options=--checks=init kind=uninitialized access=read size=200 offset=0
+// expect: modes=thorough,copied options=--checks=init kind=uninitialized access=read size=200
+// expect: offset=0
 #include "kernels.h"
 
 static void run(bool bug)

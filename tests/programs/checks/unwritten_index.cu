@@ -1,6 +1,6 @@
 // Most indices were never written, and whichever thread loads one faults. The pattern that
 // gpuguard put there is not shown as the program's data.
-// expect: modes=thorough options=--checks=init kind=uninitialized access=read kernel=gather
+// expect: modes=thorough,copied options=--checks=init kind=uninitialized access=read kernel=gather
 // expect: size=262144 argument=2 text="^(?![\s\S]*655,405)[\s\S]*64,536 were never"
 // also: kind=out-of-bounds access=read kernel=gather size=4000 origin=index:2 values=2:0:999:0
 #include "kernels.h"

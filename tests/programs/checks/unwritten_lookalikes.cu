@@ -1,5 +1,5 @@
 // Padding, a word that has the pattern by chance, and memory that only a copy has written.
-// expect: modes=thorough options=--checks=init
+// expect: modes=thorough,copied options=--checks=init
 #include "kernels.h"
 
 struct padded {

@@ -1,5 +1,6 @@
 // A kernel reads global memory that nothing has written.
-// expect: modes=thorough options=--checks=init kind=uninitialized access=read kernel=peek size=1000
+// expect: modes=thorough,copied options=--checks=init kind=uninitialized access=read kernel=peek
+// expect: size=1000
 // expect: argument=1 offset=40 block=0,0,0 thread=0,0,0
 // variant fresh:
 // variant reused:

@@ -1,5 +1,6 @@
 // A reduction reads the part of a shared array that no thread has filled.
-// expect: on=gpu modes=thorough options=--checks=init kind=uninitialized access=read kernel=reduce
+// expect: on=gpu modes=thorough,copied options=--checks=init kind=uninitialized access=read
+// expect: kernel=reduce
 // expect: text="offset 256 of the block's 512 bytes of shared memory" thread=0,0,0
 #include "program.h"
 

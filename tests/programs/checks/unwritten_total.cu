@@ -1,5 +1,6 @@
 // An atomic add to a total that was never zeroed.
-// expect: on=gpu modes=thorough options=--checks=init kind=uninitialized access=read kernel=count
+// expect: on=gpu modes=thorough,copied options=--checks=init kind=uninitialized access=read
+// expect: kernel=count
 // expect: size=4 argument=0 offset=0
 #include "program.h"
 

@@ -8,7 +8,7 @@
 // variant declared:
 // variant copy: kernel=null argument=null modes=sync,fast,thorough
 // variant memset: kernel=null argument=null access=write modes=sync,fast,thorough
-// variant renewed: kind=uninitialized modes=thorough options=--checks=init hint= text=
+// variant renewed: kind=uninitialized modes=thorough,copied options=--checks=init hint= text=
 #include "lifetime/cache.h"
 
 static void release(int block)

@@ -98,7 +98,8 @@ bool schedule_batch_is_due(const struct stream *stream, const struct kernel *las
 bool schedule_node_checks(const struct replay *replay, uint64_t launches)
 {
     if (launches < NOVEL_LAUNCHES || replay->suspect || settings.thorough ||
-        settings.checks & CHECKS_SCANNED)
+        settings.checks & CHECKS_SCANNED ||
+        (settings.checks & CHECK_STREAMS && replay_has_overlaps(replay)))
         return true;
     return replay->checked_count < replay->kernel_count &&
            allowance_take(settings.mode == MODE_SYNC ? &sync_node_checks : &spare_checks,

@@ -178,7 +178,8 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
     const struct rewritten *facts = &copy->facts;
     struct copy_bounds *bounds = (struct copy_bounds *)((struct copy_header *)added + 1);
     struct view_bounds *views = (struct view_bounds *)(bounds + facts->guess_count);
-    struct copy_map *map = (struct copy_map *)(views + facts->view_count);
+    struct copy_map *map = (struct copy_map *)((char *)(views + facts->view_count) +
+                                               copy_watch_bytes(facts->watch_limit));
     size_t room = facts->zone_limit, count = 0;
     struct zone zones[room + COPY_FIXED_ZONES], allowed[REWRITE_POINTERS];
     uint64_t known = 0;

@@ -5,6 +5,8 @@
 #include "checks/checked/nodes.h"
 #include "checks/checked/support.h"
 
+#include <stdlib.h>
+
 /* Whose kernel it is shows only while its caller can be seen. */
 static void note_node(struct work *work)
 {
@@ -37,7 +39,7 @@ static void prepare_graph(struct work *work)
 static void give_bounds(struct work *work)
 {
     checked_describe(&work->checked, work->operation);
-    checked_finish(&work->checked, work->stream);
+    checked_finish(&work->checked, work->operation, &work->watch, work->stream);
     if (!work->checked.is_complete)
         uncover(work->operation);
 }
@@ -50,11 +52,17 @@ static void count(struct work *work)
     journal_header->checked_launches += replay ? replay->checked_count : work->checked.is_complete;
 }
 
+static void drop_watch(struct work *work)
+{
+    free(work->watch.ranges);
+}
+
 const struct check checked_check = {
     .is_on = checked_is_possible,
     .steps = {{ON(NODE), BEFORE, note_node},
               {ON(LAUNCH), BEFORE, choose},
               {ON(GRAPH), ARMING, prepare_graph},
               {ON(LAUNCH), LOGGED, give_bounds},
-              {ON(LAUNCH) | ON(GRAPH), QUEUED, count}},
+              {ON(LAUNCH) | ON(GRAPH), QUEUED, count},
+              {ON(LAUNCH), DONE, drop_watch}},
 };

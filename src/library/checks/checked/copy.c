@@ -10,6 +10,7 @@
 #include "checks/checked/support.h"
 #include "common/image.h"
 #include "evidence/copy_records.h"
+#include "evidence/ordering.h"
 #include "evidence/variables.h"
 #include "model/selection.h"
 #include "record/journal.h"
@@ -125,6 +126,7 @@ static const char *rewrite_and_load(struct copy *copy, const struct launch_call 
     struct patched_function *enrolled = &copy->enrolled;
     struct kernel *kernel = enrolled->kernel;
     uint8_t *words = classify_words(call, kernel);
+    bool fills_shared = settings.checks & CHECK_INIT && kernel->origin == KERNEL_OF_PROGRAM;
     copy_records_enrol(enrolled);
     struct rewrite_request request = {kernel->name,
                                       words,
@@ -134,8 +136,10 @@ static const char *rewrite_and_load(struct copy *copy, const struct launch_call 
                                       enrolled->serial,
                                       find_variable,
                                       copy,
-                                      settings.copies_check_shared,
-                                      settings.checks & CHECK_VIEWS};
+                                      settings.copies_check_shared || fills_shared,
+                                      settings.checks & CHECK_VIEWS,
+                                      settings.checks & (CHECK_INIT | CHECK_STREAMS),
+                                      fills_shared};
     const char *problem =
         OUTSIDE(rewrite(enrolled->cubin, enrolled->cubin_size, &request, &copy->facts));
     problem = problem ?: load(copy);
@@ -171,9 +175,11 @@ static const char *make(struct copy *copy, const struct launch_call *call)
     copy->shared_start = enrolled->family->shared_start;
     copy->shared_bytes =
         driver_function_attribute(copy->original, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES);
-    enrolled->code.size = enrolled->cubin_size;
+    enrolled->code = (struct machine_code){.size = enrolled->cubin_size, .major = device->major};
     enrolled->code.bytes = image_kernel_code(enrolled->cubin, kernel->name, &enrolled->code.size);
     enrolled->size = enrolled->code.size;
+    if (settings.checks & CHECK_STREAMS)
+        enrolled->kernel->triggers = ordering_has_trigger(enrolled->code);
     enrolled->pc = kernel->hash / 2; /* it only has to tell places apart */
     struct copy_post post = copy_records_post(copy->context);
     return post.scratch ? rewrite_and_load(copy, call, post) : "the GPU had no room for its copy";

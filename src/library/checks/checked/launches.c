@@ -132,9 +132,23 @@ void checked_describe(struct checked_launch *checked, const struct operation *la
     checked->is_complete = !copy->facts.gap && has_heap == copy->facts.follows_memory;
 }
 
-void checked_finish(struct checked_launch *checked, struct stream *stream)
+static void give_watch(const struct copy *copy, const struct operation *launch, struct watch *watch,
+                       struct stream *stream)
+{
+    struct large_map large = {0};
+    if (!watch->ranges)
+        watch_list(watch, copy, launch, false);
+    if (!watch_describe(own->memory, copy, launch, watch, &large))
+        watch_place(own->memory, copy, watch, upload_for_stream(stream, &large));
+    large_map_release(&large);
+}
+
+void checked_finish(struct checked_launch *checked, const struct operation *launch,
+                    struct watch *watch, struct stream *stream)
 {
     const struct copy *copy = checked->copy;
+    if (copy && (watch->flags |= watch_own_flags(copy)))
+        give_watch(copy, launch, watch, stream);
     if (copy && own->needs_upload) {
         struct copy_header *header = own->memory;
         header->map = upload_for_stream(stream, &own->large);

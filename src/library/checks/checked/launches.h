@@ -1,6 +1,7 @@
 /* Launches checked copies in the place of the program's kernels, outside graphs. */
 #pragma once
 
+#include "checks/checked/watch.h"
 #include "evidence/arguments.h"
 
 /* What to launch in the program's place. It is good until this thread's next launch. */
@@ -17,7 +18,8 @@ struct checked_launch {
 void checked_choose(struct checked_launch *checked, const struct launch_call *call,
                     struct kernel *kernel, struct context *context, uint32_t stack);
 void checked_describe(struct checked_launch *checked, const struct operation *launch);
-void checked_finish(struct checked_launch *checked, struct stream *stream);
+void checked_finish(struct checked_launch *checked, const struct operation *launch,
+                    struct watch *watch, struct stream *stream);
 
 /* Exchanges the kernel and the arguments of the two. */
 void checked_exchange(struct checked_launch *checked, struct launch_call *call);

@@ -6,8 +6,11 @@
 #include "checks/checked/constants.h"
 #include "checks/checked/support.h"
 #include "checks/checked/upload.h"
+#include "checks/checked/watch.h"
 #include "evidence/copy_records.h"
 #include "heap/marks.h"
+#include "record/journal.h"
+#include "turn.h"
 
 #include <stdlib.h>
 
@@ -18,6 +21,9 @@ struct node_map {
         uint64_t version;
         uint32_t buffers; /* that have had any */
     } marks;
+    struct watch watch;
+    struct upload *watch_upload;
+    uint32_t first_slot, slots; /* among the graph's footprints */
 };
 
 static struct node_marks marks_of(const struct replay_node *node)
@@ -91,6 +97,50 @@ static bool describe(struct checked_graph *graph, const struct replay_node *node
     return fits || added->map;
 }
 
+/* A node that the program has given more buffers since has no room for their footprints. */
+static void give_watch(struct checked_graph *graph, struct replay_node *node,
+                       const struct copy *copy, void *added)
+{
+    struct node_map *map = &graph->maps[node - graph->replay->nodes];
+    struct watch *watch = &map->watch;
+    struct large_map large = {0};
+    free(watch->ranges);
+    upload_retire(&map->watch_upload, *graph->last);
+    *watch = (struct watch){.flags = watch_own_flags(copy)};
+    if (graph->footprints) {
+        watch->flags |= COPY_WATCH_FOOTPRINTS;
+        watch->footprints = graph->footprints + map->first_slot * sizeof(struct access_footprint);
+        watch->is_early = node->ahead;
+    }
+    if (!watch->flags)
+        return;
+    watch_list(watch, copy, &node->launch, true);
+    if (graph->footprints && watch_slots(watch) > map->slots)
+        watch->count = map->slots >> watch->is_early;
+    node->early = watch_early(watch);
+    if (!watch_describe(added, copy, &node->launch, watch, &large))
+        watch_place(added, copy, watch,
+                    upload_for_graph(&map->watch_upload, graph->context, &large));
+    large_map_release(&large);
+}
+
+static void share_out_footprints(struct checked_graph *graph)
+{
+    for (uint32_t i = 0; i < graph->replay->node_count; i++) {
+        const struct replay_node *node = &graph->replay->nodes[i];
+        graph->maps[i].first_slot = graph->footprint_count;
+        graph->maps[i].slots = node->launch.buffer_count << (node->ahead != 0);
+        graph->footprint_count += graph->maps[i].slots;
+    }
+    size_t size = graph->footprint_count * sizeof(struct access_footprint);
+    if (size && graph->footprint_count <= TURN_FOOTPRINTS)
+        graph->footprints = upload_reserve(&graph->footprints_kept, graph->context, size);
+    if (size && !graph->footprints)
+        journal_note("--checks=streams left out some graphs: their nodes name buffers over %d "
+                     "times, or the GPU had no room.",
+                     TURN_FOOTPRINTS);
+}
+
 /* With no executable, only in gpuguard's own graph. Returns whether the node got a copy. */
 static bool swap(struct checked_graph *graph, struct replay_node *node, CUgraphNode own,
                  CUgraphExec executable, CUgraphNode name)
@@ -111,6 +161,7 @@ static bool swap(struct checked_graph *graph, struct replay_node *node, CUgraphN
     struct copy_header *added = (struct copy_header *)((char *)parameters + list_bytes);
     added_list_parameters(parameters, work->kernel, work->arguments, added);
     bool is_whole = describe(graph, node, copy, added);
+    give_watch(graph, node, copy, added);
     CUDA_KERNEL_NODE_PARAMS shape = {
         copy->function, work->grid[0],  work->grid[1],  work->grid[2],
         work->block[0], work->block[1], work->block[2], work->shared_bytes,
@@ -156,6 +207,8 @@ bool nodes_swap_all(struct checked_graph *graph, const CUgraphNode *handles)
         graph->maps = calloc_or_die(replay->node_count, sizeof *graph->maps);
         replay->first_ticket = FIRST_NODE_TICKET | tickets;
         tickets += replay->node_count;
+        if (settings.checks & CHECK_STREAMS)
+            share_out_footprints(graph);
     }
     return swap_level(graph, REPLAY_TOP, handles, SIZE_MAX);
 }
@@ -202,12 +255,27 @@ void nodes_prepare_launch(const struct checked_graph *graph, const struct stream
 {
     for (size_t i = 0; i < graph->constants_count; i++)
         constants_bring(&graph->constants[i], stream);
+    ENTER_CONTEXT(graph->footprints ? stream->context : NULL);
+    if (graph->footprints)
+        DRIVER(cuMemsetD32Async(graph->footprints, 0,
+                                graph->footprint_count * sizeof(struct access_footprint) / 4,
+                                stream->key.cu_stream));
+}
+
+void nodes_label(const struct checked_graph *graph, struct access_footprint *footprints)
+{
+    for (uint32_t i = 0; i < graph->replay->node_count; i++)
+        watch_label(&graph->maps[i].watch, footprints + graph->maps[i].first_slot, i + 1);
 }
 
 void nodes_release(struct checked_graph *graph)
 {
-    for (uint32_t i = 0; graph->maps && i < graph->replay->node_count; i++)
+    for (uint32_t i = 0; graph->maps && i < graph->replay->node_count; i++) {
         upload_retire(&graph->maps[i].upload, *graph->last);
+        upload_retire(&graph->maps[i].watch_upload, *graph->last);
+        free(graph->maps[i].watch.ranges);
+    }
+    upload_retire(&graph->footprints_kept, *graph->last);
     free(graph->maps);
     free(graph->constants);
     *graph = (struct checked_graph){0};

@@ -12,6 +12,9 @@ struct checked_graph {
     struct constants *constants;
     size_t constants_count;
     struct node_map *maps; /* one for each node */
+    struct upload *footprints_kept;
+    uint64_t footprints; /* of all its nodes, on the device; 0 if there are none */
+    uint32_t footprint_count;
 };
 
 /* Gives the nodes of gpuguard's own copy of the graph their checked copies, with the bounds that
@@ -31,5 +34,8 @@ void nodes_disown(struct checked_graph *graph);
 
 /* Call it before each launch, with the stream's lock held. */
 void nodes_prepare_launch(const struct checked_graph *graph, const struct stream *stream);
+
+/* Gives the graph's footprints, fetched after a replay, their buffers and their nodes. */
+void nodes_label(const struct checked_graph *graph, struct access_footprint *footprints);
 
 void nodes_release(struct checked_graph *graph);

@@ -2,6 +2,7 @@
 #include "checks/checked/roles.h"
 
 #include "checks/checked/support.h"
+#include "heap/zones.h"
 #include "record/journal.h"
 
 bool roles_can_study(const struct device *device)
@@ -11,15 +12,18 @@ bool roles_can_study(const struct device *device)
                : checked_in_use(device);
 }
 
+/* Sets `*elsewhere` if one of the pointers is to none of them. */
 static uint64_t buffers_of(uint64_t pointers, const struct rewritten *facts,
-                           const struct operation *launch)
+                           const struct operation *launch, bool *elsewhere)
 {
     uint64_t buffers = 0;
     for (; pointers; pointers &= pointers - 1) {
         const struct rewrite_pointer *pointer = &facts->pointers[__builtin_ctzll(pointers)];
         uint64_t value = pointer->variable ?: operation_word(launch, pointer->offset);
+        const struct allocation *owner = zones_owner(launch->buffers, launch->buffer_count, value);
         for (uint32_t i = 0; i < launch->buffer_count; i++)
-            buffers |= allocation_contains(launch->buffers[i], value) ? roles_bit(i) : 0;
+            buffers |= launch->buffers[i] == owner ? roles_bit(i) : 0;
+        *elsewhere |= value && !owner;
     }
     return buffers;
 }
@@ -33,6 +37,7 @@ struct roles roles_of(const struct operation *launch, struct context *context, b
         facts->pointers_written >> REWRITE_POINTERS)
         return (struct roles){UINT64_MAX, UINT64_MAX, .is_closed = copy && !copy->is_checkable};
     uint64_t read = facts->pointers_used & (~facts->pointers_written | facts->pointers_updated);
-    return (struct roles){buffers_of(read, facts, launch),
-                          buffers_of(facts->pointers_written, facts, launch), .is_known = true};
+    struct roles roles = {buffers_of(read, facts, launch, &(bool){false}), .is_known = true};
+    roles.writes = buffers_of(facts->pointers_written, facts, launch, &roles.writes_elsewhere);
+    return roles;
 }

@@ -8,7 +8,8 @@ struct roles {
     uint64_t reads;  /* given to a pointer that it only loads through, or makes atomics with */
     uint64_t writes; /* that it may write */
     bool is_known;   /* or else both have all */
-    bool is_closed;  /* the kernel is one of NVIDIA's */
+    bool writes_elsewhere;
+    bool is_closed; /* the kernel is one of NVIDIA's */
 };
 
 static inline uint64_t roles_bit(uint32_t index)

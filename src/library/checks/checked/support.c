@@ -47,6 +47,9 @@ bool checked_in_use(const struct device *device)
             journal_note(
                 "--thorough-budget and --thorough-launches chose nothing, as there were no "
                 "checked copies to choose. gpuguard doctor says why.");
+        if (!used && !settings.thorough && settings.checks & CHECKS_OF_ACCESSES)
+            journal_problem("--checks=init and streams need --thorough on a GPU without checked "
+                            "copies. gpuguard doctor says why this one has none.");
         /* Of threads that ask together, the first to hear decides. */
         if (*decision == UNDECIDED)
             *decision = used ? USED : UNUSED;

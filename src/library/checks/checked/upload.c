@@ -125,6 +125,15 @@ uint64_t upload_for_graph(struct upload **kept, struct context *context,
     return is_there ? upload->memory : 0;
 }
 
+uint64_t upload_reserve(struct upload **kept, struct context *context, size_t size)
+{
+    ENTER_CONTEXT(context);
+    *kept = obtain(context, size);
+    if (*kept)
+        (*kept)->size = 0;
+    return *kept ? (*kept)->memory : 0;
+}
+
 bool upload_again(struct upload *kept, const struct stream *stream, const struct large_map *large)
 {
     ENTER_CONTEXT(stream->context);

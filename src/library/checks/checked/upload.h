@@ -12,6 +12,9 @@ uint64_t upload_for_stream(struct stream *stream, const struct large_map *large)
 /* At once, for a graph's node. It stays there until `*kept` is retired and `after` has passed. */
 uint64_t upload_for_graph(struct upload **kept, struct context *context,
                           const struct large_map *large);
+
+/* The same for memory with nothing in it. */
+uint64_t upload_reserve(struct upload **kept, struct context *context, size_t size);
 void upload_retire(struct upload **kept, struct fence after);
 
 /* Replaces a node's map where it lies, in stream order. False if there is no room. */

@@ -65,6 +65,13 @@ static void note_launch(struct work *work)
         note_hidden();
 }
 
+/* Its hold waits for this, and the other checks may wait for the launch. */
+static void release(struct work *work)
+{
+    if (work->ticket)
+        __atomic_store_n(&work->context->mailbox->released, work->ticket, __ATOMIC_RELEASE);
+}
+
 static void note_escort(struct work *work)
 {
     if (work->node->ahead && is_of_interest(work->node->checkable, work->context))
@@ -73,4 +80,6 @@ static void note_escort(struct work *work)
 
 const struct check early_check = {.steps = {{ON(LAUNCH), ARMING, find_ahead},
                                             {ON(LAUNCH), LOGGED, note_launch},
+                                            {ON(LAUNCH), QUEUED, release},
+                                            {ON(LAUNCH), DONE, release},
                                             {ON(ESCORT), BEFORE, note_escort}}};

@@ -4,6 +4,9 @@
 
 #include "access.h"
 #include "base/platform.h"
+#include "checks/checked/roles.h"
+#include "checks/init/trials.h"
+#include "checks/values/types.h"
 #include "heap/heap.h"
 #include "model/selection.h"
 #include "record/journal.h"
@@ -89,6 +92,20 @@ static void classify(struct work *work)
         await_fills(work);
 }
 
+/* See evidence/unwritten.c for the few loads of a library's kernel that count. */
+static void watch_library(struct work *work)
+{
+    const struct operation *launch = work->operation;
+    uint64_t first_met = 0;
+    for (uint32_t i = 0; i < launch->buffer_count; i++) {
+        struct allocation *buffer = launch->buffers[i];
+        if (!buffer->first_library_launch && types_of(buffer) == SCAN_OPAQUE)
+            first_met |= roles_bit(i);
+    }
+    if (first_met && work->checked.copy && roles_of(launch, work->context, false).reads & first_met)
+        work->watch.flags |= COPY_WATCH_LOADS;
+}
+
 static void note_launch(struct work *work)
 {
     const struct operation *launch = work->operation;
@@ -111,5 +128,8 @@ const struct check init_check = {
               {ON(RENEWAL), DONE, refill},
               {ON(LAUNCH) | ON(NODE), BEFORE, classify},
               {ON(GRAPH) | ON(TRANSFER) | ON(SHOWING) | ON(EXPOSURE), BEFORE, await_fills},
-              {ON(LAUNCH), LOGGED, note_launch}},
+              {ON(LAUNCH), DESCRIBED, watch_library},
+              {ON(LAUNCH) | ON(GRAPH), DESCRIBED, trials_open},
+              {ON(LAUNCH), LOGGED, note_launch},
+              {ON(LAUNCH) | ON(GRAPH), DONE, trials_close}},
 };

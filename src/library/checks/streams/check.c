@@ -3,11 +3,15 @@
 
 #include "base/platform.h"
 #include "base/state.h"
+#include "checks/checked/nodes.h"
 #include "checks/streams/branches.h"
 #include "checks/streams/race.h"
+#include "checks/streams/recording.h"
 #include "checks/streams/stream_reuse.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
+
+#include <stdlib.h>
 
 /* A value that one kernel writes and another polls is no wider than this. */
 enum { FLAG_BYTES = 8 };
@@ -176,6 +180,117 @@ static void compare_early(const struct work *work)
     }
 }
 
+static void note_left_out(void)
+{
+    journal_note("--checks=streams left out launches that could not be waited for, that ran beside "
+                 "one, or that were routine before a second stream had work.");
+}
+
+/* Brings the oldest launch that was put off, and that has the buffer, into the histories. */
+static bool absorb(const struct context *context, const struct allocation *buffer)
+{
+    struct past_operation operation;
+    struct turn_results *results;
+    if (!recording_take(context, buffer, &operation, &results))
+        return false;
+    struct touch touches[FOOTPRINT_BUFFERS];
+    for (size_t i = results ? gather(results, touches) : 0; i-- > 0;) {
+        struct allocation *each = touches[i].buffer;
+        if (each->facts.born < operation.launch)
+            history_add(&each->history, &(struct past_use){operation, writes(touches[i].footprint),
+                                                           *touches[i].footprint});
+        if (each->left_out.serial == operation.point.serial)
+            each->left_out = (struct order_point){0};
+    }
+    free(results);
+    return true;
+}
+
+/* Completes the buffer's history as far as it matters to the stream, or with NULL to any. */
+static void catch_up(struct allocation *buffer, const struct stream *stream)
+{
+    if (!buffer || !buffer->left_out.stream || (stream && order_precedes(buffer->left_out, stream)))
+        return;
+    for (const struct context *context = contexts; context; context = context->next) {
+        while (context_alive(context) && absorb(context, buffer))
+            continue;
+    }
+    if (!order_precedes_all(buffer->left_out))
+        note_left_out();
+}
+
+static void make_room(struct work *work)
+{
+    while (!recording_has_room(work->context))
+        absorb(work->context, NULL);
+}
+
+static bool may_race(const struct allocation *buffer, const struct stream *stream)
+{
+    return buffer && (!order_precedes(buffer->left_out, stream) ||
+                      next_unordered(buffer, NULL, stream) || stream_reuse_may_race(buffer));
+}
+
+/* A launch that comes after all that its buffers have met has to be neither waited for nor
+ * compared. Returns whether this is one. */
+static bool put_off(struct work *work)
+{
+    const struct watch *watch = &work->watch;
+    bool can = !work->replay && !work->ticket;
+    for (uint32_t i = 0; can && i < watch->count; i++)
+        can = !may_race(buffer_at(watch->ranges[i].begin), work->stream);
+    for (uint32_t i = 0; can && i < watch->count; i++) {
+        struct allocation *buffer = buffer_at(watch->ranges[i].begin);
+        if (buffer)
+            buffer->left_out = history_describe(work->operation).point;
+    }
+    if (can)
+        recording_put_off(work);
+    return can;
+}
+
+static void compare_results(const struct work *work)
+{
+    if (work->results->count > TURN_FOOTPRINTS)
+        journal_note(
+            "--checks=streams left out part of a graph: its nodes touched over %d buffers in all.",
+            TURN_FOOTPRINTS);
+    if (work->ticket)
+        compare_early(work);
+    if (work->replay &&
+        (settings.thorough ? work->replay->takes_turns && work->operation->round
+                           : !work->replay->may_block && replay_has_overlaps(work->replay)))
+        branches_compare(work);
+    struct touch touches[FOOTPRINT_BUFFERS];
+    size_t used = gather(work->results, touches);
+    const struct operation *launch = log_launch(work->operation->id);
+    if (launch && launch->fence.stream) {
+        look_for_flags(touches, used, launch);
+        compare(history_describe(launch), touches, used);
+    }
+}
+
+static void compare_copy(struct work *work, const struct operation *launch)
+{
+    if (!(work->replay ? work->nodes->footprints : work->watch.footprints)) {
+        for (uint32_t i = 0; work->checked.copy && i < launch->buffer_count; i++)
+            launch->buffers[i]->left_out = history_describe(launch).point;
+        return;
+    }
+    if (put_off(work))
+        return;
+    struct turn_results *results = recording_fetch(work);
+    for (uint32_t i = 0; results && i < results->count; i++)
+        catch_up(buffer_at(results->footprints[i].begin), work->ticket ? NULL : work->stream);
+    work->results = results;
+    if (results)
+        compare_results(work);
+    else
+        note_left_out();
+    work->results = NULL;
+    free(results);
+}
+
 static void compare_launch(struct work *work)
 {
     if (work->replay && work->made &&
@@ -183,28 +298,16 @@ static void compare_launch(struct work *work)
         excuse_all(work);
     if (!work->made || (work->kernel && !work->kernel->selected))
         return;
-    if (!work->results && table_turn_kernels(work->context, &(struct turn_launch){0}))
-        journal_note("--checks=streams left out launches that could not be waited for, or that "
-                     "ran beside one.");
-    if (!work->results)
-        return;
-    if (work->results->count > TURN_FOOTPRINTS)
-        journal_note(
-            "--checks=streams left out part of a graph: its nodes touched over %d buffers in all.",
-            TURN_FOOTPRINTS);
-    if (work->ticket)
-        compare_early(work);
-    if (work->replay && work->replay->takes_turns && work->operation->round)
-        branches_compare(work);
-    struct touch touches[FOOTPRINT_BUFFERS];
-    size_t used = gather(work->results, touches);
-    const struct operation *launch = log_launch(work->operation->id);
-    if (launch && launch->fence.stream) {
-        if (is_seen_from_outside(launch))
-            excused_until = most(excused_until, launch->serial);
-        look_for_flags(touches, used, launch);
-        compare(history_describe(launch), touches, used);
-    }
+    const struct operation *launch = log_launch(work->operation->id) ?: work->operation;
+    recording_meet(work->stream);
+    if (is_seen_from_outside(launch))
+        excused_until = most(excused_until, launch->serial);
+    if (!settings.thorough)
+        compare_copy(work, launch);
+    else if (work->results)
+        compare_results(work);
+    else if (table_turn_kernels(work->context, &(struct turn_launch){0}))
+        note_left_out();
 }
 
 /* The driver may give the memory to anything at once, so the free counts as writing all of it. */
@@ -212,6 +315,8 @@ static void compare_free(struct work *work)
 {
     struct allocation *buffer = work->buffer;
     struct stream *stream = work->stream;
+    if (stream)
+        catch_up(buffer, stream);
     if (stream && !state.pools_split) {
         /* The free is not in the log yet, and has the legacy stream's order like any work. */
         order_add(stream, log_newest_serial());
@@ -230,6 +335,8 @@ static void compare_free(struct work *work)
 /* The pool itself waits for the streams that it has been told of. */
 static void note_release(struct work *work)
 {
+    if (work->buffer->tensor.stream)
+        catch_up(work->buffer, work->buffer->tensor.stream);
     struct tensor_facts tensor = work->buffer->tensor;
     for (const struct tensor_use *use = tensor.uses; use; use = use->next)
         history_forget_stream(work->buffer->history, use->fence.stream);
@@ -243,12 +350,14 @@ static void compare_transfer(struct work *work)
     struct access_footprint footprints[LENGTH(sides)] = {0};
     struct touch touches[LENGTH(sides)];
     size_t used = 0;
+    recording_meet(work->stream);
     for (size_t side = 0; side < LENGTH(sides); side++) {
         struct span span = sides[side];
         struct allocation *buffer =
             span.length && !span.has_gaps ? heap_holder(span.address, span.length) : NULL;
         if (!buffer)
             continue;
+        catch_up(buffer, work->stream);
         if (!used || touches[0].buffer != buffer) {
             touches[used] = (struct touch){buffer, &footprints[used]};
             used++;
@@ -272,7 +381,11 @@ static bool is_on(void)
 
 const struct check streams_check = {
     .is_on = is_on,
-    .steps = {{ON(LAUNCH) | ON(GRAPH), DONE, compare_launch},
+    .runs_alone = true,
+    .steps = {{ON(LAUNCH), DESCRIBED, make_room},
+              {ON(LAUNCH), ARMING, recording_begin},
+              {ON(LAUNCH), QUEUED, recording_end},
+              {ON(LAUNCH) | ON(GRAPH), DONE, compare_launch},
               {ON(TRANSFER), LOGGED, compare_transfer},
               {ON(ALLOCATION), DONE, note_reuse},
               {ON(RELEASE), BEFORE, note_release},

@@ -52,7 +52,8 @@ void history_add(struct history **history, const struct past_use *use)
     for (uint32_t i = uses ? uses->count : 0; i-- > 0;) {
         const struct past_use *earlier = &uses->uses[i];
         if (order_precedes_all(earlier->operation.point) ||
-            (order_precedes(earlier->operation.point, use->operation.point.stream) &&
+            (earlier->operation.point.serial <= use->operation.point.serial &&
+             order_precedes(earlier->operation.point, use->operation.point.stream) &&
              covers(&use->footprint, &earlier->footprint)))
             remove_use(uses, i);
     }

@@ -30,7 +30,8 @@ struct history {
 
 struct past_operation history_describe(const struct operation *operation);
 
-/* Adds a use by the latest operation of its stream, and forgets those that it makes needless.
+/* Adds a use that nothing before it is unordered with, or else that of its stream's latest
+ * operation. It forgets those that are then needless.
  * `*history` may be NULL. */
 void history_add(struct history **history, const struct past_use *use);
 

@@ -67,6 +67,14 @@ void stream_reuse_allocated(const struct allocation *buffer, const struct stream
     }
 }
 
+bool stream_reuse_may_race(const struct allocation *buffer)
+{
+    bool may = false;
+    for (size_t i = 0; in_use && i < REMEMBERED; i++)
+        may |= early_frees[i].buffer && early_frees[i].successor == buffer->facts.id;
+    return may;
+}
+
 void stream_reuse_look_for_race(const struct allocation *buffer, struct race *race)
 {
     for (struct early_free *entry = early_frees; in_use && entry < early_frees + REMEMBERED;

@@ -16,3 +16,6 @@ void stream_reuse_allocated(const struct allocation *buffer, const struct stream
 
 /* `race->later` writes the buffer. Fills in the rest if that races with the memory's last user. */
 void stream_reuse_look_for_race(const struct allocation *buffer, struct race *race);
+
+/* Whether that could find one. */
+bool stream_reuse_may_race(const struct allocation *buffer);

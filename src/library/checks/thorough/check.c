@@ -94,7 +94,7 @@ static void enrol(struct known_function *known, const struct device *device)
     patched->cubin = known->module->cubin;
     patched->cubin_size = known->module->cubin_size;
     patched->code = (struct machine_code){.major = device->major};
-    if (settings.checks & CHECKS_THOROUGH) {
+    if (settings.checks & CHECKS_OF_ACCESSES) {
         patched->code.size = patched->cubin_size;
         patched->code.bytes =
             image_kernel_code(patched->cubin, patched->kernel->name, &patched->code.size);

@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 extern const char embedded_table_copy_fatbin[], embedded_stack_top_fatbin[];
-extern const char embedded_turn_fatbin[], embedded_turn_ptx[], embedded_hold_ptx[];
+extern const char embedded_turn_fatbin[], embedded_turn_ptx[];
 extern const char embedded_table_copy_ptx[], embedded_stack_top_ptx[]; /* for CUDA 12 */
 
 static void require(CUresult result, const char *doing)
@@ -89,8 +89,7 @@ static CUresult copy_changes(struct stream *stream, uint64_t table)
     CUfunction kernel = copy_of(stream->context)->copy_kernel;
     for (uint32_t next = 0, count;
          (count = bounds_changes(*version_copied_in(stream), &next, launch.chunks));) {
-        CUresult result = DRIVER(cuLaunchKernel(kernel, count, 1, 1, TABLE_COPY_THREADS, 1, 1, 0,
-                                                stream->key.cu_stream, (void *[]){&launch}, NULL));
+        CUresult result = stream_launch(stream, kernel, count, TABLE_COPY_THREADS, &launch);
         if (result != CUDA_SUCCESS)
             return result;
     }
@@ -133,14 +132,9 @@ static uint64_t allocate_copy(uint32_t *granules)
 
 static void load_turn_kernels(struct context *context)
 {
-    enum { FIRST_WITH_EARLY_LAUNCHES = 9 };
     struct turn_kernels *kernels = &copy_of(context)->turn_kernels;
     LOAD_KERNEL(&kernels->begin, turn, "gpuguard_turn_begin");
     LOAD_KERNEL(&kernels->end, turn, "gpuguard_turn_end");
-    if (settings.checks & CHECK_STREAMS && context->device->major >= FIRST_WITH_EARLY_LAUNCHES &&
-        driver_load_kernel(&kernels->hold, embedded_hold_ptx, embedded_hold_ptx, "gpuguard_hold"))
-        journal_note("--checks=streams did not check kernels that start early: the driver could "
-                     "not compile PTX.");
 }
 
 void table_attach(struct context *context)
@@ -157,9 +151,7 @@ void table_attach(struct context *context)
     CUfunction measure;
     LOAD_KERNEL(&measure, stack_top, "gpuguard_stack_top");
     uint32_t *top = &bounds_table->stack_top;
-    require(DRIVER(cuLaunchKernel(measure, 1, 1, 1, 1, 1, 1, 0, stream->key.cu_stream,
-                                  (void *[]){&top}, NULL)),
-            "starting its kernel");
+    require(stream_launch(stream, measure, 1, 1, &top), "starting its kernel");
     uint32_t granules = shadow_granules(context->device);
     uint64_t table = allocate_copy(&granules);
     size_t own_part = offsetof(struct access_table, trails);
@@ -226,7 +218,6 @@ void table_update(struct stream *stream)
     if (!table_address(stream->context))
         return;
     update_marks();
-    ENTER_CONTEXT(stream->context);
     copy_changes(stream, table_address(stream->context));
 }
 

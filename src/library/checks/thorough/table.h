@@ -6,7 +6,7 @@
 #include "turn.h"
 
 struct turn_kernels {
-    CUfunction begin, hold, end; /* the second may be NULL */
+    CUfunction begin, end;
 };
 
 /* Of the context's copy; 0 until it has one. */

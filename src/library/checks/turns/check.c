@@ -6,13 +6,9 @@
 #include "checks/check.h"
 
 #include "base/platform.h"
-#include "base/tally.h"
 #include "checks/turns/describe.h"
 #include "heap/bounds.h"
 #include "model/busy.h"
-
-/* A hold takes about 0.4 ms, so these come to 2% of the time. */
-static struct allowance holds = {.burst = 256, .interval = 20 * MILLISECONDS};
 
 static struct fence_set unfinished; /* launches that were not waited for */
 static bool too_many, alone;
@@ -39,55 +35,26 @@ static void clear(__attribute__((unused)) struct work *work)
         results->count = 0;
 }
 
-static bool queue(CUfunction kernel, struct turn_launch *launch, const struct stream *stream)
-{
-    ENTER_CONTEXT(stream->context);
-    return !DRIVER(cuLaunchKernel(kernel, 1, 1, 1, TURN_THREADS, 1, 1, 0, stream->key.cu_stream,
-                                  (void *[]){launch}, NULL));
-}
-
-static bool is_worth_holding(const struct work *work)
-{
-    static LARGE_TABLE struct tally pairs;
-    const struct operation *ahead = log_launch(work->ahead);
-    return ahead && (tally_add(&pairs, hash_mix(hash_mix(work->kernel->hash, ahead->kernel->hash),
-                                                work->stack)) < TALLY_MOST ||
-                     allowance_take(&holds, 1));
-}
-
-/* Nothing may be queued between a hold and its launch. No checked copy waits for this stage to end,
- * as there are none. */
 static void begin(struct work *work)
 {
-    static uint32_t tickets;
     struct turn_launch launch = {0};
     const struct turn_kernels *kernels = table_turn_kernels(work->context, &launch);
     if (!kernels || !alone || !work->patched)
         return;
     if (describe_views(&launch.turn, work->operation))
-        queue(kernels->begin, &launch, work->stream);
-    if (kernels->hold && is_worth_holding(work)) {
-        results = launch.results;
-        launch.ticket = work->ticket = tickets = tickets % UINT32_MAX + 1;
-        queue(kernels->hold, &launch, work->stream);
-    }
-}
-
-static void release(const struct work *work)
-{
-    if (work->ticket)
-        __atomic_store_n(&results->released, work->ticket, __ATOMIC_RELEASE);
+        stream_launch(work->stream, kernels->begin, 1, TURN_THREADS, &launch);
+    work->early = (uintptr_t)&launch.table->early;
 }
 
 static void end(struct work *work)
 {
     struct turn_launch launch = {0};
     const struct turn_kernels *kernels = table_turn_kernels(work->context, &launch);
-    release(work);
     if (!kernels || !(work->replay || work->kernel->selected))
         return;
     results = launch.results;
-    alone &= queue(kernels->end, &launch, work->stream) && launch.table != bounds_table;
+    alone &= !stream_launch(work->stream, kernels->end, 1, TURN_THREADS, &launch) &&
+             launch.table != bounds_table;
 }
 
 static void collect(struct work *work)
@@ -113,14 +80,13 @@ static void escort(struct work *work)
     turn->node = (uint32_t)(node - work->replay->nodes) + 1;
     describe_views(turn, &node->launch);
     describe_tensors(turn, &node->launch);
-    const struct escort_kernel all[] = {
-        {kernels->begin, 1, TURN_THREADS, .place = ESCORT_BEFORE},
-        {node->ahead ? kernels->hold : NULL, 1, TURN_THREADS, .place = ESCORT_HOLD},
-        {kernels->end, 1, TURN_THREADS, .place = ESCORT_AFTER}};
-    for (size_t i = 0; i < LENGTH(all); i++) {
-        if (all[i].function)
-            escort_add(work->escort, all[i], &launch, sizeof launch);
-    }
+    work->early = (uintptr_t)&launch.table->early;
+    escort_add(work->escort,
+               (struct escort_kernel){kernels->begin, 1, TURN_THREADS, .place = ESCORT_BEFORE},
+               &launch, sizeof launch);
+    escort_add(work->escort,
+               (struct escort_kernel){kernels->end, 1, TURN_THREADS, .place = ESCORT_AFTER},
+               &launch, sizeof launch);
 }
 
 const struct check turns_check = {

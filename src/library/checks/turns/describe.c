@@ -52,25 +52,14 @@ void describe_tensors(struct access_turn *turn, const struct operation *node)
     }
 }
 
-/* A chain has each node after the one before it. */
-static bool is_chained(const struct replay *replay, uint32_t place)
-{
-    const struct replay_node *node = &replay->nodes[place];
-    bool is = !place || node->outer == place - 1;
-    for (uint32_t i = 0; i < node->after_count; i++)
-        is |= node->after[i] == place - 1;
-    return is;
-}
-
 /* Nodes that can wait for something may be waiting for each other. */
 bool describe_needs_turns(const struct replay *replay)
 {
-    bool needs = false;
+    bool needs = settings.checks & CHECK_STREAMS && replay_has_overlaps(replay);
     uint64_t mentions = 0;
     for (uint32_t i = 0; i < replay->node_count; i++) {
         const struct replay_node *node = &replay->nodes[i];
-        needs |= node->launch.view_count ||
-                 (settings.checks & CHECK_STREAMS && (node->ahead || !is_chained(replay, i)));
+        needs |= node->launch.view_count;
         mentions += node->launch.buffer_count;
     }
     bool can = !replay->may_block && mentions <= TURN_FOOTPRINTS / 2;

@@ -111,7 +111,9 @@ static void after_launch(struct work *work)
     struct scans scans =
         scans_in(work->stream, (struct scan_occasion){(uintptr_t)work->api, work->operation->id,
                                                       roles.reads, .stack = work->stack});
-    scan_outputs(&scans, work->operation, roles);
+    const struct operation *launch = log_launch(work->operation->id);
+    if (launch)
+        scan_outputs(&scans, launch, roles);
 }
 
 /* Another process or device may write a buffer unseen, so a copy to the host is always scanned. */

@@ -116,9 +116,7 @@ void scans_finish(struct scans *scans)
             (struct escort_kernel){scanner->kernel, blocks, SCAN_THREADS, .place = ESCORT_AFTER},
             launch, sizeof *launch);
     } else if (blocks) {
-        ENTER_CONTEXT(scans->context);
-        DRIVER(cuLaunchKernel(scanner->kernel, blocks, 1, 1, SCAN_THREADS, 1, 1, 0,
-                              scans->stream->key.cu_stream, (void *[]){launch}, NULL));
+        stream_launch(scans->stream, scanner->kernel, blocks, SCAN_THREADS, launch);
     }
     launch->count = 0;
 }

@@ -1,0 +1,13 @@
+/* Decides which loads of the pattern of --checks=init are errors. */
+#pragma once
+
+#include "evidence/access_report.h"
+
+/* Reports it, if it is one. `origin` may be NULL. */
+void unwritten_judge(const struct access_site *site, const struct patched_function *function,
+                     const struct access_origin *origin);
+
+/* From when a kernel's `open_trials` is raised, its loads of shared memory are held back. Closing
+ * the trial reports them, unless they were `harmless`. */
+bool unwritten_is_held(const struct kernel *kernel);
+void unwritten_close_trial(struct kernel *kernel, bool harmless);
