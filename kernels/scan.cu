@@ -3,7 +3,7 @@
 
 #include "access.h"
 
-enum { VECTOR_BYTES = 16, VECTORS_IN_FLIGHT = 4 };
+enum { VECTOR_BYTES = SCAN_VECTOR_BYTES, VECTORS_IN_FLIGHT = 4 };
 
 struct alignas(VECTOR_BYTES) vector {
     uint32_t words[4];
@@ -71,14 +71,38 @@ static __device__ void classify(scan_extent *found, const scan_task &task, forma
     }
 }
 
-/* An aligned vector lies in one page, so it can be read whole at a ragged edge. */
+static __device__ void look_closer(scan_extent *found, const scan_task &task, format form,
+                                   uint64_t at)
+{
+    const vector own = *(const vector *)at;
+    uint64_t offset = at - task.address;
+    uint32_t differences = 0;
+#pragma unroll
+    for (int i = 0; i < 4; i++)
+        differences |= own.words[i] ^ ACCESS_UNWRITTEN_WORD;
+    if (!differences && offset < task.size && offset + VECTOR_BYTES <= task.size) {
+        add(found[SCAN_UNWRITTEN], VECTOR_BYTES, offset, offset + VECTOR_BYTES);
+        return;
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+        if (form.bytes < 8 || i % 2)
+            classify(found, task, form, at + 4 * i, own.words[i], own.words[i - i % 2]);
+    }
+}
+
+/* An aligned vector lies in one page, so it can be read whole at a ragged edge. The first blocks
+ * take the end, which the cache still has, and leave the start there for the next kernel. */
 static __device__ void look(scan_extent *found, const scan_task &task, uint32_t block)
 {
     format form = format_of(task.type);
-    uint64_t end = task.address + task.size, row = blockDim.x * VECTOR_BYTES;
-    for (uint64_t at = task.address / VECTOR_BYTES * VECTOR_BYTES +
-                       block * VECTORS_IN_FLIGHT * row + threadIdx.x * VECTOR_BYTES;
-         at < end; at += task.blocks * VECTORS_IN_FLIGHT * row) {
+    uint64_t row = blockDim.x * VECTOR_BYTES, share = UINT64_C(1) << task.share_bits;
+    uint64_t begin =
+        task.address / VECTOR_BYTES * VECTOR_BYTES + (scan_blocks(&task) - 1 - block) * share;
+    uint64_t end =
+        task.address + task.size < begin + share ? task.address + task.size : begin + share;
+    for (uint64_t at = begin + threadIdx.x * VECTOR_BYTES; at < end;
+         at += VECTORS_IN_FLIGHT * row) {
         vector loaded[VECTORS_IN_FLIGHT] = {};
         uint32_t special = 0;
 #pragma unroll
@@ -90,11 +114,8 @@ static __device__ void look(scan_extent *found, const scan_task &task, uint32_t 
         for (int i = 0; i < 4 * VECTORS_IN_FLIGHT; i++)
             special |= special_in(loaded[i / 4].words[i % 4], form);
 #pragma unroll 1
-        for (int i = 0; special && i < 4 * VECTORS_IN_FLIGHT && at + i / 4 * row < end; i++) {
-            const uint32_t *word = (const uint32_t *)(at + i / 4 * row) + i % 4;
-            if (form.bytes < 8 || i % 2)
-                classify(found, task, form, (uint64_t)word, *word, word[-(i % 2)]);
-        }
+        for (int i = 0; special && i < VECTORS_IN_FLIGHT && at + i * row < end; i++)
+            look_closer(found, task, form, at + i * row);
     }
 }
 
@@ -148,12 +169,13 @@ static __device__ void tell_host(const scan_launch &launch)
     }
 }
 
-extern "C" __global__ void gpuguard_scan(const __grid_constant__ scan_launch launch)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 5)
+    gpuguard_scan(const __grid_constant__ scan_launch launch)
 {
     __shared__ scan_extent together[SCAN_CLASSES];
     uint32_t index = 0, block = blockIdx.x;
-    while (block >= launch.tasks[index].blocks)
-        block -= launch.tasks[index++].blocks;
+    while (block >= scan_blocks(&launch.tasks[index]))
+        block -= scan_blocks(&launch.tasks[index++]);
     for (uint32_t i = threadIdx.x; i < SCAN_CLASSES; i += blockDim.x)
         together[i] = {};
     scan_extent found[SCAN_CLASSES] = {};

@@ -7,6 +7,7 @@
 
 enum {
     SCAN_THREADS = 256,
+    SCAN_VECTOR_BYTES = 16,
     SCAN_TASKS = 24,
     SCAN_TALLIES = 1 << 15,
     SCAN_FLAGGED = 1 << 16,
@@ -28,9 +29,20 @@ struct scan_task {
     uint64_t address, size;
     uint64_t owner; /* the host's record of the buffer, */
     uint32_t id;    /* and the low half of its id */
-    uint16_t blocks;
     uint8_t type, flags;
+    uint8_t share_bits; /* a block looks at 2 to this power of bytes */
 };
+
+#ifdef __CUDACC__
+#define SCAN_FUNCTION static __device__ inline
+#else
+#define SCAN_FUNCTION static inline
+#endif
+
+SCAN_FUNCTION uint32_t scan_blocks(const struct scan_task *task)
+{
+    return (uint32_t)((task->address % SCAN_VECTOR_BYTES + task->size) >> task->share_bits) + 1;
+}
 
 /* Says what the scan follows, and comes back unchanged. With no `api` it follows nothing. */
 struct scan_occasion {

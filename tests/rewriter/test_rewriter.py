@@ -97,6 +97,34 @@ def test_copies_see_unwritten_words_and_leave_footprints(
     assert counts["blocks filled"], counts
 
 
+@pytest.mark.parametrize("architecture", [90, 120])
+def test_a_store_shows_what_numbers_its_pointer_is_for(build, tmp_path, architecture):
+    types = ["none", "f64", "f32", "f16", "bf16", "e5m2", "e4m3"]  # as in kernels/scan.h
+    makers = [
+        ("f64", "div.rn.f64 d, d, 3.0", "b64 [a], d"),
+        ("f32", "div.rn.f32 f, f, 3.0", "b32 [a], f"),
+        ("f32", "sqrt.approx.f32 f, f", "b32 [a], f"),
+        ("f16", "cvt.rn.f16.f32 h, f", "b16 [a], h"),
+        ("f16", "mul.f16 h, h, h", "b16 [a], h"),
+        ("bf16", "cvt.rn.bf16.f32 h, f", "b16 [a], h"),
+        ("bf16", "mul.bf16 h, h, h", "b16 [a], h"),
+        ("e5m2", "cvt.rn.satfinite.e5m2x2.f32 h, f, f", "b16 [a], h"),
+        ("e4m3", "cvt.rn.satfinite.e4m3x2.f32 h, f, f", "b16 [a], h"),
+        ("none", "mov.b32 f, 77777", "b32 [a], f"),
+        ("none", "cvt.rzi.s32.f32 f, f", "b32 [a], f"),
+        ("none", "mul.f32 f, f, f; st.global.b32 [a+64], f; add.s32 f, f, 9", "b32 [a], f"),
+    ]
+    text = "".join(
+        f".entry k{n}(.param .u64 p, .param .u64 q) {{ .reg .b64 a, b, d; .reg .b32 f; .reg .b16 h;"
+        " ld.param.u64 a, [p]; ld.param.u64 b, [q]; ld.global.b64 d, [b]; ld.global.b32 f, [b+8];"
+        f" ld.global.b16 h, [b+16]; {making}; st.global.{store}; ret; }}\n"
+        for n, (_, making, store) in enumerate(makers)
+    )
+    _, kernels = check(build, architecture, text, tmp_path)
+    found = [types[dict(kernels[f"k{n}"].facts.pointees)[0]] for n in range(len(makers))]
+    assert found == [wanted for wanted, _, _ in makers]
+
+
 @pytest.mark.parametrize(
     ("architecture", "access"),
     [

@@ -88,6 +88,7 @@ static void run_hold(const sim_thread *, const unsigned char *bytes)
 
 #undef __shared__
 #define __shared__ static thread_local
+#define __launch_bounds__(...)
 #define __popc __builtin_popcount
 #define atomicAdd __sync_fetch_and_add
 #define atomicOr __sync_fetch_and_or

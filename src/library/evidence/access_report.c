@@ -75,6 +75,15 @@ static const struct operation *work_of(const struct access_origin *origin,
     return launch && launch->kernel ? launch : NULL;
 }
 
+const struct operation *access_work(const struct access_site *site,
+                                    const struct patched_function *function,
+                                    struct access_origin *origin)
+{
+    if (!origin->launch)
+        *origin = guess_origin(function->kernel, site, heap_find_innermost(site->address));
+    return work_of(origin, &(const struct replay *){NULL});
+}
+
 struct allocation *access_owner(const struct access_origin *origin, uint64_t address)
 {
     const struct replay *replay;
@@ -318,15 +327,6 @@ static uint64_t place_of(const struct access_site *site, uint32_t flags,
                     buffer ? buffer->facts.stack : 0);
 }
 
-/* What the launch has written may be the pattern too, and that is the same error. */
-static void note_spoilt(struct allocation *loaded, const struct operation *launch, uint64_t id)
-{
-    for (uint32_t i = 0; launch && i < launch->buffer_count; i++)
-        launch->buffers[i]->values.spoilt_by = launch->buffers[i]->values.spoilt_by ?: id;
-    if (loaded)
-        loaded->values.is_accused = true, loaded->values.spoilt_by = id;
-}
-
 void access_report(const struct access_site *site, const struct patched_function *function,
                    const struct record_incident *fault, const struct access_origin *origin)
 {
@@ -371,8 +371,6 @@ void access_report(const struct access_site *site, const struct patched_function
     uint32_t stack = add_launch(&incident, &known);
     add_mark(&incident.facts, site, buffer, known.launch);
     add_owner(&incident, buffer);
-    if (site->reason == ACCESS_UNWRITTEN)
-        note_spoilt(buffer, launch, known.launch);
     failures_add_latest(&incident.facts);
     uint64_t place = place_of(site, incident.facts.flags, function->kernel, buffer);
     if (facts.flags & INCIDENT_DEVICE_HEAP && site->limit)

@@ -19,6 +19,11 @@ struct access_origin {
 void access_report(const struct access_site *site, const struct patched_function *function,
                    const struct record_incident *fault, const struct access_origin *origin);
 
+/* The site's launch or node, or NULL. An origin with no launch is filled in by a guess. */
+const struct operation *access_work(const struct access_site *site,
+                                    const struct patched_function *function,
+                                    struct access_origin *origin);
+
 /* The buffer that the address was in or beside when the launch was made. */
 struct allocation *access_owner(const struct access_origin *origin, uint64_t address);
 

@@ -210,7 +210,7 @@ bool accesses_explain(const struct record_incident *fault)
         const struct access_site *site = &sites[i];
         bool is_cause = !explained && caused(site, fault);
         if (site->reason == ACCESS_UNWRITTEN)
-            unwritten_judge(site, function_of(site), NULL);
+            unwritten_judge(site, function_of(site), (struct access_origin){0});
         else if (is_cause || is_error(site, fault))
             access_report(site, function_of(site), is_cause ? fault : NULL, NULL);
         explained |= is_cause;

@@ -361,7 +361,7 @@ static bool report(const struct offence *offence, const struct record_incident *
     struct access_origin origin = origin_of(offence);
     if (site.reason == ACCESS_UNWRITTEN) {
         origin.span_start = origin.span_end = 0;
-        unwritten_judge(&site, function, &origin);
+        unwritten_judge(&site, function, origin);
         return false;
     }
     const struct allocation *buffer = access_owner(&origin, site.address);
@@ -429,14 +429,15 @@ static bool has_waited_enough(struct offence *offence)
 }
 
 /* Within a launch, buffers come in the order of their first records, since a skipped load can lead
- * to the next bad access. For each, the nearest access comes first. */
+ * to the next bad access. For each, the nearest access comes first. Unwritten values can
+ * lead to any of those. */
 static int by_launch_and_distance(const struct offence *a, const struct offence *b)
 {
     uint64_t keys[2][4];
     for (int i = 0; i < 2; i++) {
         const struct offence *each = i ? b : a;
         keys[i][0] = each->launch << REPLAY_INDEX_BITS | each->node;
-        keys[i][1] = each->turn;
+        keys[i][1] = is_unwritten(&each->first) ? 0 : each->turn;
         keys[i][2] = each->first.level;
         keys[i][3] = each->first.address;
     }

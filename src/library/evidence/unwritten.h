@@ -3,9 +3,13 @@
 
 #include "evidence/access_report.h"
 
-/* Reports it, if it is one. `origin` may be NULL. */
+/* Whether it would be one in a library's kernel that is the first to get the buffer. It may wait.
+ */
+bool unwritten_counts_in_library(const struct allocation *buffer, uint32_t stack);
+
+/* Reports it, if it is one. The origin is zeroed if it is not known. */
 void unwritten_judge(const struct access_site *site, const struct patched_function *function,
-                     const struct access_origin *origin);
+                     struct access_origin origin);
 
 /* From when a kernel's `open_trials` is raised, its loads of shared memory are held back. Closing
  * the trial reports them, unless they were `harmless`. */

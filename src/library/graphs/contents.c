@@ -42,7 +42,6 @@ static void read_kernel(struct replay *replay, struct replay_node *node, CUgraph
     launch.stack = origin.stack;
     launch.views = origin.views;
     launch.view_count = origin.view_count;
-    node->newest_id = origin.newest_id;
     node->round = origin.tensors ? origin.tensors->round : 0;
     replay_set_launch(node, &launch);
     replay->arming_count += origin.tensors && origin.tensors->count;
@@ -89,6 +88,7 @@ static void read_transfer(struct replay_node *node, CUgraphNode handle, struct n
 static void read_node(struct replay *replay, struct replay_node *node, CUgraphNode handle,
                       struct node_origin origin)
 {
+    node->newest_id = origin.newest_id;
     switch (node->type) {
     case CU_GRAPH_NODE_TYPE_KERNEL:
         read_kernel(replay, node, handle, origin);

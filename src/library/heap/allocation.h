@@ -74,9 +74,10 @@ struct allocation {
     const struct scratch *scratch;      /* that it lies in, having no block; see scratch.h */
     uint64_t scratch_until;             /* the id that was passed over at its free */
     char *name;
-    struct history *history;     /* under --checks=streams; see checks/streams/history.h */
-    struct order_point left_out; /* the latest launch with it that is not in that history */
-    struct record_view *layout;  /* as its framework made it, if values are scanned */
+    struct history *history;           /* under --checks=streams; see checks/streams/history.h */
+    const struct stream *first_stream; /* that used it */
+    struct order_point left_out;       /* the latest launch with it that is not in that history */
+    struct record_view *layout;        /* as its framework made it, if values are scanned */
     struct values values;
     uint64_t first_library_launch;  /* that was given it, under --checks=init */
     uint64_t overrun_seen;          /* the clock when a write beside it was last seen being made */

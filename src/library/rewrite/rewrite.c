@@ -6,6 +6,7 @@
 #include "common/places.h"
 #include "rewrite/judge.h"
 #include "rewrite/liveness.h"
+#include "rewrite/numbers.h"
 #include "rewrite/origins.h"
 #include "rewrite/parameters.h"
 #include "rewrite/shared.h"
@@ -198,6 +199,7 @@ static const char *run(struct work *work)
     if (problem)
         return problem;
     note_habits(work);
+    numbers_find(&work->listing, work->origins, copy);
     set_registers(work, registers);
     grow_stack(work);
     return write_copy(work);

@@ -55,6 +55,7 @@ struct rewritten {
     uint32_t zone_limit;                        /* of its map */
     bool has_ends;                              /* of the arguments' buffers, after that */
     struct rewrite_pointer pointers[REWRITE_POINTERS];
+    uint8_t pointees[REWRITE_POINTERS]; /* the scan_type of what is stored through each */
     struct rewrite_guess guesses[REWRITE_GUESSES];
     uint32_t pointer_count, guess_count;
     uint32_t watch_limit; /* the buffers that its copy_watch has room for */

@@ -284,7 +284,7 @@ static void note_writes(struct writer *writer)
         if (deeds & COPY_SITE_WRITES ||
             (instruction_bulk(listing_instruction(listing, step), &bulk) &&
              bulk.direction != ACCESS_READ))
-            writer->copy->pointers_written |= writer->origins[i];
+            writer->copy->pointers_written |= writer->origins[i] ?: ORIGIN_MEMORY;
         if (deeds == (COPY_SITE_READS | COPY_SITE_WRITES))
             writer->copy->pointers_updated |= writer->origins[i];
     }

@@ -44,3 +44,12 @@ def masks_and_integers():
     scores = torch.ones(64, 64, device="cuda").tril().log()
     integers = torch.tensor([-1, 2**31 - 1], device="cuda", dtype=torch.int32) * 1
     return [scores.cpu().exp().sum().item(), scores.softmax(1).sum().item(), *integers.tolist()]
+
+
+def in_cupy(bug):
+    import cupy
+
+    x = cupy.ones(300, dtype=cupy.float32)
+    x[17] = 0 if bug else 1
+    shares = x / x  # launched
+    return float((shares * 2).sum())

@@ -3,8 +3,8 @@
 // expect: argument=0 aging=no
 // expect: text="infinity, made by kernel square[\s\S]*on by kernel total[\s\S]*to the host"
 // variant eager:
-// variant graph: node=2
 // variant copied_on: text="carried on by cuMemcpy[\s\S]*carried on by kernel total"
+// variant graph: node=2 text="on by a graph's copy[\s\S]*carried on by kernel total"
 // variant long_ago: argument=null slow=yes
 #include "graphs/graph.h"
 
@@ -41,7 +41,7 @@ static void run(bool bug)
     given[7] = bug ? 1e30F : 1;
     CHECK(cudaMemcpy(in, given, sizeof given, cudaMemcpyHostToDevice));
     cudaStream_t stream = new_stream();
-    bool is_graph = variant("graph");
+    bool is_graph = variant("graph"), copies = is_graph || variant("copied_on");
     if (is_graph)
         CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
     LAUNCH(square, 4, 256, stream, squares, in);
@@ -51,9 +51,9 @@ static void run(bool bug)
         LAUNCH(normalize, 4, 256, stream, shares, squares); // @launch
     for (int i = 0; variant("long_ago") && i < PAST_THE_LOG; i++)
         LAUNCH(dawdle, 1, 1, stream, 0);
-    if (variant("copied_on"))
+    if (copies)
         CHECK(cudaMemcpyAsync(in, shares, sizeof given, cudaMemcpyDeviceToDevice, stream));
-    LAUNCH(total, 1, 1, stream, sum, variant("copied_on") ? in : shares);
+    LAUNCH(total, 1, 1, stream, sum, copies ? in : shares);
     if (is_graph)
         CHECK(cudaGraphLaunch(instantiate(end_capture(stream)), stream)); // @launch:graph
     CHECK(cudaStreamSynchronize(stream));

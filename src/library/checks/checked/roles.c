@@ -28,16 +28,26 @@ static uint64_t buffers_of(uint64_t pointers, const struct rewritten *facts,
     return buffers;
 }
 
+const struct copy *roles_copy(const struct operation *launch, struct context *context,
+                              bool may_make)
+{
+    return roles_can_study(context->device) ? copy_for_operation(launch, context, may_make) : NULL;
+}
+
 struct roles roles_of(const struct operation *launch, struct context *context, bool may_make)
 {
-    const struct copy *copy =
-        roles_can_study(context->device) ? copy_for_operation(launch, context, may_make) : NULL;
+    const struct copy *copy = roles_copy(launch, context, may_make);
     const struct rewritten *facts = copy && copy->function ? &copy->facts : NULL;
-    if (!facts || facts->gap || !facts->uses_only_pointers || facts->has_descriptors ||
-        facts->pointers_written >> REWRITE_POINTERS)
-        return (struct roles){UINT64_MAX, UINT64_MAX, .is_closed = copy && !copy->is_checkable};
+    struct roles roles = {UINT64_MAX, UINT64_MAX, .is_closed = copy && !copy->is_checkable};
+    roles.writes_elsewhere = !facts || facts->gap || facts->has_descriptors ||
+                             facts->pointers_written >> REWRITE_POINTERS;
+    if (roles.writes_elsewhere)
+        return roles;
     uint64_t read = facts->pointers_used & (~facts->pointers_written | facts->pointers_updated);
-    struct roles roles = {buffers_of(read, facts, launch, &(bool){false}), .is_known = true};
     roles.writes = buffers_of(facts->pointers_written, facts, launch, &roles.writes_elsewhere);
+    roles.is_known = facts->uses_only_pointers;
+    if (roles.is_known)
+        roles.reads = buffers_of(read, facts, launch, &(bool){false});
+    roles.unused = ~(roles.reads | roles.writes);
     return roles;
 }

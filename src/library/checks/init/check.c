@@ -7,6 +7,7 @@
 #include "checks/checked/roles.h"
 #include "checks/init/trials.h"
 #include "checks/values/types.h"
+#include "evidence/unwritten.h"
 #include "heap/heap.h"
 #include "model/selection.h"
 #include "record/journal.h"
@@ -92,18 +93,18 @@ static void classify(struct work *work)
         await_fills(work);
 }
 
-/* See evidence/unwritten.c for the few loads of a library's kernel that count. */
 static void watch_library(struct work *work)
 {
     const struct operation *launch = work->operation;
-    uint64_t first_met = 0;
+    if (!work->checked.copy || work->kernel->origin != KERNEL_OF_LIBRARY)
+        return;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         struct allocation *buffer = launch->buffers[i];
-        if (!buffer->first_library_launch && types_of(buffer) == SCAN_OPAQUE)
-            first_met |= roles_bit(i);
+        if (!buffer->first_library_launch && types_of(buffer) == SCAN_OPAQUE &&
+            roles_of(launch, work->context, false).reads & roles_bit(i) &&
+            unwritten_counts_in_library(buffer, work->stack))
+            work->watch.flags |= COPY_WATCH_LOADS;
     }
-    if (first_met && work->checked.copy && roles_of(launch, work->context, false).reads & first_met)
-        work->watch.flags |= COPY_WATCH_LOADS;
 }
 
 static void note_launch(struct work *work)

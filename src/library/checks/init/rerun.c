@@ -97,10 +97,10 @@ static uint64_t run(const struct rerun *rerun, uint32_t fill)
 }
 
 /* All that it writes has to be among its arguments, and it must not wait for anything. */
-static bool can_rerun(const struct copy *copy, const struct operation *launch, struct roles roles)
+static bool can_rerun(const struct copy *copy, const struct operation *launch)
 {
-    bool can = copy->function && copy->facts.fills_shared && roles.is_known &&
-               !roles.writes_elsewhere && ordering_is_by_barriers(copy->enrolled.code) &&
+    bool can = copy->function && copy->facts.fills_shared &&
+               ordering_is_by_barriers(copy->enrolled.code) &&
                launch->argument_bytes == launch->kernel->parameter_bytes;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         const struct allocation *buffer = launch->buffers[i];
@@ -114,8 +114,8 @@ bool rerun_is_unaffected(const struct operation *launch, struct context *context
     static const uint32_t others[] = {0, 0x7e7e7e7e}; /* the pattern is negative, and a NaN */
     struct roles roles = roles_of(launch, context, true);
     struct rerun rerun = {launch, *launch, .stream = stream_own(context), .round = round};
-    if (!roles.is_known || !rerun.stream || !context_alive(context) ||
-        !can_rerun(rerun.copy = copy_for_operation(launch, context, true), launch, roles))
+    if (roles.writes_elsewhere || !rerun.stream || !context_alive(context) ||
+        !can_rerun(rerun.copy = copy_for_operation(launch, context, true), launch))
         return false;
     uint64_t arguments[launch->argument_bytes / 8 + 1];
     struct allocation *buffers[launch->buffer_count + 1];

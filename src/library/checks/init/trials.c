@@ -57,7 +57,7 @@ static bool is_harmless(const struct work *work, uint32_t index)
     static LARGE_TABLE struct tally passed;
     const struct operation *launch = own_kernel(work, index);
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
-        if (launch->buffers[i]->values.is_accused)
+        if (launch->buffers[i]->values.spoilt_by)
             return true;
     }
     uint64_t shape = shape_of(launch);

@@ -183,7 +183,7 @@ static void compare_early(const struct work *work)
 static void note_left_out(void)
 {
     journal_note("--checks=streams left out launches that could not be waited for, that ran beside "
-                 "one, or that were routine before a second stream had work.");
+                 "one, or that came before their buffers were first shared.");
 }
 
 /* Brings the oldest launch that was put off, and that has the buffer, into the histories. */
@@ -280,8 +280,12 @@ static void compare_copy(struct work *work, const struct operation *launch)
     if (put_off(work))
         return;
     struct turn_results *results = recording_fetch(work);
-    for (uint32_t i = 0; results && i < results->count; i++)
-        catch_up(buffer_at(results->footprints[i].begin), work->ticket ? NULL : work->stream);
+    for (uint32_t i = 0; results && i < results->count; i++) {
+        struct allocation *buffer = buffer_at(results->footprints[i].begin);
+        if (buffer)
+            recording_meet(buffer, work->stream);
+        catch_up(buffer, work->ticket ? NULL : work->stream);
+    }
     work->results = results;
     if (results)
         compare_results(work);
@@ -299,7 +303,6 @@ static void compare_launch(struct work *work)
     if (!work->made || (work->kernel && !work->kernel->selected))
         return;
     const struct operation *launch = log_launch(work->operation->id) ?: work->operation;
-    recording_meet(work->stream);
     if (is_seen_from_outside(launch))
         excused_until = most(excused_until, launch->serial);
     if (!settings.thorough)
@@ -350,13 +353,13 @@ static void compare_transfer(struct work *work)
     struct access_footprint footprints[LENGTH(sides)] = {0};
     struct touch touches[LENGTH(sides)];
     size_t used = 0;
-    recording_meet(work->stream);
     for (size_t side = 0; side < LENGTH(sides); side++) {
         struct span span = sides[side];
         struct allocation *buffer =
             span.length && !span.has_gaps ? heap_holder(span.address, span.length) : NULL;
         if (!buffer)
             continue;
+        recording_meet(buffer, work->stream);
         catch_up(buffer, work->stream);
         if (!used || touches[0].buffer != buffer) {
             touches[used] = (struct touch){buffer, &footprints[used]};

@@ -1,13 +1,15 @@
 /* Has checked copies leave footprints, and fetches those that are wanted.
  *
  * They lie in a ring on the device. Most are never fetched, since the program orders all that comes
- * later. While it has had only one stream, most are not even made. */
+ * later. Making one slows a kernel severalfold, so a routine launch has none, unless streams have
+ * shared some buffer that was made where one of its own was. */
 #include "checks/streams/recording.h"
 
 #include "base/fatal.h"
 #include "base/platform.h"
 #include "base/tally.h"
 #include "checks/checked/nodes.h"
+#include "checks/streams/stream_reuse.h"
 #include "evidence/await.h"
 
 #include <stdlib.h>
@@ -18,7 +20,7 @@ enum { RING_SLOTS = 1 << 13, LAUNCH_SLOTS = 2 * FOOTPRINT_BUFFERS, NOVEL_LAUNCHE
 #define SLOT_BYTES sizeof(struct access_footprint)
 
 /* A launch takes up to a millisecond longer with a footprint, so these come to 2% of the time. */
-static struct allowance lone_stream = {.burst = 1024, .interval = 50 * MILLISECONDS};
+static struct allowance routine_launches = {.burst = 1024, .interval = 50 * MILLISECONDS};
 
 struct recorded {
     struct past_operation operation;
@@ -35,13 +37,14 @@ struct ring {
 };
 PART_OF(struct context, struct ring, ring_of)
 
-static bool has_company; /* a second stream, or a kernel that may start early */
-
-void recording_meet(const struct stream *stream)
+bool recording_meet(struct allocation *buffer, const struct stream *stream)
 {
-    static const struct stream *first;
-    first = first ?: stream;
-    has_company |= stream != first;
+    static LARGE_TABLE struct tally shared_sites;
+    uint64_t site = hash_mix(1, buffer->facts.stack);
+    buffer->first_stream = buffer->first_stream ?: stream;
+    if (buffer->first_stream != stream)
+        tally_add(&shared_sites, site);
+    return tally_count(&shared_sites, site);
 }
 
 /* A launch's slots do not wrap around, so as many again may be passed over. */
@@ -56,20 +59,23 @@ bool recording_has_room(const struct context *context)
 static bool is_wanted(const struct work *work)
 {
     static LARGE_TABLE struct tally sites;
-    has_company |= work->ahead != 0;
-    if (has_company && !work->checked.is_checkable)
+    const struct operation *launch = work->operation;
+    bool is_shared = work->ahead || work->kernel->leads_early;
+    for (uint32_t i = 0; i < launch->buffer_count; i++)
+        is_shared |= recording_meet(launch->buffers[i], work->stream) ||
+                     stream_reuse_may_race(launch->buffers[i]);
+    if (is_shared && !work->checked.is_checkable)
         journal_note("--checks=streams did not see what NVIDIA's libraries touch. Add --thorough.");
     return work->checked.copy &&
-           (has_company ||
+           (is_shared ||
             tally_add(&sites, hash_mix(work->kernel->hash, work->stack)) < NOVEL_LAUNCHES ||
-            allowance_take(&lone_stream, 1));
+            allowance_take(&routine_launches, 1));
 }
 
 void recording_begin(struct work *work)
 {
     struct ring *ring = ring_of(work->context);
     struct watch *watch = &work->watch;
-    recording_meet(work->stream);
     if (settings.thorough || !is_wanted(work))
         return;
     ENTER_CONTEXT(work->context);

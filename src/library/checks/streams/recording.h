@@ -4,8 +4,8 @@
 #include "checks/check.h"
 #include "checks/streams/history.h"
 
-/* Every launch and transfer is shown to this. */
-void recording_meet(const struct stream *stream);
+/* The stream uses the buffer. Returns whether two have used one that was made at the same place. */
+bool recording_meet(struct allocation *buffer, const struct stream *stream);
 
 /* For one more launch. recording_take makes it. */
 bool recording_has_room(const struct context *context);

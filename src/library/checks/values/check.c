@@ -9,11 +9,17 @@
 #include "checks/values/types.h"
 #include "stacks/stacks.h"
 
+#include <string.h>
+
 /* A kernel with a new buffer has that for its output, and perhaps some statistics of this size. */
 #define SMALL_BYTES (256 * KIB)
 
 /* Of the launch that this thread is making. */
 static THREAD_LOCAL struct roles roles;
+
+/* What its last launch or node was given and left alone. A grouped or batched product first has a
+ * kernel write such addresses into a table. */
+static THREAD_LOCAL struct allocation *listed[8];
 
 static struct span whole(const struct allocation *buffer)
 {
@@ -67,14 +73,12 @@ static void study(struct work *work)
 {
     const struct replay *replay = work->replay;
     for (uint32_t i = 0; replay && !replay->launches && i < replay->node_count; i++) {
-        if (replay->nodes[i].launch.kernel) {
-            types_learn(&replay->nodes[i].launch);
-            roles_of(&replay->nodes[i].launch, work->context, true);
-        }
+        if (replay->nodes[i].launch.kernel)
+            types_learn(&replay->nodes[i].launch, work->context);
     }
     if (!replay) {
-        types_learn(work->operation);
-        roles = roles_of(work->operation, work->context, true);
+        types_learn(work->operation, work->context);
+        roles = roles_of(work->operation, work->context, false);
     }
 }
 
@@ -103,6 +107,13 @@ static void scan_outputs(struct scans *scans, const struct operation *launch, st
             scan_whole(scans, buffer, known.is_closed && !scans->escort);
         buffer->values.is_used = true;
     }
+    for (size_t i = 0; i < LENGTH(listed); i++) {
+        if (listed[i] && known.writes_elsewhere && !operation_mentions(launch, listed[i]) &&
+            has_numbers(listed[i], scans))
+            scan_whole(scans, listed[i], false);
+        listed[i] =
+            i < launch->buffer_count && known.unused & roles_bit(i) ? launch->buffers[i] : NULL;
+    }
     scans_finish(scans);
 }
 
@@ -120,6 +131,10 @@ static void after_launch(struct work *work)
 static void scan_arrival(struct scans *scans, struct allocation *buffer, struct span span,
                          enum scan_type type)
 {
+    if (type == SCAN_OPAQUE && !buffer->values.is_typed && settings.checks & CHECK_NAN &&
+        can_scan(buffer, scans))
+        journal_note("--checks=nan did not know what numbers some copies to the host held, if any. "
+                     "gpuguard.check looks at an array by its dtype.");
     if (can_scan(buffer, scans) && allocation_contains(buffer, span.address) && !span.has_gaps &&
         allocation_contains(buffer, span.address + span.length - 1) &&
         (type != SCAN_OPAQUE || settings.checks & CHECK_INIT))
@@ -168,11 +183,12 @@ static void before_transfer(struct work *work)
 
 static void after_transfer(struct work *work)
 {
-    struct allocation *target = buffer_at(work->sides[1]);
-    struct scans scans =
-        scans_in(work->stream, (struct scan_occasion){(uintptr_t)work->api,
-                                                      .reads = (uintptr_t)buffer_at(work->sides[0]),
-                                                      .stack = work->operation->stack});
+    struct allocation *source = buffer_at(work->sides[0]), *target = buffer_at(work->sides[1]);
+    struct scans scans = scans_in(
+        work->stream, (struct scan_occasion){(uintptr_t)work->api, .reads = (uintptr_t)source,
+                                             .stack = work->operation->stack});
+    if (target && source && !target->values.spoilt_by)
+        target->values.spoilt_by = source->values.spoilt_by;
     if (target && is_ready(work->stream))
         scan_target(&scans, target, work->sides[1]);
     if (scans.launch.count) {
@@ -230,6 +246,8 @@ static void escort(struct work *work)
     const struct replay_node *node = work->node;
     struct scans scans = {work->context, .escort = work->escort};
     struct scan_occasion *occasion = &scans.launch.occasion;
+    if (node == work->replay->nodes)
+        memset(listed, 0, sizeof listed);
     if (node->launch.kernel) {
         struct roles known = roles_of(&node->launch, work->context, false);
         *occasion =

@@ -10,7 +10,7 @@
 
 extern const char embedded_scan_fatbin[], embedded_scan_ptx[];
 
-enum { BLOCK_BYTES = 32 << 10, BLOCK_LIMIT = 1024 }; /* for one task */
+enum { LEAST_SHARE_BITS = 15, BLOCK_LIMIT = 4096 }; /* for one task */
 
 #define RING_BYTES (SCAN_RECORDS * sizeof(struct scan_record))
 
@@ -83,9 +83,9 @@ void scans_add(struct scans *scans, const struct allocation *buffer, struct span
         span.length,
         (uintptr_t)buffer,
         (uint32_t)buffer->facts.id,
-        least(span.length / BLOCK_BYTES + 1, BLOCK_LIMIT),
         type,
         flags,
+        most(64 - __builtin_clzll(span.length / BLOCK_LIMIT | 1), LEAST_SHARE_BITS),
     };
 }
 
@@ -104,7 +104,7 @@ void scans_finish(struct scans *scans)
     struct scan_launch *launch = &scans->launch;
     uint32_t blocks = 0;
     for (uint32_t i = 0; scanner && scanner->kernel && i < launch->count; i++)
-        blocks += launch->tasks[i].blocks;
+        blocks += scan_blocks(&launch->tasks[i]);
     if (blocks) {
         launch->scratch = (struct scan_scratch *)scanner->scratch;
         launch->records = (struct scan_record *)scanner->device_ring;

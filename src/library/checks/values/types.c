@@ -2,6 +2,7 @@
 #include "checks/values/types.h"
 
 #include "base/platform.h"
+#include "checks/checked/roles.h"
 #include "heap/zones.h"
 #include "model/selection.h"
 
@@ -60,22 +61,30 @@ static void read_signature(struct kernel *kernel)
 }
 
 /* A buffer that is carved into parts of several types has none. */
-void types_learn(const struct operation *launch)
+static void give(const struct operation *launch, uint32_t offset, enum scan_type type)
+{
+    struct allocation *buffer =
+        zones_owner(launch->buffers, launch->buffer_count, operation_word(launch, offset));
+    if (!buffer || buffer->layout || buffer->pooled.is_segment)
+        return;
+    struct values *values = &buffer->values;
+    values->type = values->is_typed && values->type != type ? SCAN_OPAQUE : type;
+    values->is_typed = true;
+}
+
+void types_learn(const struct operation *launch, struct context *context)
 {
     struct kernel *kernel = launch->kernel;
     if (!kernel->has_pointees)
         read_signature(kernel);
     for (uint32_t i = 0; i < least(kernel->parameter_count, sizeof kernel->pointees); i++) {
-        uint8_t type = kernel->pointees[i];
-        struct allocation *buffer =
-            type == UNTOLD ? NULL
-                           : zones_owner(launch->buffers, launch->buffer_count,
-                                         operation_word(launch, kernel->parameters[i].offset));
-        if (!buffer || buffer->layout || buffer->pooled.is_segment)
-            continue;
-        struct values *values = &buffer->values;
-        values->type = values->is_typed && values->type != type ? SCAN_OPAQUE : type;
-        values->is_typed = true;
+        if (kernel->pointees[i] != UNTOLD)
+            give(launch, kernel->parameters[i].offset, kernel->pointees[i]);
+    }
+    const struct copy *copy = roles_copy(launch, context, true);
+    for (uint32_t i = 0; copy && copy->function && i < copy->facts.pointer_count; i++) {
+        if (copy->facts.pointees[i] != SCAN_OPAQUE && !copy->facts.pointers[i].variable)
+            give(launch, copy->facts.pointers[i].offset, copy->facts.pointees[i]);
     }
 }
 

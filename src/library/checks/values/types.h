@@ -8,8 +8,9 @@
 /* By the name that PyTorch or C++ has for it. */
 enum scan_type types_named(const char *name);
 
-/* Gives the buffers that a kernel takes as typed pointers those types. */
-void types_learn(const struct operation *launch);
+/* Gives its buffers the types that a kernel's signature or its stores show. Other threads can run.
+ */
+void types_learn(const struct operation *launch, struct context *context);
 
-/* SCAN_OPAQUE unless a framework or kernels' signatures have said one thing. */
+/* SCAN_OPAQUE unless a framework or kernels have said one thing. */
 enum scan_type types_of(struct allocation *buffer);
