@@ -169,7 +169,7 @@ static __device__ void tell_host(const scan_launch &launch)
     }
 }
 
-extern "C" __global__ void __launch_bounds__(SCAN_THREADS, 5)
+extern "C" __global__ void __launch_bounds__(SCAN_THREADS)
     gpuguard_scan(const __grid_constant__ scan_launch launch)
 {
     __shared__ scan_extent together[SCAN_CLASSES];

@@ -1,6 +1,6 @@
 """Starts the programs of all selected framework tests together, so these tests need no xdist.
 
-GPUGUARD_TEST_MODES    some of sync,fast,thorough,checks; sync by default
+GPUGUARD_TEST_MODES    some of sync,fast,thorough,checks,init,nan; sync by default
 GPUGUARD_TEST_STARTS   some of run,preload; run by default
 GPUGUARD_TEST_TIMEOUT  seconds for each program; 300 by default
 """

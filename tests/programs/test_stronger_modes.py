@@ -67,6 +67,7 @@ def test_tells_no_less(build, case, setup, option, keys, verdict):  # noqa: F811
     if setup.target == "sim" and re.search("GiB|MemGetInfo", case.source.read_text()):
         # Filling such buffers would take gigabytes of the host's memory.
         option = option.replace("all", "streams,races").replace("init", "streams")
+    option += ",nan" * (option.startswith("--checks") and "=nan" in keys.get("options", ""))
     options = f"{keys.get('options', '')} {option}" + " --rewrite=auto" * case.needs_copies
     stronger = dataclasses.replace(case, keys=case.keys | {"thorough.options": options})
     if "thorough.other" in case.keys:  # as a race, the free comes later and the launch earlier

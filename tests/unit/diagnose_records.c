@@ -101,7 +101,7 @@ TEST(a_sound_checksum_does_not_excuse_bad_items)
     make_file();
     expect_one_frame_lost("outside its launch");
 
-    scene_start(INCIDENT_RUNNING + 1, 0, 0);
+    scene_start(INCIDENT_TRAIL + 1, 0, 0);
     make_file();
     expect_one_frame_lost("unknown type");
 }

@@ -2,6 +2,7 @@
  *
  *     heap_cases TEST [NAME=VALUE...] */
 #include "evidence/damage.h"
+#include "heap/canaries.h"
 #include "heap/private/layout.h"
 #include "heap_world.h"
 
@@ -261,6 +262,25 @@ TEST(small_buffers_share_pages_and_keep_their_own_addresses)
 }
 
 /* What is left may all be suppressed, so a report that was written over is no pass. */
+/* Where threads share a stream, the clocks may not show that a spared check follows the writing of
+ * its red zone. */
+TEST(a_spared_check_keeps_its_red_zone)
+{
+    STATE_ENTER;
+    struct stream *declarer = stream_get(world.streams[0], false);
+    struct stream *releaser = stream_get(world.streams[1], false);
+    struct fence arming = {declarer, declarer->issued + 1},
+                 check = {releaser, releaser->issued + 1};
+    for (uint32_t is_checked = 0; is_checked < 2; is_checked++) {
+        struct canary_users users = {.pattern = is_checked,
+                                     .launches = {{arming, is_checked ? check : (struct fence){0}}},
+                                     .arming = arming};
+        canaries_revoke(&users, releaser);
+        assert_int_equal(declarer->context->mailbox->revoked[is_checked].pattern, is_checked + 1);
+        assert_int_equal(declarer->context->mailbox->revoked[is_checked].arming, is_checked);
+    }
+}
+
 TEST(lost_canary_reports_leave_the_check_incomplete)
 {
     STATE_ENTER;
@@ -295,6 +315,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(each_framework_is_held_to_its_own_limit),
         cmocka_unit_test(small_buffers_share_pages_and_keep_their_own_addresses),
         cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
+        cmocka_unit_test(a_spared_check_keeps_its_red_zone),
         cmocka_unit_test(lost_canary_reports_leave_the_check_incomplete),
         cmocka_unit_test(no_note_is_dropped),
     };

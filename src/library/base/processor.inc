@@ -5,7 +5,7 @@
  * return address. Otherwise it returns the first.
  *
  * RESULT_FIRST is the body of a function that returns through memory, and has up to seven words of
- * arguments. It jumps to `target`, which takes the address for the result before those. */
+ * arguments. It jumps to where `target` points, to a function that takes the address for the result before those. */
 
 #if defined(__x86_64__)
 
@@ -32,7 +32,7 @@
 
 .macro RESULT_FIRST target
     endbr64
-    jmp \target
+    jmp *\target(%rip)
 .endm
 
 #elif defined(__aarch64__)
@@ -68,7 +68,9 @@
     mov x2, x1
     mov x1, x0
     mov x0, x8
-    b \target
+    adrp x16, \target
+    ldr x16, [x16, :lo12:\target]
+    br x16
 .endm
 
 #endif

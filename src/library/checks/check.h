@@ -5,10 +5,10 @@
 #pragma once
 
 #include "checks/checked/launches.h"
-#include "checks/escort.h"
 #include "checks/thorough/table.h"
 #include "evidence/replay.h"
 #include "heap/heap.h"
+#include "model/escort.h"
 #include "record/journal.h"
 
 /* With the stages that each goes through, and the fields of `struct work` that it has. */

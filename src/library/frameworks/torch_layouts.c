@@ -35,9 +35,10 @@ static struct tensor (*empty_strided)(struct numbers shape, struct numbers strid
                                       uint64_t keys, uint8_t dtype);
 static void (*resize)(void *storage, size_t size);
 
-/* In detour.S. They put the address for the result first, and go on to the two with `_into`. */
+/* In detour.S. They put the address for the result first, and jump to their bodies. */
 void torch_empty(void);
 void torch_empty_strided(void);
+extern void *torch_empty_body, *torch_empty_strided_body;
 
 /* By c10::ScalarType. */
 static const struct {
@@ -106,9 +107,8 @@ static void *made(struct body **result, struct tensor tensor, uint8_t dtype)
 }
 
 /* Its strides are known only in the usual format, which is 0 or left out. */
-__attribute__((used)) void *torch_empty_into(struct body **result, struct numbers shape,
-                                             void *allocator, uint64_t keys, uint8_t dtype,
-                                             uint16_t format)
+static void *make_empty(struct body **result, struct numbers shape, void *allocator, uint64_t keys,
+                        uint8_t dtype, uint16_t format)
 {
     offer(dtype, shape, NULL);
     if (format >> 8 && format & 0xff)
@@ -116,9 +116,8 @@ __attribute__((used)) void *torch_empty_into(struct body **result, struct number
     return made(result, empty(shape, allocator, keys, dtype, format), dtype);
 }
 
-__attribute__((used)) void *torch_empty_strided_into(struct body **result, struct numbers shape,
-                                                     struct numbers strides, void *allocator,
-                                                     uint64_t keys, uint8_t dtype)
+static void *make_empty_strided(struct body **result, struct numbers shape, struct numbers strides,
+                                void *allocator, uint64_t keys, uint8_t dtype)
 {
     if (strides.count == shape.count)
         offer(dtype, shape, strides.values);
@@ -150,6 +149,8 @@ void torch_layouts_start(void)
         {"_ZN2at6native17resize_bytes_cudaEPN3c1011StorageImplEm", resize_storage,
          (void **)&resize},
     };
+    torch_empty_body = make_empty;
+    torch_empty_strided_body = make_empty_strided;
     struct link_map *map;
     void *library = dlopen("libtorch_cuda.so", RTLD_LAZY | RTLD_NOLOAD);
     for (size_t i = 0; library && !dlinfo(library, RTLD_DI_LINKMAP, &map) && i < LENGTH(calls);

@@ -133,6 +133,7 @@ static void note_node(CUgraphNode node, struct node_origin origin)
     origin.newest_id = allocation_newest_id();
     if (node)
         remember(node, origin);
+    origin.views = NULL; /* they are the caller's */
     let_go(origin);
 }
 
@@ -146,9 +147,8 @@ void capture_note_last_node(const struct stream *stream, struct pooled_list *ten
 {
     CUgraphNode node = NULL;
     note_node(stream && capture_info(stream, &node) ? node : NULL,
-              (struct node_origin){.tensors = tensors,
-                                   .views = views_copy(launch->views, launch->view_count),
-                                   .view_count = launch->view_count});
+              (struct node_origin){
+                  .tensors = tensors, .views = launch->views, .view_count = launch->view_count});
 }
 
 void capture_note_transfer(const struct stream *stream, struct span source)

@@ -140,6 +140,7 @@ void canaries_doubt(struct allocation *allocation, const struct stream *stream)
 void canaries_revoke(const struct canary_users *users, const struct stream *stream)
 {
     uint32_t pattern = users->pattern;
+    /* The spared checks count on it, whatever the clocks say. */
     bool arming = runs_before(users->arming, users->armed_after, stream);
     for (size_t i = 0; stream && i < FENCE_SET_SIZE; i++)
         arming |= users->launches.fences[i].stream == stream;
@@ -150,7 +151,6 @@ void canaries_revoke(const struct canary_users *users, const struct stream *stre
         volatile struct canary_revocation *entry = revocation(pattern, late->stream->context);
         bool spare = stream && stream->context == late->stream->context &&
                      (entry->pattern != pattern + 1 || entry->spared == stream->index);
-        /* The spared checks count on it. */
         __atomic_store_n(&entry->arming, arming, __ATOMIC_RELAXED);
         __atomic_store_n(&entry->spared, spare ? stream->index : UINT32_MAX, __ATOMIC_RELAXED);
         __atomic_store_n(&entry->pattern, pattern + 1, __ATOMIC_RELEASE);

@@ -55,6 +55,10 @@ struct allocation *heap_holder(uint64_t address, uint64_t size);
 /* Whether the address is among those that gpuguard maps device memory at. */
 bool heap_maps(uint64_t address);
 
+/* Whether the buffer has memory of that device, which gpuguard's kernels may read. For a graph's
+ * node, the graph's temporaries keep theirs after their free. */
+bool heap_is_readable(const struct allocation *buffer, const struct device *device, bool for_node);
+
 /* Whether a freed buffer is still mapped, or one has ever been left so. */
 bool heap_unmaps_late(void);
 

@@ -35,3 +35,14 @@ bool heap_maps(uint64_t address)
 {
     return arena_find(address) != NULL;
 }
+
+bool heap_is_readable(const struct allocation *buffer, const struct device *device, bool for_node)
+{
+    const struct record_allocation *facts = &buffer->facts;
+    if (buffer->device != device || !facts->size || facts->kind == ALLOCATION_PINNED)
+        return false;
+    if (facts->is_pooled)
+        return allocation_live(buffer) || (for_node && heap_holder(facts->address, facts->size));
+    return (allocation_live(buffer) || (for_node && buffer->graph_owners)) &&
+           heap_maps(facts->address);
+}

@@ -16,7 +16,11 @@
     DETOUR dlsym, CALL_THEN_JUMP, lookup_dlsym
     DETOUR dlopen, CALL_THEN_JUMP, deepbind_dlopen
     .hidden torch_empty, torch_empty_strided
-    DETOUR torch_empty, RESULT_FIRST, torch_empty_into
-    DETOUR torch_empty_strided, RESULT_FIRST, torch_empty_strided_into
+    DETOUR torch_empty, RESULT_FIRST, torch_empty_body
+    DETOUR torch_empty_strided, RESULT_FIRST, torch_empty_strided_body
+
+    .hidden torch_empty_body, torch_empty_strided_body
+    .comm torch_empty_body, 8, 8
+    .comm torch_empty_strided_body, 8, 8
 
     .section .note.GNU-stack, "", @progbits

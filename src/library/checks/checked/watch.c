@@ -16,15 +16,12 @@ uint32_t watch_own_flags(const struct copy *copy)
     return COPY_WATCH_LOADS | (copy->facts.fills_shared ? COPY_WATCH_SHARED : 0);
 }
 
-/* A graph's temporaries keep their memory after their free. */
 static void add(struct watch *watch, const struct allocation *buffer, const struct device *device,
                 bool is_node)
 {
     const struct record_allocation *facts = &buffer->facts;
     bool is_nested = facts->kind == ALLOCATION_DECLARED;
-    if ((allocation_live(buffer) || (is_node && (facts->is_pooled || buffer->graph_owners))) &&
-        buffer->device == device && facts->size && facts->kind != ALLOCATION_PINNED &&
-        heap_maps(facts->address) && !buffer->has_declarations)
+    if (heap_is_readable(buffer, device, is_node) && !buffer->has_declarations)
         watch->ranges[watch->count++] = (struct watched){
             facts->address, facts->address + facts->size + (is_nested ? 0 : settings.slack),
             is_nested};

@@ -26,16 +26,15 @@ static struct span whole(const struct allocation *buffer)
     return (struct span){buffer->facts.address, .length = buffer->facts.size};
 }
 
-/* A graph's temporaries keep their memory after their free. */
 static bool can_scan(const struct allocation *buffer, const struct scans *scans)
 {
-    enum allocation_kind kind = buffer->facts.kind;
-    bool is_kept =
-        scans->escort &&
-        (buffer->graph_owners ||
-         (buffer->facts.is_pooled && heap_holder(buffer->facts.address, buffer->facts.size)));
-    return (allocation_live(buffer) || is_kept) && buffer->device == scans->context->device &&
-           heap_maps(buffer->facts.address) && kind != ALLOCATION_PINNED && buffer->facts.size;
+    return heap_is_readable(buffer, scans->context->device, scans->escort);
+}
+
+static bool holds(const struct allocation *buffer, struct span span)
+{
+    return allocation_contains(buffer, span.address) &&
+           allocation_contains(buffer, span.address + span.length - 1);
 }
 
 static bool has_numbers(struct allocation *buffer, const struct scans *scans)
@@ -135,8 +134,7 @@ static void scan_arrival(struct scans *scans, struct allocation *buffer, struct 
         can_scan(buffer, scans))
         journal_note("--checks=nan did not know what numbers some copies to the host held, if any. "
                      "gpuguard.check looks at an array by its dtype.");
-    if (can_scan(buffer, scans) && allocation_contains(buffer, span.address) && !span.has_gaps &&
-        allocation_contains(buffer, span.address + span.length - 1) &&
+    if (can_scan(buffer, scans) && holds(buffer, span) && !span.has_gaps &&
         (type != SCAN_OPAQUE || settings.checks & CHECK_INIT))
         scans_add(scans, buffer, span, type, SCAN_TO_HOST);
 }
@@ -144,8 +142,7 @@ static void scan_arrival(struct scans *scans, struct allocation *buffer, struct 
 static void scan_target(struct scans *scans, struct allocation *buffer, struct span span)
 {
     bool is_whole = span.length == buffer->facts.size && !span.has_gaps;
-    if (has_numbers(buffer, scans) && allocation_contains(buffer, span.address) &&
-        allocation_contains(buffer, span.address + span.length - 1))
+    if (has_numbers(buffer, scans) && holds(buffer, span))
         scans_add(scans, buffer, span, types_of(buffer), is_whole ? 0 : SCAN_PART);
     buffer->values.is_scanned = is_whole && types_of(buffer) != SCAN_OPAQUE;
     buffer->values.is_used = true;

@@ -136,6 +136,24 @@ static bool is_all(const struct scan_record *record, enum scan_class class)
     return record->found[class].bytes >= record->task.size / 4 * 4 && record->found[class].bytes;
 }
 
+/* Where a kernel's inputs are not known, a buffer that it has written is taken for none. */
+static const struct trail *unwritten_input(const struct deed *deed,
+                                           const struct scan_record *records)
+{
+    struct deed reading = *deed;
+    for (uint32_t i = 0; deed->work && deed->reads == UINT64_MAX && i < deed->work->buffer_count;
+         i++) {
+        const struct trail *before = trail_in(deed->work->buffers[i], SCAN_UNWRITTEN);
+        for (const struct scan_record *each = records; before && each < records + records->count;
+             each++) {
+            if (owner_of(each) == deed->work->buffers[i] &&
+                each->found[SCAN_UNWRITTEN].bytes < before->origin.bytes)
+                reading.reads &= ~roles_bit(i);
+        }
+    }
+    return in_inputs(&reading, SCAN_UNWRITTEN);
+}
+
 /* Nothing tells which buffers one of NVIDIA's kernels reads. A new one that it leaves alone was an
  * input, and one that it fills with NaNs it has added to. */
 static struct trail_origin new_input(const struct deed *deed, const struct scan_record *records)
@@ -171,7 +189,7 @@ static struct trail after_write(const struct deed *deed, const struct scan_recor
         return carried(*given, deed->step);
     if (own || class != SCAN_NAN)
         return own ? *own : made;
-    const struct trail *cause = in_inputs(deed, SCAN_UNWRITTEN);
+    const struct trail *cause = unwritten_input(deed, records);
     made.cause = cause ? cause->origin : new_input(deed, records);
     for (uint32_t i = 0; cause && i < least(cause->carrier_count, TRAIL_CARRIERS); i++)
         made = carried(made, cause->carriers[i]);

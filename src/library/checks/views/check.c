@@ -6,12 +6,10 @@
 #include "checks/checked/support.h"
 #include "model/selection.h"
 
-#include <string.h>
-
 static bool is_argument(const struct operation *launch, uint64_t address)
 {
     for (uint32_t at = 0; at + sizeof address <= launch->argument_bytes; at += sizeof address) {
-        if (memcmp(launch->arguments + at, &address, sizeof address) == 0)
+        if (operation_word(launch, at) == address)
             return true;
     }
     return false;

@@ -1,5 +1,5 @@
 /* Kernels that checks put around a node of an instrumented graph. */
-#include "checks/escort.h"
+#include "model/escort.h"
 
 #include "base/fatal.h"
 
