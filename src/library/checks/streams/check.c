@@ -132,7 +132,8 @@ static struct allocation *buffer_at(uint64_t begin)
     return buffer && allocation_live(buffer) && buffer->facts.address == begin ? buffer : NULL;
 }
 
-/* Joins those of a graph's nodes. They last until the next call. Returns how many there are. */
+/* Joins those of a graph's nodes, and leaves out empty ones. They last until the next call. Returns
+ * how many there are. */
 static size_t gather(const struct turn_results *results, struct touch touches[FOOTPRINT_BUFFERS])
 {
     static LARGE_TABLE struct access_footprint joined[FOOTPRINT_BUFFERS];
@@ -144,7 +145,7 @@ static size_t gather(const struct turn_results *results, struct touch touches[FO
         size_t at = 0;
         while (at < used && touches[at].buffer != buffer)
             at++;
-        if (!buffer || at == FOOTPRINT_BUFFERS)
+        if (!buffer || at == FOOTPRINT_BUFFERS || !history_overlap(part, part))
             continue;
         if (at < used) {
             history_join(&joined[at], part);
@@ -199,7 +200,10 @@ static bool absorb(const struct context *context, const struct allocation *buffe
         if (each->facts.born < operation.launch)
             history_add(&each->history, &(struct past_use){operation, writes(touches[i].footprint),
                                                            *touches[i].footprint});
-        if (each->left_out.serial == operation.point.serial)
+    }
+    for (uint32_t i = 0; results && i < results->count; i++) {
+        struct allocation *each = buffer_at(results->footprints[i].begin);
+        if (each && each->left_out.serial == operation.point.serial)
             each->left_out = (struct order_point){0};
     }
     free(results);
