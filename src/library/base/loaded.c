@@ -89,7 +89,8 @@ void loaded_redirect(const struct link_map *file, const char *name, void *wrappe
     const ElfW(Sym) *symbols = (const void *)dynamic_entry(file, DT_SYMTAB);
     const char *names = (const char *)dynamic_entry(file, DT_STRTAB);
     const ElfW(Rela) *imports = (const void *)dynamic_entry(file, DT_JMPREL);
-    for (size_t i = 0, count = dynamic_entry(file, DT_PLTRELSZ) / sizeof *imports; i < count; i++) {
+    size_t count = dynamic_entry(file, DT_PLTRELSZ) / sizeof *imports;
+    for (size_t i = 0; symbols && names && imports && i < count; i++) {
         uintptr_t slot = file->l_addr + imports[i].r_offset, page = processor_page_size();
         if (strcmp(names + symbols[ELF64_R_SYM(imports[i].r_info)].st_name, name) == 0 &&
             !mprotect((void *)(slot / page * page), page, PROT_READ | PROT_WRITE))

@@ -66,7 +66,9 @@ static bool loads_one_place(struct machine_code code, size_t first, size_t end)
  */
 static bool is_polled(struct machine_code code, size_t index)
 {
-    for (size_t end = index + 1; end <= code.size / ACCESS_INSTRUCTION_BYTES; end++) {
+    for (size_t end = index + 1;
+         end <= code.size / ACCESS_INSTRUCTION_BYTES && operation_of(code, end - 1) != BARRIER;
+         end++) {
         int64_t distance =
             operation_of(code, end - 1) == BRANCH ? branch_distance(code, end - 1) : 0;
         size_t first = end + distance;
