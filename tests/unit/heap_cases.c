@@ -261,7 +261,6 @@ TEST(small_buffers_share_pages_and_keep_their_own_addresses)
     assert_int_equal(world_look_up(last).state, ALLOCATION_FREED);
 }
 
-/* What is left may all be suppressed, so a report that was written over is no pass. */
 /* Where threads share a stream, the clocks may not show that a spared check follows the writing of
  * its red zone. */
 TEST(a_spared_check_keeps_its_red_zone)
@@ -281,6 +280,54 @@ TEST(a_spared_check_keeps_its_red_zone)
     }
 }
 
+static void await_opening(void *is_open)
+{
+    while (!*(_Atomic bool *)is_open)
+        clock_sleep(MILLISECONDS);
+}
+
+static uint32_t check_in(CUstream handle, CUdeviceptr buffer)
+{
+    STATE_ENTER;
+    struct stream *stream = stream_get(handle, false);
+    canaries_request(stream, heap_find(buffer));
+    canaries_flush(stream, 0);
+    return state.clock;
+}
+
+/* Returns the launches that a check's report covers, when another stream's check was queued first.
+ */
+static uint64_t blamed_after_check(bool overtakes)
+{
+    _Atomic bool is_open = !overtakes;
+    CUdeviceptr buffer;
+    settings.skip_kernel = "*"; /* so that the checks are batched */
+    OK(cuMemAlloc_v2(&buffer, 200));
+    world_launch(KERNEL_POKE, world.streams[0], buffer, 0, 0);
+    OK(cuCtxSynchronize());
+    for (int i = 0; i < 3; i++)
+        world_launch(KERNEL_LINGER, world.streams[0], 0, 0, 0);
+    OK(cuLaunchHostFunc(world.streams[1], await_opening, &is_open));
+    uint32_t first_queued = check_in(world.streams[1], buffer);
+    if (!overtakes)
+        OK(cuStreamSynchronize(world.streams[1]));
+    ((char *)buffer)[200] = 0;
+    check_in(world.streams[0], buffer);
+    OK(cuStreamSynchronize(world.streams[0]));
+    is_open = true;
+    OK(cuCtxSynchronize());
+    assert_int_equal(world_incident_count(), 1);
+    STATE_ENTER;
+    return first_queued - contexts->mailbox->damages[contexts->damages_read - 1].since;
+}
+
+TEST(a_check_that_overtakes_another_blames_its_launches_too)
+{
+    assert_int_equal(blamed_after_check(false), 0);
+    assert_int_equal(blamed_after_check(true), 3);
+}
+
+/* What is left may all be suppressed, so a report that was written over is no pass. */
 TEST(lost_canary_reports_leave_the_check_incomplete)
 {
     STATE_ENTER;
@@ -316,6 +363,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(small_buffers_share_pages_and_keep_their_own_addresses),
         cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
         cmocka_unit_test(a_spared_check_keeps_its_red_zone),
+        cmocka_unit_test(a_check_that_overtakes_another_blames_its_launches_too),
         cmocka_unit_test(lost_canary_reports_leave_the_check_incomplete),
         cmocka_unit_test(no_note_is_dropped),
     };

@@ -397,23 +397,34 @@ static void repaint(struct flush *flush, struct block *block)
     task->address |= CANARY_ARM | CANARY_CHAINED;
 }
 
+/* A check that overtakes the last one finds the damage that was left to that. */
+static uint64_t clean_for(const struct block *block, const struct stream *stream)
+{
+    const struct cleaner *last = &block->cleaner;
+    return runs_before(last->fence, last->after, stream) ? block->clean
+                                                         : least(block->clean, last->from);
+}
+
 static void add_check(struct flush *flush, struct allocation *allocation)
 {
     struct stream *stream = flush->stream;
     struct block *block = allocation->block;
     if (!block || block->flush == flush->serial)
         return;
-    if (!canaries_ready(stream, allocation) ||
-        !add_user(block, (struct fence){stream, stream->issued + 1})) {
+    struct fence fence = {stream, stream->issued + 1};
+    if (!canaries_ready(stream, allocation) || !add_user(block, fence)) {
         block_set_overdue(block);
         if (block->kind == BLOCK_DECLARED && block->arming.fences[0].stream && !block->armed)
             stream_put_off_check(stream);
         return;
     }
     block->flush = flush->serial;
-    flush->launch.tasks[flush->launch.count++] = canaries_task(block->tenant, block->clean);
-    if (fence_precedes(block->user, stream))
+    flush->launch.tasks[flush->launch.count++] =
+        canaries_task(block->tenant, clean_for(block, stream));
+    if (fence_precedes(block->user, stream)) {
+        block->cleaner = (struct cleaner){fence, log_newest_serial(), block->clean};
         block->clean = state.clock;
+    }
     if (block->owes_check && fence_precedes(block->freed, stream)) {
         block_set_checked(block);
         repaint(flush, block);

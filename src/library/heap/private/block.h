@@ -59,6 +59,10 @@ struct block {
     struct layout wanted;    /* by an allocation that is waiting for its last check; else size 0 */
     uint64_t checks_after[FENCE_SET_SIZE]; /* the log's newest serial when each was queued */
     uint64_t armed_after;                  /* and its arming */
+    struct cleaner {                       /* the check that last moved `clean` */
+        struct fence fence;
+        uint64_t after, from;
+    } cleaner;
     struct chunk *chunk;
     CUmemGenericAllocationHandle memory;
 };
