@@ -202,7 +202,9 @@ def write_docs(results, root):
 
     page = {
         "calls": part(call_times(results, PUBLISHED), ("loops", "startup")),
-        "memory": part(memory(results, GUARD_PAGES), (*TIMED, "loops", "fill")),
+        "memory": part(
+            memory(results, [c for c in GUARD_PAGES if c != "blocking"]), (*TIMED, "loops", "fill")
+        ),
     }
     readme = {}
     if cost := slowdowns(results, {"fast": "`--mode=fast`", "sync": "Default (sync)"}):
@@ -210,8 +212,7 @@ def write_docs(results, root):
         page["times"] = part(step_times(results, GUARD_PAGES))
         page["chart"] = part("![Step time of each job under each tool](performance.svg)")
         (root / "docs/performance.svg").write_text(chart(results))
-    if cost := slowdowns(results, {"thorough": "`--thorough`", "sanitizer": "compute-sanitizer"}):
-        readme["thorough cost"] = part(cost)
+    if step_times(results, EVERY_ACCESS):
         tables = (each(results, ["plain", *EVERY_ACCESS]) for each in (step_times, memory))
         page["thorough"] = part(paragraphs(*tables))
     rewrite(root / "docs/performance.md", page)

@@ -139,7 +139,8 @@ def test_a_table_has_only_the_jobs_that_its_tools_ran(root):
 
 def test_tables_without_new_figures_stay(root):
     write_docs(Results([timings("mlp", plain=0.01, fast=0.012)]), root)
-    for page, name in (("README.md", "thorough cost"), ("docs/performance.md", "calls")):
+    page = "docs/performance.md"
+    for name in ("thorough", "calls"):
         assert part(root / page, name) == part(ROOT / page, name)
 
 

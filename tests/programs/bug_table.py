@@ -80,10 +80,8 @@ PAGE = """\
 
 Each row is one program in `tests/programs/`, run once under each tool. The sync and fast columns
 are with `--rewrite=off`, so they show what guard pages and canaries find.
-[Checked copies](checked-copies.md), which are the default, add the bounds bugs in global memory
-that `--thorough` finds.
-**missed** means no report. A tool that also reported the program's correct twin is marked as a
-false alarm. For gpuguard, a report of another kind than the program's bug is shown by that kind.
+The default's [checked copies](checked-copies.md) add the other overruns of global memory.
+A false alarm is a report on the program's correct twin.
 
 Measured on {machine} with compute-sanitizer {version}, by
 `python3 tests/programs/bug_table.py build`.
@@ -129,9 +127,15 @@ def make_table(build, titles, tools, jobs):
     with ThreadPoolExecutor(jobs) as pool:
         cells = [[pool.submit(cell, build, case, tool) for tool in tools] for case in cases]
     rows = [["Bug", "Program", *tools], ["---"] * (2 + len(tools))]
+    easy = []
     for case, row in zip(cases, cells, strict=True):
-        rows.append([titles[case.name], f"`{case.source.stem}`", *(one.result() for one in row)])
-    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+        results = [one.result() for one in row]
+        if set(results) == {"found"}:
+            easy.append(f"`{case.source.stem}`")
+        else:
+            rows.append([titles[case.name], f"`{case.source.stem}`", *results])
+    table = "\n".join("| " + " | ".join(row) + " |" for row in rows)
+    return table + f"\n\nEvery tool found {', '.join(easy)}." * bool(easy)
 
 
 def output_of(*command):
