@@ -64,7 +64,8 @@ static void print_copy(const struct rewrite_request *request, const struct rewri
            copy->lowest_first, copy->highest_end);
     for (uint32_t i = 0; i < copy->guess_count; i++)
         printf("%s[%d,%d]", i ? "," : "", copy->guesses[i].first, copy->guesses[i].end);
-    printf("],\"pointees\":[");
+    printf("],\"writes_elsewhere\":%d,\"pointees\":[",
+           copy->pointers_written >> REWRITE_POINTERS != 0);
     for (uint32_t i = 0; i < copy->pointer_count; i++)
         printf("%s[%u,%u]", i ? "," : "", copy->pointers[i].offset, copy->pointees[i]);
     printf("],\"view_count\":%u,\"checks_views\":%d,\"watch_bytes\":%" PRIu64

@@ -97,6 +97,20 @@ def test_copies_see_unwritten_words_and_leave_footprints(
     assert counts["blocks filled"], counts
 
 
+def test_a_tensor_store_writes_elsewhere_than_its_descriptor(build, tmp_path):
+    stores = {
+        "tensor": "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [a, {r}], [r]",
+        "bytes": "cp.async.bulk.global.shared::cta.bulk_group [a], [r], 16",
+    }
+    text = "".join(
+        f".entry {name}(.param .u64 p, .param .u32 q) {{ .reg .b64 a; .reg .b32 r;"
+        f" ld.param.u64 a, [p]; ld.param.u32 r, [q]; {store}; ret; }}\n"
+        for name, store in stores.items()
+    )
+    _, kernels = check(build, 90, text, tmp_path)
+    assert [kernels[name].facts.writes_elsewhere for name in stores] == [1, 0]
+
+
 @pytest.mark.parametrize("architecture", [90, 120])
 def test_a_store_shows_what_numbers_its_pointer_is_for(build, tmp_path, architecture):
     types = ["none", "f64", "f32", "f16", "bf16", "e5m2", "e4m3"]  # as in kernels/scan.h

@@ -37,30 +37,35 @@ static char *save_cubin(const struct patched_function *function)
     return path;
 }
 
-/* The patches do not know their launch, so it is taken to be the kernel's latest. Of a graph's
- * nodes with this kernel, one that was given the buffer is the likeliest. */
-static struct access_origin guess_origin(const struct kernel *kernel,
-                                         const struct access_site *site,
-                                         const struct allocation *buffer)
+/* Launches up to these had finished when the sites were last read, and the time before. */
+static uint64_t finished, finished_before;
+
+void access_note_reading(void)
 {
-    struct access_origin origin = {0};
-    const struct operation *launch;
-    for (uint64_t id = state.clock; !origin.launch && (launch = log_launch(id)); id--) {
-        if (!launch->fence.stream)
-            continue;
-        const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
-        origin.launch = launch->kernel == kernel ? id : 0;
-        for (uint32_t i = replay ? replay->node_count : 0; i-- > 0;) {
-            const struct operation *node = &replay->nodes[i].launch;
-            if (node->kernel == kernel &&
-                (!origin.launch || operation_mentions(node, buffer) ||
-                 !operation_mentions(&replay->nodes[origin.node].launch, buffer)))
-                origin = (struct access_origin){.launch = id, .node = i};
-        }
-        if (replay && origin.launch && site->node - 1 < replay->node_count &&
-            replay->nodes[site->node - 1].launch.kernel == kernel)
-            origin.node = site->node - 1;
+    const struct operation *next;
+    finished_before = finished;
+    while (finished < state.clock &&
+           (!(next = log_launch(finished + 1)) || fence_passed(next->fence)))
+        finished++;
+}
+
+/* Of a graph's nodes with this kernel, one that was given the buffer is the likeliest. */
+static struct access_origin origin_in(const struct operation *launch, const struct kernel *kernel,
+                                      const struct access_site *site,
+                                      const struct allocation *buffer)
+{
+    const struct replay *replay = launch->replay ? replay_find(launch->replay) : NULL;
+    struct access_origin origin = {.launch = launch->kernel == kernel ? launch->id : 0};
+    for (uint32_t i = replay ? replay->node_count : 0; i-- > 0;) {
+        const struct operation *node = &replay->nodes[i].launch;
+        if (node->kernel == kernel &&
+            (!origin.launch || operation_mentions(node, buffer) ||
+             !operation_mentions(&replay->nodes[origin.node].launch, buffer)))
+            origin = (struct access_origin){.launch = launch->id, .node = i};
     }
+    if (replay && origin.launch && site->node - 1 < replay->node_count &&
+        replay->nodes[site->node - 1].launch.kernel == kernel)
+        origin.node = site->node - 1;
     return origin;
 }
 
@@ -73,6 +78,26 @@ static const struct operation *work_of(const struct access_origin *origin,
     if (*replay)
         return &(*replay)->nodes[origin->node].launch;
     return launch && launch->kernel ? launch : NULL;
+}
+
+/* The patches do not know their launch. It is taken to be the kernel's latest, unless another that
+ * can have left the site was given the buffer. */
+static struct access_origin guess_origin(const struct kernel *kernel,
+                                         const struct access_site *site,
+                                         const struct allocation *buffer)
+{
+    struct access_origin latest = {0};
+    const struct operation *launch;
+    for (uint64_t id = state.clock;
+         (!latest.launch || id > finished_before) && (launch = log_launch(id)); id--) {
+        struct access_origin origin = origin_in(launch, kernel, site, buffer);
+        if (!launch->fence.stream || !origin.launch)
+            continue;
+        if (operation_mentions(work_of(&origin, &(const struct replay *){NULL}), buffer))
+            return origin;
+        latest = latest.launch ? latest : origin;
+    }
+    return latest;
 }
 
 const struct operation *access_work(const struct access_site *site,

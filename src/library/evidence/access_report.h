@@ -15,6 +15,9 @@ struct access_origin {
     bool is_explained; /* by an earlier incident */
 };
 
+/* The patches' sites are about to be read. */
+void access_note_reading(void);
+
 /* `fault` is the one that the access caused. It and `origin` may be NULL. */
 void access_report(const struct access_site *site, const struct patched_function *function,
                    const struct record_incident *fault, const struct access_origin *origin);

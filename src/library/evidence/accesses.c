@@ -197,6 +197,7 @@ bool accesses_explain(const struct record_incident *fault)
     if (!bounds_table)
         return copy_records_explain(fault);
     LOCK_HOLD(&lock);
+    access_note_reading();
     size_t count = 0;
     if (__atomic_exchange_n(&bounds_table->has_sites, 0, __ATOMIC_ACQUIRE) || fault) {
         count = take(bounds_table->sites, sites, fault);

@@ -281,9 +281,12 @@ static void note_writes(struct writer *writer)
         bool is_global = form && (form->space == SASS_GLOBAL || form->space == SASS_GENERIC);
         uint32_t deeds = is_global ? sites_deeds(form) : 0;
         struct sass_bulk bulk;
-        if (deeds & COPY_SITE_WRITES ||
-            (instruction_bulk(listing_instruction(listing, step), &bulk) &&
-             bulk.direction != ACCESS_READ))
+        bool stores_bulk = instruction_bulk(listing_instruction(listing, step), &bulk) &&
+                           bulk.direction != ACCESS_READ;
+        /* A tensor copy's origin is that of its descriptor. */
+        if (stores_bulk && bulk.rank)
+            writer->copy->pointers_written |= ORIGIN_MEMORY;
+        else if (stores_bulk || deeds & COPY_SITE_WRITES)
             writer->copy->pointers_written |= writer->origins[i] ?: ORIGIN_MEMORY;
         if (deeds == (COPY_SITE_READS | COPY_SITE_WRITES))
             writer->copy->pointers_updated |= writer->origins[i];
