@@ -200,13 +200,14 @@ void damage_collect(struct context *context)
 {
     /* Held until the report is out, so that a second caller does not run ahead of it. */
     static struct lock lock = {.rank = LOCK_DAMAGE};
-    if (lead(context, context->damages_read) < 0)
-        return;
-    accesses_collect();
-    LOCK_HOLD(&lock);
-    for (int32_t ahead; (ahead = lead(context, context->damages_read)) >= 0;) {
-        struct canary_damage damage =
-            context->mailbox->damages[context->damages_read % CANARY_DAMAGES];
+    for (uint32_t read; lead(context, read = context->damages_read) >= 0;) {
+        /* For each, since the access that did it may have been recorded during the last report. */
+        accesses_collect();
+        LOCK_HOLD(&lock);
+        if (read != context->damages_read)
+            continue;
+        int32_t ahead = lead(context, read);
+        struct canary_damage damage = context->mailbox->damages[read % CANARY_DAMAGES];
         if (ahead > 0)
             journal_problem(
                 "More canaries were damaged at once than could be read in time. Fix the "

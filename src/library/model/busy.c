@@ -57,31 +57,27 @@ bool busy_free_passed(struct fence freed, uint64_t serial)
     return fence_passed(freed) && busy_others_passed(freed, serial);
 }
 
+struct fence busy_holding_up(const struct stream *freer, uint64_t serial)
+{
+    struct device *device = freer->context->device;
+    struct fence next = {0};
+    drop_idle(device);
+    for (struct stream *each = busy[device->ordinal]; each; each = each->progress.next_busy) {
+        if (each != freer && !has_passed(each, serial))
+            next = (struct fence){each, each->progress.next_marker};
+    }
+    return next;
+}
+
 bool busy_others_passed(struct fence freed, uint64_t serial)
 {
-    if (!serial)
-        return true;
-    struct device *device = freed.stream->context->device;
-    drop_idle(device);
-    bool passed = true;
-    for (struct stream *stream = busy[device->ordinal]; stream; stream = stream->progress.next_busy)
-        passed &= stream == freed.stream || has_passed(stream, serial);
-    return passed;
+    return !serial || !busy_holding_up(freed.stream, serial).stream;
 }
 
 bool busy_any(struct device *device)
 {
     drop_idle(device);
     return busy[device->ordinal] != NULL;
-}
-
-struct fence busy_other(const struct stream *stream)
-{
-    drop_idle(stream->context->device);
-    struct stream *other = busy[stream->context->device->ordinal];
-    if (other == stream)
-        other = other->progress.next_busy;
-    return other ? (struct fence){other, other->progress.last_work} : (struct fence){0};
 }
 
 bool busy_holds_up_frees(struct stream *stream)

@@ -23,8 +23,8 @@ bool busy_others_passed(struct fence freed, uint64_t serial);
 
 bool busy_any(struct device *device);
 
-/* The end of the work in a stream of the device that is not `stream`; zeroed if all are idle. */
-struct fence busy_other(const struct stream *stream);
+/* What the free has to wait for next in another stream, or zeros. Each stream has two at most. */
+struct fence busy_holding_up(const struct stream *freer, uint64_t serial);
 
 /* Whether a free has been found waiting for this stream since the last call. */
 bool busy_holds_up_frees(struct stream *stream);

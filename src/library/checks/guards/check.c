@@ -72,7 +72,8 @@ static bool mark_and_wait(struct fence fence)
 {
     if (fence_passed(fence))
         return true;
-    bool marked = canaries_flush(fence.stream, 0).stream != NULL;
+    /* A stream that has been destroyed, or is another thread's, may have its marker already. */
+    bool marked = canaries_flush(fence.stream, 0).stream || fence.marker <= fence.stream->issued;
     bool blocked;
     if (marked && streams_wait_for_host())
         fence_await(fence, HOST_WAIT_PATIENCE);
@@ -81,14 +82,13 @@ static bool mark_and_wait(struct fence fence)
     return fence_passed(fence);
 }
 
-/* Other threads can keep streams busy for ever, so there are only as many waits as streams. */
+/* Only for the work that they have now, since other threads can keep them busy for ever. */
 static void wait_for_other_streams(const struct stream *stream)
 {
-    for (uint32_t waits = stream->context->stream_count; waits; waits--) {
-        struct fence other = busy_other(stream);
-        if (!other.stream || !mark_and_wait(other))
-            return;
-    }
+    uint64_t serial = busy_count_free();
+    struct fence other;
+    while ((other = busy_holding_up(stream, serial)).stream && mark_and_wait(other))
+        continue;
 }
 
 /* Unmaps the freed buffers that are due, waiting for them if `insist` or in sync mode. */
