@@ -130,7 +130,6 @@ struct access_early {
 struct access_turn {
     uint32_t node; /* as in a footprint */
     uint16_t view_count, tensor_count;
-    struct access_bounds excused; /* code whose loads need not be looked at for --checks=init */
     struct view_bounds views[VIEW_LIMIT];
     struct access_bounds storages[VIEW_LIMIT]; /* of those, where nothing else is to be touched */
     struct access_bounds tensors[ACCESS_TURN_TENSORS]; /* that have footprints of their own */

@@ -187,8 +187,7 @@ static __device__ __forceinline__ int check_global(const access_kernel *kernel, 
         return examine_among_poison(kernel, pc, address, size, flags, data);
     if (!turn_has_ranges(kernel) &&
         footprint_bit(address - bounds.x, end - bounds.x) == FOOTPRINT_UNSAMPLED &&
-        !(flags & IS_READ && !holds(table_of(kernel)->turn.excused, pc) &&
-          may_be_unwritten(address)))
+        !(flags & IS_READ && may_be_unwritten(address)))
         return PROCEED;
     examine(kernel, pc, address, size, flags, data);
     return PROCEED;

@@ -15,7 +15,6 @@ extern "C" __global__ void gpuguard_turn_end(const __grid_constant__ turn_launch
         table->unwritten[i] = 0;
     table->turn.node = table->early.is_early = 0;
     table->turn.view_count = table->turn.tensor_count = 0;
-    table->turn.excused = {};
     for (uint32_t i = threadIdx.x; i < FOOTPRINT_BUFFERS; i += blockDim.x) {
         access_footprint *footprint = &table->footprints[i];
         places[i] = footprint->begin ? atomicAdd_system(&launch.results->count, 1) + 1 : 0;

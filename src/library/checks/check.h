@@ -72,9 +72,9 @@ struct work {
     bool blocked;      /* and a wait for it has been given up */
 
     /* What checks tell the pipeline and each other. */
-    const struct patched_function *patched; /* by --thorough */
-    bool has_trials;                        /* see checks/init/trials.c */
-    bool routine; /* sync mode waits for the kernel, but not for `after` */
+    bool patched;    /* by --thorough */
+    bool has_trials; /* see checks/init/trials.c */
+    bool routine;    /* sync mode waits for the kernel, but not for `after` */
     CUresult refusal;
     struct fence after; /* the end of its checks, if any were queued */
     struct checked_launch checked;

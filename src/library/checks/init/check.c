@@ -96,7 +96,7 @@ static void classify(struct work *work)
 static void watch_library(struct work *work)
 {
     const struct operation *launch = work->operation;
-    if (work->kernel->origin != KERNEL_OF_LIBRARY)
+    if (!work->checked.copy || work->kernel->origin != KERNEL_OF_LIBRARY)
         return;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         struct allocation *buffer = launch->buffers[i];

@@ -209,7 +209,7 @@ static void patch_kernel(void *data)
 {
     struct work *work = data;
     struct known_function *known = find(work->call->function, work->kernel, work->context);
-    work->patched = known && set_up(known, work->call, work->context) ? &known->patched : NULL;
+    work->patched = known && set_up(known, work->call, work->context);
 }
 
 /* The API wants its callers to take turns. */
@@ -228,7 +228,7 @@ static void update_table(struct work *work)
 
 static void count(struct work *work)
 {
-    journal_header->checked_launches += work->patched != NULL;
+    journal_header->checked_launches += work->patched;
     for (uint32_t i = 0; work->replay && i < work->replay->node_count; i++) {
         const struct kernel *kernel = work->replay->nodes[i].launch.kernel;
         journal_header->checked_launches += kernel && kernel->selected;

@@ -7,7 +7,6 @@
 
 #include "base/platform.h"
 #include "checks/turns/describe.h"
-#include "evidence/accesses.h"
 #include "heap/bounds.h"
 #include "model/busy.h"
 
@@ -42,10 +41,7 @@ static void begin(struct work *work)
     const struct turn_kernels *kernels = table_turn_kernels(work->context, &launch);
     if (!kernels || !alone || !work->patched)
         return;
-    const struct patched_function *code = work->patched;
-    if (work->kernel->origin == KERNEL_OF_LIBRARY && !(work->watch.flags & COPY_WATCH_LOADS))
-        launch.turn.excused = (struct access_bounds){code->pc, code->pc + code->size};
-    if (describe_views(&launch.turn, work->operation) || launch.turn.excused.end)
+    if (describe_views(&launch.turn, work->operation))
         stream_launch(work->stream, kernels->begin, 1, TURN_THREADS, &launch);
     work->early = (uintptr_t)&launch.table->early;
 }
