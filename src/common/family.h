@@ -9,6 +9,11 @@
 
 enum sass_space { SASS_GLOBAL, SASS_GENERIC, SASS_SHARED, SASS_LOCAL };
 
+static inline bool may_be_global(enum sass_space space)
+{
+    return space == SASS_GLOBAL || space == SASS_GENERIC;
+}
+
 enum {
     TURING = 1,
     AMPERE = 2, /* and Ada */

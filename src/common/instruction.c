@@ -89,7 +89,7 @@ bool instruction_access(struct instruction instruction, struct sass_access *acce
     };
     if (adds_uniform(instruction, form))
         access->uniform = instruction_register(instruction, form->uniform, true).number;
-    else if (form->space == SASS_GLOBAL || form->space == SASS_GENERIC)
+    else if (may_be_global(form->space))
         access->wide = copies || access->size == WIDEST_ACCESS || has_bit(instruction, 72);
 
     static const uint8_t scales[4] = {1, 4, 8, 16};

@@ -58,9 +58,9 @@ TEST(the_log_has_every_kind_of_operation_in_order)
     OK(cuMemcpyDtoDAsync_v2(buffer + 500, buffer, 100, B));
     OK(cuMemFreeAsync(buffer, B));
 
-    static const enum operation_kind kinds[] = {
-        OPERATION_ALLOCATE,   OPERATION_MEMSET, OPERATION_LAUNCH, OPERATION_EVENT_RECORD,
-        OPERATION_EVENT_WAIT, OPERATION_COPY,   OPERATION_FREE};
+    static const enum operation_kind kinds[] = {OPERATION_MEMSET, OPERATION_LAUNCH,
+                                                OPERATION_EVENT_RECORD, OPERATION_EVENT_WAIT,
+                                                OPERATION_COPY};
     struct operation log[LENGTH(kinds)];
     state_hold(true);
     const struct allocation *allocation = heap_find(buffer);
@@ -69,13 +69,13 @@ TEST(the_log_has_every_kind_of_operation_in_order)
     state_hold(false);
     for (size_t i = 0; i < LENGTH(kinds); i++) {
         assert_int_equal(log[i].kind, kinds[i]);
-        assert_int_equal(log[i].serial, log[0].serial + i);
-        assert_ptr_equal(log[i].fence.stream->key.cu_stream, i < 4 ? A : B);
-        assert_int_equal(operation_mentions(&log[i], allocation), i != 3 && i != 4);
+        assert_int_equal(log[i].serial, allocation->serial + 1 + i);
+        assert_ptr_equal(log[i].fence.stream->key.cu_stream, i < 3 ? A : B);
+        assert_int_equal(operation_mentions(&log[i], allocation), i != 2 && i != 3);
     }
-    assert_true(log[1].sides[1].address == buffer + 8 && log[1].sides[1].length == 16);
-    assert_true(log[5].sides[0].address == buffer && log[5].sides[1].address == buffer + 500);
-    assert_true(log[3].event == event && log[4].event == event);
+    assert_true(log[0].sides[1].address == buffer + 8 && log[0].sides[1].length == 16);
+    assert_true(log[4].sides[0].address == buffer && log[4].sides[1].address == buffer + 500);
+    assert_true(log[2].event == event && log[3].event == event);
 }
 
 TEST(a_launch_keeps_its_own_copy_of_its_attributes)

@@ -17,6 +17,9 @@ static inline unsigned hash_bytes(const void *key, size_t size)
     }
     return (unsigned)(hash ^ hash >> 32);
 }
+/* Each entry in a chain is a miss of the processor's cache, and uthash would allow ten. */
+#undef HASH_BKT_CAPACITY_THRESH
+#define HASH_BKT_CAPACITY_THRESH 4U
 #undef HASH_FUNCTION
 #define HASH_FUNCTION(key, size, hash) ((hash) = hash_bytes(key, size))
 

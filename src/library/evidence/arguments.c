@@ -5,8 +5,6 @@
 
 #include <string.h>
 
-#define LOWEST_POINTER (64 * KIB)
-
 struct launch_call arguments_of_config(const char *api, CUfunction function,
                                        const CUlaunchConfig *config, void **parameters,
                                        void **extra)
@@ -56,14 +54,13 @@ static void copy_arguments(struct operation *launch, const struct launch_call *c
 /* Any aligned word may be a pointer, inside a struct too. */
 static void find_buffers(struct operation *launch, const struct pooled_list *captured)
 {
-    static unsigned address_bits;
-    if (!address_bits)
-        address_bits = processor_address_bits();
+    struct heap_reach reach = heap_reach();
+    const unsigned char *arguments = launch->arguments;
     uint32_t found = 0;
-    for (uint32_t offset = 0; offset + 8 <= launch->argument_bytes; offset += 8) {
+    for (size_t i = 0, count = launch->argument_bytes / 8; i < count; i++) {
         uint64_t word;
-        memcpy(&word, launch->arguments + offset, sizeof word);
-        if (word < LOWEST_POINTER || word >> address_bits)
+        memcpy(&word, arguments + 8 * i, sizeof word);
+        if (!heap_may_hold(reach, word))
             continue;
         struct allocation *allocation =
             captured ? pooled_list_find(captured, word) : heap_find_innermost(word);

@@ -159,22 +159,25 @@ void incident_note_mark(struct record_incident *facts, const struct allocation *
     facts->replay_stack = is_ours ? buffer->pooled.loss.replayed_at : 0;
 }
 
+static void add_call(struct incident *incident, uint32_t stack, const char *api, const char *kernel)
+{
+    frame_add_text(&incident->frame, api);
+    frame_add_text(&incident->frame, kernel);
+    mention_stack(incident, stack);
+}
+
 void incident_add_other(struct incident *incident, struct record_other other, const char *api,
                         const char *kernel)
 {
     frame_add(&incident->frame, RECORD_OTHER, &other, sizeof other);
-    frame_add_text(&incident->frame, api);
-    frame_add_text(&incident->frame, kernel);
-    mention_stack(incident, other.stack);
+    add_call(incident, other.stack, api, kernel);
 }
 
 void incident_add_step(struct incident *incident, struct record_step step, const char *api,
                        const char *kernel)
 {
     frame_add(&incident->frame, RECORD_STEP, &step, sizeof step);
-    frame_add_text(&incident->frame, api);
-    frame_add_text(&incident->frame, kernel);
-    mention_stack(incident, step.stack);
+    add_call(incident, step.stack, api, kernel);
 }
 
 struct use_target {

@@ -97,21 +97,18 @@ static void follow(struct search *search, struct trail *trail, const struct oper
     const struct operation *work = node ? &node->launch : operation;
     struct record_use use = {.allocation = trail->buffer->facts.id,
                              .stack = work->stack ? work->stack : operation->stack};
-    if (work->kind == OPERATION_ALLOCATE) {
-        use.kind = USE_ALLOCATED;
-    } else if (work->kernel) {
+    if (work->kernel) {
         use.kind = USE_PASSED;
         find_parameters(&use, work, trail->buffer);
         if (!is_new_kernel(trail, hash_mix(work->kernel->hash, use.parameters)))
             return;
-    } else if (work->kind != OPERATION_FREE && transfer_writes(work, node, trail->buffer)) {
+    } else if (transfer_writes(work, node, trail->buffer)) {
         use.kind = USE_WRITTEN;
         use.source = (uint8_t)sample_compare(node ? node->source : NULL);
     } else {
         return;
     }
-    if (use.kind != USE_ALLOCATED)
-        use.order = (uint8_t)order_of(operation, search->launch);
+    use.order = (uint8_t)order_of(operation, search->launch);
     search->receive(search->data, &use, operation->api, work->kernel ? work->kernel->name : NULL);
     if (use.kind != USE_PASSED || trail->seen_count == KERNEL_LIMIT)
         end_trail(search, trail);
@@ -140,14 +137,32 @@ static void visit_nodes(struct search *search, const struct operation *launch,
         visit(search, launch, &replay->nodes[--count]);
 }
 
+/* The search has come to this operation, so a younger buffer has had no other use. */
+static void pass_allocations(struct search *search, uint64_t serial)
+{
+    for (struct trail *trail = search->trails; trail < search->trails + search->trail_count;
+         trail++) {
+        const struct record_allocation *facts = &trail->buffer->facts;
+        if (trail->ended || trail->buffer->serial <= serial)
+            continue;
+        struct record_use use = {
+            .allocation = facts->id, .stack = facts->stack, .kind = USE_ALLOCATED};
+        search->receive(search->data, &use, NULL, NULL);
+        end_trail(search, trail);
+    }
+}
+
 static void visit_log(struct search *search, uint64_t *steps)
 {
     static uint64_t searches;
     searches++;
     uint64_t oldest = log_oldest_complete();
-    for (const struct operation *operation = search->launch;
-         search->open && *steps && (operation = log_before(operation->serial));) {
+    for (const struct operation *operation = search->launch; search->open && *steps;) {
         --*steps;
+        operation = log_before(operation->serial);
+        pass_allocations(search, most(operation ? operation->serial : 0, oldest - 1));
+        if (!operation)
+            return;
         struct replay *replay = operation->replay ? replay_find(operation->replay) : NULL;
         if (operation->serial < oldest || (operation->replay && !replay))
             return;

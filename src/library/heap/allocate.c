@@ -188,11 +188,7 @@ CUdeviceptr heap_allocate(const struct heap_request *request)
         allocation->tensor = (struct tensor_facts){request->placeholder, request->stream, NULL};
     if (request->owner)
         graph_owner_add(request->owner, allocation, request->stream);
-    log_add(&(struct operation){.kind = OPERATION_ALLOCATE,
-                                .stack = request->stack,
-                                .buffers = &allocation,
-                                .buffer_count = 1},
-            request->owner ? NULL : request->stream);
+    allocation->serial = log_count(request->owner ? NULL : request->stream);
     CUdeviceptr address = allocation->facts.address;
     if (request->stream)
         canaries_await_queueing(request->stream);

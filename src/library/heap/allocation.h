@@ -60,9 +60,11 @@ struct allocation {
     uint32_t graph_owners;          /* graphs that keep it alive */
     bool has_declarations;          /* or annotated pools, or has had */
     bool is_covered; /* it has only canaries, and only checked launches have had it */
+    bool exported;   /* another process may have it open */
 
     struct marks *marks; /* NULL until it has had one; see marks.h */
 
+    uint64_t serial; /* of its allocation in the log; 0 if the heap did not make it */
     struct device *device;
     struct context *context; /* whose end frees it; NULL if it outlives contexts */
     struct pool *pool;
@@ -82,10 +84,9 @@ struct allocation {
     uint64_t first_library_launch;  /* that was given it, under --checks=init */
     uint64_t overrun_seen;          /* the clock when a write beside it was last seen being made */
     uint32_t pattern;               /* of its block, plus one; 0 if it never had one */
-    struct order_point last_kernel; /* that was given it; see checks/unseen/unseen.c */
+    struct order_point last_kernel; /* that was given it; see checks/unseen */
     uint32_t given_up_at;           /* a stack */
     bool given_up; /* the program has freed it, but a graph or a wait comes first */
-    bool exported; /* another process may have it open */
     bool sync_memops;
     bool from_pool; /* imported, from another process's pool */
     uint8_t flags;  /* the program's own, for pinned memory */

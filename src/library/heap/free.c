@@ -44,10 +44,7 @@ static void free_block(struct allocation *allocation, struct fence after)
 static void free_in(struct stream *stream, struct allocation *allocation, struct fence after,
                     enum allocation_state how, uint32_t stack)
 {
-    log_add(
-        &(struct operation){
-            .kind = OPERATION_FREE, .stack = stack, .buffers = &allocation, .buffer_count = 1},
-        stream);
+    log_count(stream);
     if (allocation->facts.protection == PROTECTION_NONE) {
         tracked_free(allocation, how, stack);
         return;

@@ -44,7 +44,18 @@ void heap_free(struct allocation *allocation, struct fence after, enum allocatio
 /* The allocation, live or freed, in whose territory the address lies; or NULL. */
 struct allocation *heap_find(uint64_t address);
 
-/* The same, but a nested buffer comes before the buffer around it.
+/* Most numbers are no addresses of any buffer, and this tells most of those at once. */
+struct heap_reach {
+    uint64_t lowest, span;
+};
+struct heap_reach heap_reach(void);
+
+static inline bool heap_may_hold(struct heap_reach reach, uint64_t address)
+{
+    return address - reach.lowest < reach.span;
+}
+
+/* Like heap_find, but a nested buffer comes before the buffer around it.
  * A region's territory includes the bytes beside it that --thorough forbids. */
 struct allocation *heap_find_innermost(uint64_t address);
 

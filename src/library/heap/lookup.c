@@ -4,6 +4,7 @@
  * chunk, and the rest in a balanced tree. */
 #include "heap/heap.h"
 
+#include "heap/mapped.h"
 #include "heap/private/arena.h"
 #include "heap/private/packed.h"
 
@@ -16,6 +17,13 @@ struct allocation *heap_find(uint64_t address)
     if (slot && slot->chunk)
         slot = packed_find(slot->chunk, address);
     return slot ? slot->allocation : NULL;
+}
+
+struct heap_reach heap_reach(void)
+{
+    struct zone arena = mapped_arena(), rest = ranges_extent(RANGES_BUFFERS);
+    uint64_t lowest = least(arena.begin - 1, rest.begin - 1) + 1; /* either may be empty */
+    return (struct heap_reach){lowest, most(arena.end, rest.end) - lowest};
 }
 
 struct allocation *heap_holder(uint64_t address, uint64_t size)

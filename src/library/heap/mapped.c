@@ -39,12 +39,6 @@ void mapped_note(uint64_t start, uint64_t span, uint64_t base, uint64_t bytes)
         table()[ACCESS_UNIT(at)] = (struct zone){base, base + bytes};
 }
 
-bool mapped_has(uint64_t address)
-{
-    struct zone mapped = table()[ACCESS_UNIT(address)];
-    return address >= mapped.begin && address < mapped.end;
-}
-
 void mapped_show_at(void *address)
 {
     if (mremap(table(), 0, TABLE_BYTES, MREMAP_MAYMOVE | MREMAP_FIXED, address) == MAP_FAILED)

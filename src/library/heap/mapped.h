@@ -12,8 +12,6 @@ struct zone mapped_arena(void);
 /* In the slot at `start`, only the `bytes` from `base` on may be mapped. */
 void mapped_note(uint64_t start, uint64_t span, uint64_t base, uint64_t bytes);
 
-bool mapped_has(uint64_t address);
-
 /* Shows the table at this address too, in place of what is there. It has a zone for each unit, in
  * the order of ACCESS_UNIT. */
 void mapped_show_at(void *address);

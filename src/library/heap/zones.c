@@ -1,9 +1,11 @@
 /* The addresses around a buffer that no kernel may touch. */
 #include "heap/zones.h"
 
+#include "access.h"
 #include "base/platform.h"
 #include "heap/annotated.h"
 #include "heap/heap.h"
+#include "heap/mapped.h"
 #include "heap/marks.h"
 #include "heap/nested.h"
 #include "record/journal.h"
@@ -51,11 +53,14 @@ static unsigned own_zones(const struct allocation *buffer, uint32_t round, struc
     if (!buffer || (!allocation_live(buffer) && !buffer->slot))
         return 0; /* its addresses have gone to another */
     struct zone all = territory_of(buffer, round), own = extent_of(buffer);
+    struct zone arena = mapped_arena();
+    bool ends_slot = all.end > arena.begin && all.end < arena.end &&
+                     all.end % ACCESS_UNIT_BYTES == 0 && !is_declared(buffer);
     unsigned count = 0;
     if (all.begin < own.begin)
-        zones[count++] = (struct zone){all.begin, own.begin};
+        zones[count++] = (struct zone){all.begin, zones_even(own.begin)};
     if (own.end < all.end)
-        zones[count++] = (struct zone){own.end, all.end};
+        zones[count++] = (struct zone){own.end, ends_slot ? all.end + 1 : zones_even(all.end)};
     return count;
 }
 

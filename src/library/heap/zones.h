@@ -13,7 +13,13 @@ enum { ZONES_LIMIT = 4 };
 /* A graph's node is judged by the round of its capture, and other launches by this. */
 #define ZONES_NOW UINT32_MAX
 
-/* Returns how many there are. */
+/* In a map, an odd end says that the arena goes on there; see copy_map. */
+static inline uint64_t zones_even(uint64_t end)
+{
+    return end & ~UINT64_C(1);
+}
+
+/* Returns how many there are. Their ends are as a map has them. */
 unsigned zones_around(const struct allocation *buffer, uint32_t round, struct zone zones[]);
 
 /* What a kernel that was given the buffer may plainly use: nothing, once it has been freed or has

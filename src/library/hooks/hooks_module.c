@@ -44,12 +44,18 @@ HOOK_THEN(cuLibraryGetKernel, (CUkernel * kernel, CUlibrary library, const char 
 HOOK_THEN(cuKernelGetFunction, (CUfunction * f, CUkernel kernel), (f, kernel),
           note_function(*f, kernel))
 
+static void note_attribute(CUfunction function, CUfunction_attribute attribute)
+{
+    struct kernel *kernel = modules_kernel(function);
+    kernel->attribute_changes++;
+    kernel->attributes_set |= UINT64_C(1) << (unsigned)attribute % 64;
+}
+
 HOOK_THEN(cuFuncSetAttribute, (CUfunction f, CUfunction_attribute attribute, int value),
-          (f, attribute, value), modules_kernel(f)->attribute_changes++)
+          (f, attribute, value), note_attribute(f, attribute))
 HOOK_THEN(cuKernelSetAttribute,
           (CUfunction_attribute attribute, int value, CUkernel kernel, CUdevice device),
-          (attribute, value, kernel, device),
-          modules_kernel((CUfunction)kernel)->attribute_changes++)
+          (attribute, value, kernel, device), note_attribute((CUfunction)kernel, attribute))
 
 /* Unloading waits for the module's kernels, whose findings still need the code. So it is forgotten
  * last. */

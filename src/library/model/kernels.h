@@ -24,7 +24,8 @@ struct kernel {
     bool leads_early;     /* it has been followed by a launch that may start early */
     uint8_t origin;       /* known only once selection_classify has been asked */
     uint32_t holds;
-    uint32_t attribute_changes; /* that the program has made to any of its functions */
+    uint32_t attribute_changes; /* that the program has made to any of its functions, */
+    uint64_t attributes_set;    /* and a bit for each attribute that they were to */
 
     uint32_t open_trials;   /* see evidence/unwritten.h */
     bool ignores_unwritten; /* as the last of those showed */

@@ -10,13 +10,14 @@
 
 enum { STORAGE_BYTES = 1 << 22 };
 
-/* Frameworks allocate and free more often than they launch. With one ring for all, that would push
- * out launches that are still running. */
+/* With one ring for all, copies and events would push out launches that are still running. */
 static LARGE_TABLE struct ring {
     uint64_t count, stored;
     struct operation operations[LOG_LENGTH];
     unsigned char storage[STORAGE_BYTES];
 } launches, others;
+
+static uint64_t newest_serial;
 
 static void *store(struct ring *ring, const void *bytes, size_t size)
 {
@@ -48,24 +49,30 @@ static void keep(struct ring *ring, const struct operation *operation)
 
 uint64_t log_newest_serial(void)
 {
-    return launches.count + others.count;
+    return newest_serial;
+}
+
+uint64_t log_count(struct stream *stream)
+{
+    state_assert_locked();
+    newest_serial++;
+    if (stream)
+        order_add(stream, newest_serial);
+    return newest_serial;
 }
 
 void log_add(struct operation *operation, struct stream *stream)
 {
-    state_assert_locked();
     bool is_launch = operation->kind <= OPERATION_GRAPH_LAUNCH;
     state.clock += is_launch;
     operation->id = state.clock;
-    operation->serial = log_newest_serial() + 1;
+    operation->serial = log_count(stream);
     operation->fence = is_launch ? busy_add_work(stream) : (struct fence){stream, 0};
     if (is_launch)
         atomic_store_explicit(&stream->last_launch, operation->fence.marker, memory_order_relaxed);
-    if (stream) {
-        operation->stream_id = stream->stream_id;
-        order_add(stream, operation->serial);
-        operation->awaited = order_newest_awaited(stream);
-    }
+    operation->stream_id = stream->stream_id;
+    operation->awaited = order_newest_awaited(stream);
+    stream->ends_with = operation->kernel ? operation->id : 0;
     if (operation->kernel)
         operation->kernel->needed_until = state.clock + LOG_LENGTH;
     keep(is_launch ? &launches : &others, operation);

@@ -16,17 +16,15 @@ enum operation_kind {
     OPERATION_MEMSET,
     OPERATION_EVENT_RECORD,
     OPERATION_EVENT_WAIT,
-    OPERATION_ALLOCATE,
-    OPERATION_FREE,
 };
 
 /* A graph's nodes are described this way too, but are not in the log. */
 struct operation {
     uint64_t serial; /* counts all operations, from 1 */
     uint64_t id;     /* counts launches; for any other operation, the launches before it */
-    const char *api; /* NULL for an allocation or a free */
+    const char *api;
 
-    /* Its stream, if it has one. A launch has the first marker after it as well, and a launch that
+    /* Its stream. A launch has the first marker after it as well, and a launch that
      * the driver refused has neither. */
     struct fence fence;
     uint64_t stream_id;
@@ -65,8 +63,12 @@ struct operation {
 };
 
 /* Numbers the operation, places it at this point of the stream, and keeps a copy with all that it
- * points to. Only an allocation or a free may have no stream. */
+ * points to. */
 void log_add(struct operation *operation, struct stream *stream);
+
+/* An allocation or a free gets a serial number, and a place in its stream if it has one. Its record
+ * says the rest, so it has no entry. */
+uint64_t log_count(struct stream *stream);
 
 /* The driver has refused the launch. */
 void log_void_launch(uint64_t id);
@@ -77,7 +79,7 @@ const struct operation *log_launch(uint64_t id);
 
 uint64_t log_newest_serial(void);
 
-/* The newest operation with a lower serial number, of any kind. */
+/* The newest operation with a lower serial number. */
 const struct operation *log_before(uint64_t serial);
 
 /* From this serial number on, the log has every operation with all that it points to. */

@@ -39,6 +39,7 @@ struct stream {
     bool feeds_graphics; /* it is being captured for a graphics API */
     uint64_t issued;     /* the last marker taken */
 
+    uint64_t ends_with; /* the id of its latest operation, if that launched a kernel; or 0 */
     uint64_t wanted;    /* the highest marker that a fence names */
     uint64_t host_wait; /* work up to this marker may be waiting for the host */
     struct stream *next_waiting;

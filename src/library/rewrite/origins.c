@@ -10,7 +10,7 @@ enum { UNIFORM_PLACES = 256, STACK_PLACES = 336, PLACES = 528, TARGET_LIMIT = 1 
 enum { VARIABLE_BANK = 4, INDEXED_UNIFORM = 0x0bb };
 
 /* Many words that are zero are no pointers, and must leave room for those that are. */
-enum { NULL_LIMIT = REWRITE_POINTERS / 2 };
+enum { NULL_LIMIT = REWRITE_POINTERS / 4 * 3, RETRIES = 8 };
 
 struct origins {
     uint64_t of[PLACES];
@@ -23,7 +23,9 @@ struct tracer {
     size_t variable_count;
     struct rewritten *copy;
     uint8_t *labels; /* of each step */
+    uint8_t *words;  /* the request's, less those that have been found to lead to no address */
     unsigned nulls;
+    bool is_crowded; /* a word has gone without a bit */
     bool is_strict;
     struct origins now;
 };
@@ -36,8 +38,10 @@ static uint64_t bit_of(struct tracer *tracer, struct rewrite_pointer pointer, bo
             copy->pointers[i].offset == pointer.offset)
             return UINT64_C(1) << i;
     }
-    if (copy->pointer_count == REWRITE_POINTERS || (is_null && tracer->nulls == NULL_LIMIT))
+    if (copy->pointer_count == REWRITE_POINTERS || (is_null && tracer->nulls == NULL_LIMIT)) {
+        tracer->is_crowded = true;
         return is_null ? 0 : ORIGIN_ARRAY;
+    }
     tracer->nulls += is_null;
     copy->pointers[copy->pointer_count] = pointer;
     return UINT64_C(1) << copy->pointer_count++;
@@ -60,7 +64,7 @@ static uint64_t constant(struct tracer *tracer, bits instruction, unsigned word)
         return ORIGIN_WINDOW;
     offset -= tracer->listing->family->parameters_offset + 4;
     enum word_kind kind =
-        offset / 8 < tracer->request->word_count ? tracer->request->words[offset / 8] : WORD_OTHER;
+        offset / 8 < tracer->request->word_count ? tracer->words[offset / 8] : WORD_OTHER;
     return kind == WORD_OTHER
                ? 0
                : bit_of(tracer, (struct rewrite_pointer){0, offset}, kind == WORD_NULL);
@@ -250,6 +254,42 @@ static void run_from(struct tracer *tracer, uint32_t index, struct target **targ
     }
 }
 
+static void trace(struct tracer *tracer, struct target **targets, uint64_t *found)
+{
+    targets[0]->due = true;
+    for (bool any = true; any;) {
+        any = false;
+        for (uint32_t i = 0; i < tracer->listing->count; i++) {
+            if (targets[i] && targets[i]->due)
+                run_from(tracer, i, targets, found), any = true;
+        }
+    }
+}
+
+/* A struct's unused sizes and strides can take all the bits, ahead of a pointer that is null in
+ * this launch only. Returns whether there were any such words, which the next trace passes over. */
+static bool make_room(struct tracer *tracer, const uint64_t *found)
+{
+    const struct listing *listing = tracer->listing;
+    struct rewritten *copy = tracer->copy;
+    uint64_t used = 0;
+    for (uint32_t i = 0; i < listing->count; i++) {
+        const struct step *step = &listing->steps[i];
+        const struct memory_form *form = family_memory_form(listing->family, step->operation);
+        if ((form && may_be_global(form->space)) ||
+            instruction_bulk(listing_instruction(listing, step), &(struct sass_bulk){0}))
+            used |= found[i];
+    }
+    bool any = false;
+    for (uint32_t i = 0; i < copy->pointer_count; i++) {
+        if (!(used >> i & 1) && !copy->pointers[i].variable) {
+            tracer->words[copy->pointers[i].offset / 8] = WORD_OTHER;
+            any = true;
+        }
+    }
+    return any;
+}
+
 uint64_t *origins_find(const struct listing *listing, const struct rewrite_request *request,
                        const uint64_t *variables, size_t variable_count, bool is_strict,
                        struct rewritten *copy)
@@ -273,14 +313,16 @@ uint64_t *origins_find(const struct listing *listing, const struct rewrite_reque
         else if (step->result.registers > 1 && family_memory_form(listing->family, step->operation))
             tracer.labels[i] = ORIGIN_LOADS_AT + loads++ % (ORIGIN_PICKS_AT - ORIGIN_LOADS_AT);
     }
-    all->due = true;
-    for (bool any = true; any;) {
-        any = false;
-        for (uint32_t i = 0; i < listing->count; i++) {
-            if (targets[i] && targets[i]->due)
-                run_from(&tracer, i, targets, found), any = true;
-        }
+    tracer.words =
+        memcpy(calloc_or_die(request->word_count, 1), request->words, request->word_count);
+    trace(&tracer, targets, found);
+    for (int left = RETRIES; left && !is_strict && tracer.is_crowded && make_room(&tracer, found);
+         left--) {
+        copy->pointer_count = tracer.nulls = tracer.is_crowded = 0;
+        memset(all, 0, target_count * sizeof *all);
+        trace(&tracer, targets, found);
     }
+    free(tracer.words);
     free(tracer.labels);
     free(targets);
     free(all);

@@ -243,13 +243,13 @@ void size_parameter(struct writer *writer)
     copy->zone_limit =
         2 * least(given > MOST_BUFFERS ? buffers : most(buffers, given) + 1, MOST_BUFFERS);
     copy->view_count = writer->request->checks_views ? copy->pointer_count : 0;
-    writer->views = writer->header + sizeof(struct copy_header) +
-                    copy->guess_count * sizeof(struct copy_bounds);
-    writer->watch = writer->views + copy->view_count * sizeof(struct view_bounds);
     copy->watch_limit = writer->request->watches ? most(copy->zone_limit / 2, 1) : 0;
+    struct added_layout at = added_layout_of(copy);
+    writer->views = writer->header + at.views;
+    writer->watch = writer->header + at.watch;
+    writer->map = writer->header + at.map;
     copy->watch_map = writer->watch + sizeof(struct copy_watch);
-    writer->map = writer->watch + copy_watch_bytes(copy->watch_limit);
-    copy->parameter_bytes = writer->map - writer->header + copy_map_bytes(copy->zone_limit);
+    copy->parameter_bytes = at.ends;
 }
 
 /* A pointer that is picked from an array among the arguments comes with the end of its buffer.

@@ -75,6 +75,21 @@ struct rewritten {
     bool reads_constants;    /* of __constant__ variables, of which it has its own */
 };
 
+/* Where each part begins in the added parameter; see protocol.h. */
+struct added_layout {
+    uint32_t views, watch, map, ends;
+};
+
+static inline struct added_layout added_layout_of(const struct rewritten *copy)
+{
+    struct added_layout at;
+    at.views = sizeof(struct copy_header) + copy->guess_count * sizeof(struct copy_bounds);
+    at.watch = at.views + copy->view_count * sizeof(struct view_bounds);
+    at.map = at.watch + copy_watch_bytes(copy->watch_limit);
+    at.ends = at.map + copy_map_bytes(copy->zone_limit);
+    return at;
+}
+
 /* `kernel` is what rewrite_extract gave. Returns why there is no copy, or NULL. */
 const char *rewrite(const void *kernel, size_t size, const struct rewrite_request *request,
                     struct rewritten *copy);

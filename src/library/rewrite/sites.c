@@ -67,7 +67,7 @@ static bool read_site(struct site_finder *finder, uint32_t index, struct site *s
     if (listing->family->id == BLACKWELL_10 &&
         (step->operation == ASYNC_STORE || step->operation == ASYNC_REDUCTION))
         finder->gap = "it makes asynchronous stores to global memory";
-    if (!form || (form->space != SASS_GLOBAL && form->space != SASS_GENERIC))
+    if (!form || !may_be_global(form->space))
         return false;
     struct sass_access access;
     bool decoded = instruction_access(listing_instruction(listing, step), &access);

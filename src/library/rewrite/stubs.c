@@ -278,7 +278,7 @@ static void note_writes(struct writer *writer)
     for (uint32_t i = 0; i < listing->count; i++) {
         const struct step *step = &listing->steps[i];
         const struct memory_form *form = family_memory_form(listing->family, step->operation);
-        bool is_global = form && (form->space == SASS_GLOBAL || form->space == SASS_GENERIC);
+        bool is_global = form && may_be_global(form->space);
         uint32_t deeds = is_global ? sites_deeds(form) : 0;
         struct sass_bulk bulk;
         bool stores_bulk = instruction_bulk(listing_instruction(listing, step), &bulk) &&

@@ -29,7 +29,8 @@ enum {
     NATIVE_DEPTH_OF_PYTHON_HEAP_CALL = 10,
     PYTHON_DEPTH = 64,
     BELOW_BASE = 2, /* the address in capture(), and the one that it returns to */
-    SHORTCUTS = 1 << 15,
+    SHORTCUTS = 1 << 12,
+    WAYS = 8,
     ID_MASK = 2 * STACKS_LIMIT - 1,
 };
 
@@ -52,8 +53,9 @@ static LARGE_TABLE uint32_t table[TABLE_SIZE];
 static LARGE_TABLE struct stack *stacks[STACKS_LIMIT + 1];
 static uint32_t stack_count;
 
-/* What stack a call of one kind last had: the upper bits of a key, and in ID_MASK the stack. */
-static LARGE_TABLE uint64_t shortcuts[SHORTCUTS];
+/* The stacks that calls last had: the upper bits of a key, and in ID_MASK the stack. One key can
+ * have several, as when an operator launches a kernel from two places. */
+static LARGE_TABLE uint64_t shortcuts[SHORTCUTS][WAYS];
 
 static uint32_t lent_stack;
 static int lenders;
@@ -142,7 +144,6 @@ static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void
     struct stack head = {.lender = stack_to_borrow()};
     head.hash = head.lender;
     head.python_count = python_frames_capture(python, PYTHON_DEPTH, &head.hash);
-
     head.python_hash = head.hash;
 
     int depth = NATIVE_DEPTH;
@@ -157,18 +158,20 @@ static __attribute__((noinline)) uint32_t capture(enum stack_use use, const void
     uint64_t caller = hash_mix((uintptr_t)base, 0) + (uintptr_t)__builtin_return_address(0);
     uint64_t key =
         hash_mix(hash_mix(head.hash, (uintptr_t)hint + (uint64_t)depth), depth ? caller : 0);
-    uint64_t *shortcut = &shortcuts[key % SHORTCUTS];
-    uint64_t last = *shortcut;
-    uint32_t id = last & ID_MASK;
-    if (id && (last ^ key) <= ID_MASK && (!depth || is_current(id, base)))
-        return id;
+    uint64_t *ways = shortcuts[key % SHORTCUTS];
+    for (int way = 0; way < WAYS; way++) {
+        uint32_t id = ways[way] & ID_MASK;
+        if (id && (ways[way] ^ key) <= ID_MASK && (!depth || is_current(id, base)))
+            return id;
+    }
 
     int unwound = unwind && depth ? OUTSIDE(unwind(native, depth)) : 0;
     for (int i = 0; i < unwound; i++)
         head.hash = hash_mix(head.hash, (uintptr_t)(native[head.native_count++]));
 
-    id = store(&head, native, python, base);
-    *shortcut = (key & ~(uint64_t)ID_MASK) | id;
+    uint32_t id = store(&head, native, python, base);
+    memmove(ways + 1, ways, (WAYS - 1) * sizeof *ways);
+    *ways = (key & ~(uint64_t)ID_MASK) | id;
     return id;
 }
 

@@ -36,17 +36,12 @@ static bool is_certain(const struct attempt *attempt)
     return attempt->address.intact && attempt->thread.lane->active;
 }
 
-static bool is_far_access(const struct sass_access *access)
-{
-    return access->space == SASS_GLOBAL || access->space == SASS_GENERIC;
-}
-
 static bool lies_in_page(const struct diagnosis *diagnosis, struct attempt *attempt, uint64_t page)
 {
     struct sass_address *address = &attempt->address;
     if (!address->has_high)
         address->value |= page & ~(uint64_t)UINT32_MAX;
-    return is_far_access(&attempt->access) && address->value - page < diagnosis->page_size &&
+    return may_be_global(attempt->access.space) && address->value - page < diagnosis->page_size &&
            (!diagnosis->access || diagnosis->access == attempt->access.direction);
 }
 
@@ -56,7 +51,7 @@ static bool is_misaligned(const struct diagnosis *diagnosis, struct attempt *att
     (void)page;
     struct sass_address *address = &attempt->address;
     const struct allocation *holder = NULL;
-    for (size_t i = 0; is_far_access(&attempt->access) && i < diagnosis->argument_count; i++) {
+    for (size_t i = 0; may_be_global(attempt->access.space) && i < diagnosis->argument_count; i++) {
         const struct allocation *buffer = diagnosis->arguments[i].buffer;
         if (address->has_high || !buffer || buffer == holder ||
             (uint32_t)(address->value - buffer->raw.address) >= buffer->raw.size)
@@ -239,7 +234,7 @@ static enum kind kind_of(const struct diagnosis *diagnosis, const struct attempt
 
 static void take_address(struct diagnosis *diagnosis, const struct attempt *guilty, bool by_page)
 {
-    bool far = is_far_access(&guilty->access);
+    bool far = may_be_global(guilty->access.space);
     if (diagnosis->kind == KIND_STACK_OVERFLOW || (far && !by_page && !guilty->address.has_high) ||
         (!far && diagnosis->kind == KIND_MISALIGNED))
         return;

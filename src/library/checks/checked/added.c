@@ -18,7 +18,7 @@
 /* Shell's method. A call to qsort for each comparison would cost more than the rest of a launch. */
 static void sort(struct zone *zones, size_t count)
 {
-    for (size_t gap = count / 3 + 1;; gap = gap / 3 + 1) {
+    for (size_t gap = count / 16 + 1;; gap = gap / 3 + 1) {
         for (size_t i = gap; i < count; i++) {
             struct zone zone = zones[i];
             size_t at = i;
@@ -31,21 +31,12 @@ static void sort(struct zone *zones, size_t count)
     }
 }
 
-/* Only what comes after a slot of the arena may begin at an odd address. A slot of several units
- * can have a buffer that begins where one of them does. */
-static uint64_t end_of(const struct zone *zone, struct zone arena)
-{
-    bool ends_slot = zone->end >= arena.begin && zone->end < arena.end &&
-                     zone->end % ACCESS_UNIT_BYTES == 0 && !mapped_has(zone->end);
-    return ends_slot ? zone->end + 1 : zone->end & ~UINT64_C(1);
-}
-
 /* There is room for COPY_FIXED_ZONES more. */
 static void add_fixed_zones(struct zone *zones, size_t *count)
 {
     struct zone arena = mapped_arena();
     if (arena.end) {
-        zones[(*count)++] = (struct zone){arena.begin, arena.begin};
+        zones[(*count)++] = (struct zone){arena.begin, arena.begin + 1};
         zones[(*count)++] = (struct zone){arena.end - 2, arena.end};
     }
 }
@@ -53,17 +44,15 @@ static void add_fixed_zones(struct zone *zones, size_t *count)
 /* The zones are sorted, and there is room for the edges of all. */
 static void write_map(struct copy_map *map, const struct zone *zones, size_t count)
 {
-    struct zone arena = mapped_arena();
     uint64_t *edge = map->edges;
     *edge++ = 0;
     *edge = LOWEST_ADDRESS;
     for (const struct zone *zone = zones; zone < zones + count; zone++) {
-        uint64_t end = end_of(zone, arena);
         if (zone->begin <= *edge) {
-            *edge = most(*edge, end);
-        } else if (end > zone->begin) {
+            *edge = most(*edge, zone->end);
+        } else if (zone->end > zone->begin) {
             *++edge = zone->begin;
-            *++edge = end;
+            *++edge = zone->end;
         }
     }
     *++edge = ADDRESS_LIMIT;
@@ -80,15 +69,10 @@ static struct zone interval_at(const struct copy_map *map, uint64_t address)
     return (struct zone){0};
 }
 
-static uint64_t value_of(const struct rewrite_pointer *pointer, const struct operation *launch)
-{
-    return pointer->variable ?: operation_word(launch, pointer->offset);
-}
-
 static struct allocation *buffer_of(const struct rewrite_pointer *pointer,
                                     const struct operation *launch)
 {
-    uint64_t value = value_of(pointer, launch);
+    uint64_t value = pointer_value(pointer, launch);
     if (value < LOWEST_ADDRESS)
         return NULL;
     return pointer->variable ? heap_find(value)
@@ -127,12 +111,15 @@ static bool add_zones(struct zone *zones, size_t *count, size_t room,
 static void write_ends(uint32_t *ends, const struct rewritten *facts,
                        const struct operation *launch, uint32_t round)
 {
-    for (uint32_t i = 0; i < launch->argument_bytes / 8; i++) {
+    struct heap_reach reach = heap_reach();
+    for (uint32_t i = 0, count = launch->argument_bytes / 8; i < count; i++) {
         uint64_t value = operation_word(launch, 8 * i);
+        ends[i] = 1;
+        if (!heap_may_hold(reach, value))
+            continue;
         const struct allocation *buffer =
-            value < LOWEST_ADDRESS || value >= ADDRESS_LIMIT ? NULL
-            : round == ZONES_NOW                             ? heap_find_innermost(value)
-                                 : zones_owner(launch->buffers, launch->buffer_count, value);
+            round == ZONES_NOW ? heap_find_innermost(value)
+                               : zones_owner(launch->buffers, launch->buffer_count, value);
         struct zone allowed;
         bool is_inside = buffer && zones_allowed(buffer, round, &allowed) &&
                          value >= allowed.begin && value < allowed.end;
@@ -153,7 +140,7 @@ static void write_views(struct view_bounds *views, struct zone *allowed, uint64_
         views[i] = (struct view_bounds){.end = UINT64_MAX};
         for (uint32_t k = 0; k < launch->view_count; k++) {
             const struct view_bounds *view = &launch->views[k].bounds;
-            if (!(known >> i & 1) || view->begin != value_of(&facts->pointers[i], launch))
+            if (!(known >> i & 1) || view->begin != pointer_value(&facts->pointers[i], launch))
                 continue;
             views[i] = *view;
             struct zone both = {most(view->begin, allowed[i].begin),
@@ -177,9 +164,9 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
 {
     const struct rewritten *facts = &copy->facts;
     struct copy_bounds *bounds = (struct copy_bounds *)((struct copy_header *)added + 1);
-    struct view_bounds *views = (struct view_bounds *)(bounds + facts->guess_count);
-    struct copy_map *map = (struct copy_map *)((char *)(views + facts->view_count) +
-                                               copy_watch_bytes(facts->watch_limit));
+    struct added_layout at = added_layout_of(facts);
+    struct view_bounds *views = (struct view_bounds *)((char *)added + at.views);
+    struct copy_map *map = (struct copy_map *)((char *)added + at.map);
     size_t room = facts->zone_limit, count = 0;
     struct zone zones[room + COPY_FIXED_ZONES], allowed[REWRITE_POINTERS];
     uint64_t known = 0;
@@ -213,11 +200,11 @@ bool added_describe(void *added, const struct copy *copy, const struct operation
             zone = allowed[__builtin_ctzll(guess->pointers & known)];
         for (uint64_t rest = guess->pointers & known ? 0 : guess->pointers; rest && !zone.end;
              rest &= rest - 1)
-            zone = interval_at(map, value_of(&facts->pointers[__builtin_ctzll(rest)], launch));
+            zone = interval_at(map, pointer_value(&facts->pointers[__builtin_ctzll(rest)], launch));
         bounds[i] = bounds_for(guess, zone);
     }
     if (facts->has_ends)
-        write_ends((uint32_t *)((char *)map + copy_map_bytes(room)), facts, launch, round);
+        write_ends((uint32_t *)((char *)added + at.ends), facts, launch, round);
     return is_whole;
 }
 
@@ -239,7 +226,7 @@ static void gather(struct large_map *large, const struct allocation *buffer, uin
     for (const struct marks *marks = NULL; buffer && (marks = marks_within(buffer, marks));) {
         make_room(large, marks->count);
         for (const struct mark *mark = marks->list; mark < marks->list + marks->count; mark++)
-            large->zones[large->zone_count++] = (struct zone){mark->begin, mark->end};
+            large->zones[large->zone_count++] = (struct zone){mark->begin, zones_even(mark->end)};
     }
     make_room(large, ZONES_LIMIT);
     if (buffer)

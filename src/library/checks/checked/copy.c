@@ -48,7 +48,8 @@ static void add_handle(CUfunction function, struct copy *copy)
     HASH_ADD(hh, handles, key, sizeof handle->key, handle);
 }
 
-static void take_attributes(struct copy *copy)
+/* `which` has a bit for each attribute to look at. */
+static void take_attributes(struct copy *copy, uint64_t which)
 {
     static const CUfunction_attribute settable[] = {
         CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
@@ -61,6 +62,8 @@ static void take_attributes(struct copy *copy)
     };
     uint32_t changes = copy->enrolled.kernel->attribute_changes;
     for (size_t i = 0; i < LENGTH(settable); i++) {
+        if (!(which >> settable[i] & 1))
+            continue;
         int value = driver_function_attribute(copy->original, settable[i]);
         if (value != driver_function_attribute(copy->function, settable[i]))
             DRIVER(cuFuncSetAttribute(copy->function, settable[i], value));
@@ -149,7 +152,7 @@ static const char *rewrite_and_load(struct copy *copy, const struct launch_call 
     }
     track_variables(copy);
     if (!problem)
-        take_attributes(copy);
+        take_attributes(copy, UINT64_MAX);
     free(copy->facts.cubin);
     free(words);
     return problem;
@@ -248,7 +251,7 @@ const struct copy *copy_for(const struct launch_call *call, struct kernel *kerne
     if (!copy->is_settled)
         return &not_yet;
     if (copy->function && copy->attribute_changes != kernel->attribute_changes)
-        take_attributes(copy);
+        take_attributes(copy, kernel->attributes_set);
     return copy;
 }
 

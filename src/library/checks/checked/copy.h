@@ -33,6 +33,12 @@ struct copy {
     struct copy *prev, *next;
 };
 
+static inline uint64_t pointer_value(const struct rewrite_pointer *pointer,
+                                     const struct operation *launch)
+{
+    return pointer->variable ?: operation_word(launch, pointer->offset);
+}
+
 /* Never NULL. A new copy expects pointers where this launch has them. If the kernel's copy has not
  * been made yet and `may_make` is false, it has no function. */
 const struct copy *copy_for(const struct launch_call *call, struct kernel *kernel,

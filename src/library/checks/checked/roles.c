@@ -18,8 +18,7 @@ static uint64_t buffers_of(uint64_t pointers, const struct rewritten *facts,
 {
     uint64_t buffers = 0;
     for (; pointers; pointers &= pointers - 1) {
-        const struct rewrite_pointer *pointer = &facts->pointers[__builtin_ctzll(pointers)];
-        uint64_t value = pointer->variable ?: operation_word(launch, pointer->offset);
+        uint64_t value = pointer_value(&facts->pointers[__builtin_ctzll(pointers)], launch);
         const struct allocation *owner = zones_owner(launch->buffers, launch->buffer_count, value);
         for (uint32_t i = 0; i < launch->buffer_count; i++)
             buffers |= launch->buffers[i] == owner ? roles_bit(i) : 0;
@@ -34,9 +33,8 @@ const struct copy *roles_copy(const struct operation *launch, struct context *co
     return roles_can_study(context->device) ? copy_for_operation(launch, context, may_make) : NULL;
 }
 
-struct roles roles_of(const struct operation *launch, struct context *context, bool may_make)
+struct roles roles_of(const struct operation *launch, const struct copy *copy)
 {
-    const struct copy *copy = roles_copy(launch, context, may_make);
     const struct rewritten *facts = copy && copy->function ? &copy->facts : NULL;
     struct roles roles = {UINT64_MAX, UINT64_MAX, .is_closed = copy && !copy->is_checkable};
     roles.writes_elsewhere = !facts || facts->gap || facts->has_descriptors ||
@@ -48,6 +46,5 @@ struct roles roles_of(const struct operation *launch, struct context *context, b
     roles.is_known = facts->uses_only_pointers;
     if (roles.is_known)
         roles.reads = buffers_of(read, facts, launch, &(bool){false});
-    roles.unused = ~(roles.reads | roles.writes);
     return roles;
 }

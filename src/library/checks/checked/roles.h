@@ -7,7 +7,6 @@
 struct roles {
     uint64_t reads;  /* given to a pointer that it only loads through, or makes atomics with */
     uint64_t writes; /* that it may write */
-    uint64_t unused; /* that it does not touch, though it may store their addresses */
     bool is_known;   /* or else `reads` has all, and `writes` may */
     bool writes_elsewhere; /* or may */
     bool is_closed;        /* the kernel is one of NVIDIA's */
@@ -25,4 +24,4 @@ bool roles_can_study(const struct device *device);
 /* With `may_make`, other threads can run meanwhile. The copy is NULL where none can be studied. */
 const struct copy *roles_copy(const struct operation *launch, struct context *context,
                               bool may_make);
-struct roles roles_of(const struct operation *launch, struct context *context, bool may_make);
+struct roles roles_of(const struct operation *launch, const struct copy *copy);

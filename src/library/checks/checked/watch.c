@@ -57,9 +57,7 @@ void watch_list(struct watch *watch, const struct copy *copy, const struct opera
 
 static struct copy_watch *watch_in(void *added, const struct rewritten *facts)
 {
-    return (struct copy_watch *)((char *)added + sizeof(struct copy_header) +
-                                 facts->guess_count * sizeof(struct copy_bounds) +
-                                 facts->view_count * sizeof(struct view_bounds));
+    return (struct copy_watch *)((char *)added + added_layout_of(facts).watch);
 }
 
 static void point_at_footprints(struct copy_watch *to, const struct watch *watch, uint32_t map)

@@ -7,8 +7,6 @@
 #include "checks/checked/support.h"
 #include "record/journal.h"
 
-enum { LOOK_BACK = 256 }; /* operations */
-
 static bool may_start_early(const struct launch_call *call)
 {
     bool may = false;
@@ -16,18 +14,6 @@ static bool may_start_early(const struct launch_call *call)
         may |= call->attributes[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION &&
                call->attributes[i].value.programmaticStreamSerializationAllowed;
     return may;
-}
-
-/* The stream's latest work, if that is a kernel. A framework's allocations are no work. */
-static const struct operation *kernel_ahead(const struct stream *stream)
-{
-    const struct operation *each = log_before(order_latest(stream)->point.serial + 1);
-    for (int left = LOOK_BACK; each && left; left--, each = log_before(each->serial)) {
-        if (each->fence.stream == stream && each->kind != OPERATION_ALLOCATE &&
-            each->kind != OPERATION_FREE)
-            return each->kernel ? each : NULL;
-    }
-    return NULL;
 }
 
 static void note_hidden(void)
@@ -50,8 +36,8 @@ static void find_ahead(struct work *work)
 {
     if (!may_start_early(work->call) || !is_of_interest(work->checked.is_checkable, work->context))
         return;
-    const struct operation *ahead = kernel_ahead(work->stream);
-    if (!ahead)
+    const struct operation *ahead = log_launch(work->stream->ends_with);
+    if (!ahead || !ahead->fence.stream)
         return;
     ahead->kernel->leads_early = true;
     if (!order_precedes_all((struct order_point){work->stream, ahead->serial}))

@@ -98,11 +98,11 @@ static void watch_library(struct work *work)
     const struct operation *launch = work->operation;
     if (!work->checked.copy || work->kernel->origin != KERNEL_OF_LIBRARY)
         return;
+    uint64_t reads = roles_of(launch, work->checked.copy).reads;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         struct allocation *buffer = launch->buffers[i];
         if (!buffer->first_library_launch && types_of(buffer) == SCAN_OPAQUE &&
-            roles_of(launch, work->context, false).reads & roles_bit(i) &&
-            unwritten_counts_in_library(buffer, work->stack))
+            reads & roles_bit(i) && unwritten_counts_in_library(buffer, work->stack))
             work->watch.flags |= COPY_WATCH_LOADS;
     }
 }

@@ -112,7 +112,7 @@ static bool can_rerun(const struct copy *copy, const struct operation *launch)
 bool rerun_is_unaffected(const struct operation *launch, struct context *context, uint32_t round)
 {
     static const uint32_t others[] = {0, 0x7e7e7e7e}; /* the pattern is negative, and a NaN */
-    struct roles roles = roles_of(launch, context, true);
+    struct roles roles = roles_of(launch, roles_copy(launch, context, true));
     struct rerun rerun = {launch, *launch, .stream = stream_own(context), .round = round};
     if (roles.writes_elsewhere || !rerun.stream || !context_alive(context) ||
         !can_rerun(rerun.copy = copy_for_operation(launch, context, true), launch))

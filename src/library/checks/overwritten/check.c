@@ -44,7 +44,7 @@ static bool may_write(const struct operation *launch, const struct allocation *t
 {
     for (uint32_t i = 0; launch->kernel && i < launch->buffer_count; i++) {
         if (launch->buffers[i] == tensor)
-            return roles_of(launch, context, true).writes & roles_bit(i);
+            return roles_of(launch, roles_copy(launch, context, true)).writes & roles_bit(i);
     }
     return false;
 }

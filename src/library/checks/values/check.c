@@ -72,12 +72,14 @@ static void study(struct work *work)
 {
     const struct replay *replay = work->replay;
     for (uint32_t i = 0; replay && !replay->launches && i < replay->node_count; i++) {
-        if (replay->nodes[i].launch.kernel)
-            types_learn(&replay->nodes[i].launch, work->context);
+        const struct operation *node = &replay->nodes[i].launch;
+        if (node->kernel)
+            types_learn(node, roles_copy(node, work->context, true));
     }
     if (!replay) {
-        types_learn(work->operation, work->context);
-        roles = roles_of(work->operation, work->context, false);
+        const struct copy *copy = roles_copy(work->operation, work->context, true);
+        types_learn(work->operation, copy);
+        roles = roles_of(work->operation, copy);
     }
 }
 
@@ -110,8 +112,8 @@ static void scan_outputs(struct scans *scans, const struct operation *launch, st
         if (listed[i] && known.writes_elsewhere && !operation_mentions(launch, listed[i]) &&
             has_numbers(listed[i], scans))
             scan_whole(scans, listed[i], false);
-        listed[i] =
-            i < launch->buffer_count && known.unused & roles_bit(i) ? launch->buffers[i] : NULL;
+        bool is_used = (known.reads | known.writes) & roles_bit(i);
+        listed[i] = i < launch->buffer_count && !is_used ? launch->buffers[i] : NULL;
     }
     scans_finish(scans);
 }
@@ -246,7 +248,8 @@ static void escort(struct work *work)
     if (node == work->replay->nodes)
         memset(listed, 0, sizeof listed);
     if (node->launch.kernel) {
-        struct roles known = roles_of(&node->launch, work->context, false);
+        struct roles known =
+            roles_of(&node->launch, roles_copy(&node->launch, work->context, false));
         *occasion =
             (struct scan_occasion){(uintptr_t) "cuGraphLaunch", work->replay->serial, known.reads,
                                    node - work->replay->nodes + 1, node->launch.stack};

@@ -2,7 +2,6 @@
 #include "checks/values/types.h"
 
 #include "base/platform.h"
-#include "checks/checked/roles.h"
 #include "heap/zones.h"
 #include "model/selection.h"
 
@@ -72,7 +71,7 @@ static void give(const struct operation *launch, uint32_t offset, enum scan_type
     values->is_typed = true;
 }
 
-void types_learn(const struct operation *launch, struct context *context)
+void types_learn(const struct operation *launch, const struct copy *copy)
 {
     struct kernel *kernel = launch->kernel;
     if (!kernel->has_pointees)
@@ -81,7 +80,6 @@ void types_learn(const struct operation *launch, struct context *context)
         if (kernel->pointees[i] != UNTOLD)
             give(launch, kernel->parameters[i].offset, kernel->pointees[i]);
     }
-    const struct copy *copy = roles_copy(launch, context, true);
     for (uint32_t i = 0; copy && copy->function && i < copy->facts.pointer_count; i++) {
         if (copy->facts.pointees[i] != SCAN_OPAQUE && !copy->facts.pointers[i].variable)
             give(launch, copy->facts.pointers[i].offset, copy->facts.pointees[i]);

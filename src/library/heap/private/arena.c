@@ -72,29 +72,41 @@ static void clear(uint64_t unit)
     slot_destroy(slot);
 }
 
-/* Finds `count` units in a row with nothing mapped, and returns the first; or -1. */
-static int64_t next_free_run(uint64_t count)
+static uint64_t base_in(uint64_t first_unit, uint64_t span, uint64_t bytes)
 {
-    uint64_t run = 0;
-    for (uint64_t step = 0; count <= unit_count && step < unit_count + count; step++) {
+    return arena_start + first_unit * UNIT + (span - bytes) / 2 / GPU_PAGE * GPU_PAGE;
+}
+
+/* Finds units in a row with nothing mapped, and returns the first; or -1. A buffer that crosses a
+ * multiple of 4 GiB fails a checked copy's quick check, so a few more places are tried for that. */
+static int64_t next_free_run(uint64_t span, uint64_t bytes)
+{
+    uint64_t run = 0, count = span / UNIT, tries = 4 * GIB / UNIT + 1;
+    int64_t found = -1;
+    for (uint64_t step = 0; tries && count <= unit_count && step < unit_count + count; step++) {
         uint64_t unit = (cursor + step) % unit_count;
         run = units[unit] && units[unit]->mapped ? 0 : unit == 0 ? 1 : run + 1;
-        if (run == count)
-            return (int64_t)(unit + 1 - count);
+        if (run < count)
+            continue;
+        uint64_t first = unit + 1 - count, base = base_in(first, span, bytes);
+        if ((base ^ (base + bytes - 1)) < 4 * GIB)
+            return (int64_t)first;
+        found = found < 0 ? (int64_t)first : found;
+        tries--;
     }
-    return -1;
+    return found;
 }
 
 struct slot *arena_claim(uint64_t bytes)
 {
     uint64_t span = round_up(bytes + 2 * gap_around(bytes), UNIT);
-    int64_t first = next_free_run(span / UNIT);
+    int64_t first = next_free_run(span, bytes);
     if (first < 0) {
         journal_note("Some buffers have no guard pages: address space for them ran out.");
         return NULL;
     }
     uint64_t start = arena_start + (uint64_t)first * UNIT;
-    uint64_t base = start + (span - bytes) / 2 / GPU_PAGE * GPU_PAGE;
+    uint64_t base = base_in((uint64_t)first, span, bytes);
     struct slot *slot = slot_create(start, span, base, bytes);
     for (cursor = (uint64_t)first; cursor < (uint64_t)first + span / UNIT; cursor++) {
         clear(cursor);

@@ -16,6 +16,7 @@ enum {
     BUCKET_SETS = 512,
     BUCKET_WAYS = 4,     /* one cache line */
     SHARED_LIMIT = 1024, /* shared blocks take little memory, but their views take addresses */
+    SHARED_LENDING = 4,  /* and cost more to map than a cell this many times too large */
     LENDING_CLASSES = 4 * SIZE_CLASS_STEPS, /* a block serves down to a sixteenth of its size */
 };
 
@@ -164,7 +165,10 @@ static uint64_t largest_block(const struct cache_request *request)
     uint64_t bytes = request->layout.bytes;
     uint64_t card =
         least(request->device->memory_bytes, quota_limit(request->device, request->quota));
-    if (bytes <= GPU_PAGE || !sites_is_short_lived(request->stack))
+    bool short_lived = sites_is_short_lived(request->stack);
+    if (short_lived && request->kind == BLOCK_SHARED)
+        return bytes * SHARED_LENDING;
+    if (bytes <= GPU_PAGE || !short_lived)
         return bytes + bytes / SIZE_CLASS_STEPS;
     uint64_t spare = (card - least(card, usage->peak)) / 2, unused = usage->live - usage->needed;
     return bytes + most(bytes / 4, spare - least(spare, unused));
@@ -245,7 +249,8 @@ static struct block *from_class(struct block **list, const struct cache_request 
 }
 
 /* In order of cost: a block whose last tenant had this size; one whose canaries suit its
- * neighbourhood; any of its size class; and, if the cache is at its limit, a larger one. */
+ * neighbourhood; any of its size class; and, if it is shared or the cache is at its limit, a larger
+ * one. */
 struct block *cache_choose(const struct cache_request *request)
 {
     bool seen = false;
@@ -262,7 +267,8 @@ struct block *cache_choose(const struct cache_request *request)
     /* The sizes of a job peak at different times. Lending one size's blocks to another keeps the
      * total near the program's own peak, with no driver call. */
     unsigned first = size_class_of(bytes);
-    unsigned last = size_class_of(full ? largest : least(largest, size_class_round_up(bytes)));
+    bool lends = full || request->kind == BLOCK_SHARED;
+    unsigned last = size_class_of(lends ? largest : least(largest, size_class_round_up(bytes)));
     struct block **lists = classes[request->device->ordinal][request->kind];
     for (unsigned i = first; !block && i <= least(last, first + LENDING_CLASSES); i++)
         block = lists[i] ? from_class(&lists[i], request, largest, only_stale) : NULL;

@@ -69,6 +69,11 @@ void ranges_remove(enum ranges_layer layer, struct slot *slot)
     slot_destroy(slot);
 }
 
+struct zone ranges_extent(enum ranges_layer layer)
+{
+    return (struct zone){layers[layer].lowest, layers[layer].highest};
+}
+
 struct slot *ranges_overlapping(enum ranges_layer layer, uint64_t start, uint64_t span)
 {
     if (start >= layers[layer].highest || start + span <= layers[layer].lowest)

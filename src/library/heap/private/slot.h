@@ -1,7 +1,7 @@
 /* A slot is a range of addresses with one owner. Those outside the arena are in balanced trees. */
 #pragma once
 
-#include "heap/allocation.h"
+#include "heap/zones.h"
 
 struct slot {
     uint64_t start, span;          /* all of it */
@@ -41,6 +41,9 @@ void ranges_remove(enum ranges_layer layer, struct slot *slot);
 
 /* What it gains must be free. */
 void ranges_resize(enum ranges_layer layer, struct slot *slot, uint64_t span);
+
+/* From the lowest address that the layer has ever had to the highest. */
+struct zone ranges_extent(enum ranges_layer layer);
 
 /* Any of those with a byte in the range, or NULL. */
 struct slot *ranges_overlapping(enum ranges_layer layer, uint64_t start, uint64_t span);
