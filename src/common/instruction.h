@@ -43,6 +43,50 @@ struct sass_bulk {
     bool is_tiled;   /* a tensor's copy is of one box, and not for example of gathered rows */
 };
 
+/* The low nine bits of an instruction. A swap is a compare-and-swap. */
+enum operation_code {
+    CODE_SELECT = 0x007,
+    CODE_TRIGGER = 0x02d,
+    CODE_AWAIT_COUNT = 0x11a,
+    CODE_BARRIER = 0x11d,
+    CODE_CALL_ABSOLUTE = 0x143,
+    CODE_CALL = 0x144,
+    CODE_YIELD = 0x146,
+    CODE_BRANCH = 0x147,
+    CODE_SYNC_WARP = 0x148,
+    CODE_BRANCH_INDIRECT = 0x149,
+    CODE_EXIT = 0x14d,
+    CODE_RETURN = 0x150,
+    CODE_LOAD_WIDEST = 0x17e,
+    CODE_STORE_WIDEST = 0x17f,
+    CODE_LOAD_GENERIC = 0x180,
+    CODE_LOAD_GLOBAL = 0x181,
+    CODE_LOAD_CONSTANT = 0x182,
+    CODE_LOAD_LOCAL = 0x183,
+    CODE_LOAD_SHARED = 0x184,
+    CODE_STORE_GENERIC = 0x185,
+    CODE_STORE_GLOBAL = 0x186,
+    CODE_STORE_LOCAL = 0x187,
+    CODE_STORE_SHARED = 0x188,
+    CODE_SHUFFLE = 0x189,
+    CODE_ATOMIC_GENERIC = 0x18a,
+    CODE_SWAP_GENERIC = 0x18b,
+    CODE_ATOMIC_SHARED = 0x18c,
+    CODE_SWAP_SHARED = 0x18d,
+    CODE_FENCE = 0x192,
+    CODE_BARRIER_OBJECT = 0x1a7,
+    CODE_ATOMIC_GLOBAL = 0x1a8,
+    CODE_SWAP_GLOBAL = 0x1a9,
+    CODE_LOAD_UNIFORM = 0x1ac,
+    CODE_ASYNC_COPY = 0x1ae,
+    CODE_UNIFORM_BARRIER_OBJECT = 0x1b2,
+    CODE_DESCRIPTOR_FENCE = 0x1b9,
+    CODE_BULK_COPY = 0x1ba,
+    CODE_BULK_REDUCTION = 0x1bb,
+    CODE_CLUSTER_BARRIER = 0x1c7,
+    CODE_SET_REGISTERS = 0x1c8,
+};
+
 /* At most 32 bits, which must not span both words. */
 uint32_t instruction_bits(struct instruction instruction, unsigned first, unsigned count);
 

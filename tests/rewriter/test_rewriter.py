@@ -111,6 +111,18 @@ def test_a_tensor_store_writes_elsewhere_than_its_descriptor(build, tmp_path):
     assert [kernels[name].facts.writes_elsewhere for name in stores] == [1, 0]
 
 
+def test_a_pointer_gets_bounds_behind_many_words_that_lead_to_no_address(build, tmp_path):
+    sums = "".join(f"ld.param.u64 b, [p+{8 * i}]; mad.lo.u64 s, s, s, b; " for i in range(80))
+    text = (
+        ".entry crowded(.param .align 8 .b8 p[648]) { .reg .b64 a, b, s; .reg .pred q;"
+        f" mov.u64 s, %clock64; {sums} setp.eq.u64 q, s, 0; @q ret;"
+        " ld.param.u64 a, [p+640]; st.global.u64 [a], s; ret; }\n"
+    )
+    _, kernels = check(build, 90, text, tmp_path)
+    facts = kernels["crowded"].facts
+    assert (facts.guesses, facts.writes_elsewhere) == ([[0, 8]], 0)
+
+
 @pytest.mark.parametrize("architecture", [90, 120])
 def test_a_store_shows_what_numbers_its_pointer_is_for(build, tmp_path, architecture):
     types = ["none", "f64", "f32", "f16", "bf16", "e5m2", "e4m3"]  # as in kernels/scan.h

@@ -91,6 +91,8 @@ add_heap_case(small_buffers_share_pages_and_keep_their_own_addresses)
 
 set(program heap_steady)
 add_heap_case(new_shapes_need_no_mapping GPUGUARD_MODE=fast)
+add_heap_case(a_shared_block_serves_a_smaller_buffer_of_a_new_size GPUGUARD_MODE=fast)
+add_heap_case(a_buffer_crosses_no_multiple_of_4_gib_where_it_need_not SIMCUDA_MEMORY_MIB=80000)
 add_heap_case(turns_at_the_front_need_no_more_memory GPUGUARD_MODE=fast)
 # In fast mode, what can be evicted depends on how far the host is ahead.
 add_heap_case(a_job_needs_no_more_memory_after_a_pause SIMCUDA_MEMORY_MIB=80000)

@@ -4,6 +4,7 @@
 #include "evidence/damage.h"
 #include "heap/canaries.h"
 #include "heap/private/layout.h"
+#include "heap/red_zone.h"
 #include "heap_world.h"
 
 /* From now on a stream-ordered free queues no marker. */
@@ -271,10 +272,11 @@ TEST(a_spared_check_keeps_its_red_zone)
     struct fence arming = {declarer, declarer->issued + 1},
                  check = {releaser, releaser->issued + 1};
     for (uint32_t is_checked = 0; is_checked < 2; is_checked++) {
-        struct canary_users users = {.pattern = is_checked,
-                                     .launches = {{arming, is_checked ? check : (struct fence){0}}},
-                                     .arming = arming};
-        canaries_revoke(&users, releaser);
+        struct red_zone_users users = {
+            .pattern = is_checked,
+            .launches = {{arming, is_checked ? check : (struct fence){0}}},
+            .arming = arming};
+        red_zone_revoke(&users, releaser);
         assert_int_equal(declarer->context->mailbox->revoked[is_checked].pattern, is_checked + 1);
         assert_int_equal(declarer->context->mailbox->revoked[is_checked].arming, is_checked);
     }

@@ -81,6 +81,33 @@ TEST(new_shapes_need_no_mapping)
     assert_int_equal(world_incident_count(), 0);
 }
 
+TEST(a_shared_block_serves_a_smaller_buffer_of_a_new_size)
+{
+    enum { COUNT = 200, SETTLED = 12 };
+    static CUdeviceptr buffers[COUNT];
+    INSIDE(heap_share_pages(world.device));
+    for (volatile int round = 0; round < SETTLED + 4; round++) { /* one call stack */
+        mappings = round == SETTLED ? 0 : mappings;
+        for (int i = 0; i < COUNT; i++)
+            buffers[i] = produce(400 * KIB - (most(round + 1, SETTLED) - SETTLED) * 70 * KIB);
+        for (int i = 0; i < COUNT; i++)
+            give_up(buffers[i]);
+        OK(cuStreamSynchronize(world.streams[0]));
+    }
+    assert_in_range(mappings, 0, COUNT);
+    assert_int_equal(world_incident_count(), 0);
+}
+
+TEST(a_buffer_crosses_no_multiple_of_4_gib_where_it_need_not)
+{
+    for (uint64_t size = 100 * MIB; size < 3 * GIB; size += 100 * MIB) {
+        CUdeviceptr buffer = produce(size);
+        assert_int_equal(buffer >> 32, (buffer + size - 1) >> 32);
+        give_up(buffer);
+        OK(cuStreamSynchronize(world.streams[0]));
+    }
+}
+
 static uint64_t memory_held(void)
 {
     struct heap_usage usage = INSIDE(heap_usage(world.device));
@@ -390,6 +417,8 @@ int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(new_shapes_need_no_mapping),
+        cmocka_unit_test(a_shared_block_serves_a_smaller_buffer_of_a_new_size),
+        cmocka_unit_test(a_buffer_crosses_no_multiple_of_4_gib_where_it_need_not),
         cmocka_unit_test(turns_at_the_front_need_no_more_memory),
         cmocka_unit_test(a_job_needs_no_more_memory_after_a_pause),
         cmocka_unit_test(a_job_needs_no_more_memory_after_other_work),

@@ -21,8 +21,8 @@ static size_t length_of(struct machine_code code)
 
 bool ordering_is_by_barriers(struct machine_code code)
 {
-    static const uint16_t others[] = {FENCE, BARRIER_OBJECT, UNIFORM_BARRIER_OBJECT,
-                                      CLUSTER_BARRIER};
+    static const uint16_t others[] = {CODE_FENCE, CODE_BARRIER_OBJECT, CODE_UNIFORM_BARRIER_OBJECT,
+                                      CODE_CLUSTER_BARRIER};
     bool is = is_known(code, 0);
     for (size_t i = 0; is && i < length_of(code); i++)
         is = !is_among(operation_of(code, i), others, LENGTH(others)) &&
@@ -48,12 +48,12 @@ bool ordering_joins_lanes(struct machine_code code, uint64_t earlier, uint64_t l
 bool ordering_has_trigger(struct machine_code code)
 {
     return is_known(code, 0) && code.major >= MAJOR_HOPPER &&
-           count_of(code, 0, length_of(code), TRIGGER);
+           count_of(code, 0, length_of(code), CODE_TRIGGER);
 }
 
 static bool have_one_address(struct machine_code code, size_t a, size_t b)
 {
-    return bits_of(code, a, 24, 8) == bits_of(code, b, 24, 8) &&
+    return bits_of(code, a, FIRST_AT, 8) == bits_of(code, b, FIRST_AT, 8) &&
            bits_of(code, a, 40, 24) == bits_of(code, b, 40, 24);
 }
 
@@ -65,27 +65,27 @@ bool ordering_is_update(struct machine_code code, uint64_t offset)
                                     0x02b, 0x030, 0x031, 0x032, 0x035, 0x036};
     enum { FIRST_CONTROL = 0x140, LAST_CONTROL = 0x15f, ALL_REGISTERS = 1 };
     size_t store = offset / ACCESS_INSTRUCTION_BYTES;
-    if (!is_known(code, store) || operation_of(code, store) != STORE_GLOBAL)
+    if (!is_known(code, store) || operation_of(code, store) != CODE_STORE_GLOBAL)
         return false;
-    bool wanted[NO_RESULT + 1] = {0}, is_sum = false;
-    unsigned address = bits_of(code, store, 24, 8);
-    wanted[bits_of(code, store, 32, 8)] = true;
+    bool wanted[RZ + 1] = {0}, is_sum = false;
+    unsigned address = bits_of(code, store, FIRST_AT, 8);
+    wanted[bits_of(code, store, SECOND_AT, 8)] = true;
     for (size_t i = store; i-- > store - least(store, UPDATE_LENGTH);) {
-        unsigned operation = operation_of(code, i), result = bits_of(code, i, 16, 8),
+        unsigned operation = operation_of(code, i), result = bits_of(code, i, RESULT_AT, 8),
                  form = bits_of(code, i, 9, 3);
-        if (operation == BARRIER || (operation >= FIRST_CONTROL && operation <= LAST_CONTROL) ||
-            result / 2 == address / 2)
+        if (operation == CODE_BARRIER ||
+            (operation >= FIRST_CONTROL && operation <= LAST_CONTROL) || result / 2 == address / 2)
             return false;
-        if (result == NO_RESULT || !wanted[result] || operation == STORE_GLOBAL)
+        if (result == RZ || !wanted[result] || operation == CODE_STORE_GLOBAL)
             continue;
-        if (operation == LOAD_GLOBAL && have_one_address(code, i, store))
+        if (operation == CODE_LOAD_GLOBAL && have_one_address(code, i, store))
             return is_sum;
         wanted[result] = false;
         if (!is_among(operation, sums, LENGTH(sums)))
             continue;
         is_sum = true;
-        wanted[bits_of(code, i, 24, 8)] = wanted[bits_of(code, i, 64, 8)] = true;
-        wanted[bits_of(code, i, 32, 8)] |= form == ALL_REGISTERS;
+        wanted[bits_of(code, i, FIRST_AT, 8)] = wanted[bits_of(code, i, THIRD_AT, 8)] = true;
+        wanted[bits_of(code, i, SECOND_AT, 8)] |= form == ALL_REGISTERS;
     }
     return false;
 }

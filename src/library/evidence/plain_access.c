@@ -23,7 +23,7 @@ static int64_t branch_distance(struct machine_code code, size_t index)
 {
     uint64_t words = bits_of(code, index, 34, 32);
     if (code.major >= MAJOR_HOPPER)
-        words = words << 8 | bits_of(code, index, 16, 8);
+        words = words << 8 | bits_of(code, index, RESULT_AT, 8);
     return (int32_t)(uint32_t)words / 4;
 }
 
@@ -35,18 +35,17 @@ static bool moves_on(struct machine_code code, size_t first, size_t end, size_t 
         ADD_TWO = 0x035,
         ADD_VECTOR = 0x036,
         ADD_UNIFORM = 0x090,
-        HAS_UNIFORM_AT = 91,
-        ALWAYS = 7
     };
     for (size_t i = first; i < end; i++) {
-        unsigned operation = operation_of(code, i), sum = bits_of(code, i, 16, 8);
+        unsigned operation = operation_of(code, i), sum = bits_of(code, i, RESULT_AT, 8);
         bool is_address =
             operation == ADD_UNIFORM
-                ? bits_of(code, load, HAS_UNIFORM_AT, 1) && sum == bits_of(code, load, 32, 8)
+                ? bits_of(code, load, UNIFORM_OPERAND_BIT, 1) &&
+                      sum == bits_of(code, load, SECOND_AT, 8)
                 : (operation == ADD_THREE || operation == ADD_TWO || operation == ADD_VECTOR) &&
-                      sum == bits_of(code, load, 24, 8);
-        if (is_address && sum != NO_RESULT && sum == bits_of(code, i, 24, 8) &&
-            bits_of(code, i, 12, 4) == ALWAYS)
+                      sum == bits_of(code, load, FIRST_AT, 8);
+        if (is_address && sum != RZ && sum == bits_of(code, i, FIRST_AT, 8) &&
+            bits_of(code, i, GUARD_AT, 4) == PT)
             return true;
     }
     return false;
@@ -55,7 +54,7 @@ static bool moves_on(struct machine_code code, size_t first, size_t end, size_t 
 static bool loads_one_place(struct machine_code code, size_t first, size_t end)
 {
     for (size_t i = first; i < end; i++) {
-        if (operation_of(code, i) == LOAD_SHARED && !moves_on(code, first, end, i))
+        if (operation_of(code, i) == CODE_LOAD_SHARED && !moves_on(code, first, end, i))
             return true;
     }
     return false;
@@ -67,18 +66,18 @@ static bool loads_one_place(struct machine_code code, size_t first, size_t end)
 static bool is_polled(struct machine_code code, size_t index)
 {
     for (size_t end = index + 1;
-         end <= code.size / ACCESS_INSTRUCTION_BYTES && operation_of(code, end - 1) != BARRIER;
+         end <= code.size / ACCESS_INSTRUCTION_BYTES && operation_of(code, end - 1) != CODE_BARRIER;
          end++) {
         int64_t distance =
-            operation_of(code, end - 1) == BRANCH ? branch_distance(code, end - 1) : 0;
+            operation_of(code, end - 1) == CODE_BRANCH ? branch_distance(code, end - 1) : 0;
         size_t first = end + distance;
         if (distance >= 0 || first >= end || first > index + PEELED_LENGTH ||
-            count_of(code, first < index ? first : index, end, BARRIER))
+            count_of(code, first < index ? first : index, end, CODE_BARRIER))
             continue;
-        size_t loads = count_of(code, first, end, LOAD_SHARED);
+        size_t loads = count_of(code, first, end, CODE_LOAD_SHARED);
         if (loads_one_place(code, first, end) &&
-            (count_of(code, first, end, YIELD) ||
-             (loads <= POLLED_WORDS && !count_of(code, first, end, STORE_SHARED))))
+            (count_of(code, first, end, CODE_YIELD) ||
+             (loads <= POLLED_WORDS && !count_of(code, first, end, CODE_STORE_SHARED))))
             return true;
     }
     return false;
@@ -88,8 +87,8 @@ static bool is_polled(struct machine_code code, size_t index)
 static bool may_feed_swap(struct machine_code code, bool shared)
 {
     size_t end = code.size / ACCESS_INSTRUCTION_BYTES;
-    return count_of(code, 0, end, SWAP_GENERIC) ||
-           count_of(code, 0, end, shared ? SWAP_SHARED : SWAP_GLOBAL);
+    return count_of(code, 0, end, CODE_SWAP_GENERIC) ||
+           count_of(code, 0, end, shared ? CODE_SWAP_SHARED : CODE_SWAP_GLOBAL);
 }
 
 bool plain_access_only_stores(struct machine_code code, uint64_t offset)
@@ -99,8 +98,9 @@ bool plain_access_only_stores(struct machine_code code, uint64_t offset)
     if (!is_known(code, index))
         return false;
     enum operation_code kind = operation_of(code, index);
-    return (kind == ATOMIC_GENERIC || kind == ATOMIC_GLOBAL || kind == ATOMIC_SHARED) &&
-           bits_of(code, index, 87, 4) == EXCHANGE && bits_of(code, index, 16, 8) == NO_RESULT;
+    return (kind == CODE_ATOMIC_GENERIC || kind == CODE_ATOMIC_GLOBAL ||
+            kind == CODE_ATOMIC_SHARED) &&
+           bits_of(code, index, 87, 4) == EXCHANGE && bits_of(code, index, RESULT_AT, 8) == RZ;
 }
 
 bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
@@ -109,20 +109,20 @@ bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
     if (!is_known(code, index))
         return false;
     switch (operation_of(code, index)) {
-    case LOAD_GENERIC:
-    case LOAD_GLOBAL:
-    case LOAD_GLOBAL_256:
+    case CODE_LOAD_GENERIC:
+    case CODE_LOAD_GLOBAL:
+    case CODE_LOAD_WIDEST:
         return !is_strong(code, index) && !may_feed_swap(code, shared);
-    case LOAD_SHARED:
+    case CODE_LOAD_SHARED:
         return !is_polled(code, index) && !may_feed_swap(code, true);
-    case STORE_GENERIC:
-    case STORE_GLOBAL:
-    case STORE_GLOBAL_256:
+    case CODE_STORE_GENERIC:
+    case CODE_STORE_GLOBAL:
+    case CODE_STORE_WIDEST:
         return !is_strong(code, index);
-    case STORE_SHARED:
-    case ASYNC_COPY:
-    case BULK_COPY:
-    case BULK_REDUCTION:
+    case CODE_STORE_SHARED:
+    case CODE_ASYNC_COPY:
+    case CODE_BULK_COPY:
+    case CODE_BULK_REDUCTION:
         return true;
     default:
         return false;
@@ -132,16 +132,16 @@ bool plain_access_at(struct machine_code code, uint64_t offset, bool shared)
 bool plain_access_may_await_flag(struct machine_code code, size_t index)
 {
     switch (operation_of(code, index)) {
-    case LOAD_SHARED:
+    case CODE_LOAD_SHARED:
         return is_polled(code, index);
-    case LOAD_GENERIC:
-    case LOAD_GLOBAL:
+    case CODE_LOAD_GENERIC:
+    case CODE_LOAD_GLOBAL:
         return is_strong(code, index);
-    case ATOMIC_GENERIC:
-    case ATOMIC_SHARED:
-    case SWAP_GENERIC:
-    case SWAP_SHARED:
-        return bits_of(code, index, 16, 8) != NO_RESULT;
+    case CODE_ATOMIC_GENERIC:
+    case CODE_ATOMIC_SHARED:
+    case CODE_SWAP_GENERIC:
+    case CODE_SWAP_SHARED:
+        return bits_of(code, index, RESULT_AT, 8) != RZ;
     default:
         return false;
     }

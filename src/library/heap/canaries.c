@@ -8,7 +8,6 @@
 #include "model/busy.h"
 #include "model/log.h"
 
-#include <string.h>
 #include <utlist.h>
 
 /* How many blocks that are not yet free for this stream a launch looks at. */
@@ -48,21 +47,11 @@ static bool add_user(struct block *block, struct fence launch)
     return added;
 }
 
-/* A launch of ours also comes first if the stream has waited for a later operation of its stream.
- * The host's clock can run ahead where threads share a stream, so for its waits the marker decides.
- */
-static bool runs_before(struct fence launch, uint64_t after, const struct stream *stream)
-{
-    struct order_point next = {launch.stream, after + 1};
-    return fence_precedes(launch, stream) ||
-           (stream && order_precedes(next, stream) && !order_precedes_all(next));
-}
-
 /* A red zone is written once, as it is declared, so no other stream can write it for itself. */
 static bool declared_before(const struct block *block, const struct stream *stream)
 {
     return block->kind == BLOCK_DECLARED && block->arming.fences[0].stream &&
-           runs_before(block->arming.fences[0], block->armed_after, stream);
+           fence_runs_before(block->arming.fences[0], block->armed_after, stream);
 }
 
 static bool armed_for(struct block *block, const struct stream *stream)
@@ -109,59 +98,6 @@ bool canaries_claim(struct allocation *allocation, struct fence fence)
         return false;
     allocation->block->user = fence;
     return true;
-}
-
-static volatile struct canary_revocation *revocation(uint32_t pattern,
-                                                     const struct context *context)
-{
-    return &context->mailbox->revoked[pattern % CANARY_REVOKED];
-}
-
-struct canary_users canaries_users(const struct allocation *allocation)
-{
-    const struct block *block = allocation->block;
-    struct canary_users users = {.pattern = block->pattern,
-                                 .launches = block->checks,
-                                 .arming = block->arming.fences[0],
-                                 .armed_after = block->armed_after};
-    memcpy(users.after, block->checks_after, sizeof users.after);
-    return users;
-}
-
-void canaries_doubt(struct allocation *allocation, const struct stream *stream)
-{
-    struct block *block = allocation->block;
-    for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
-        if (!runs_before(block->checks.fences[i], block->checks_after[i], stream))
-            block->clean = allocation->facts.born;
-    }
-}
-
-void canaries_revoke(const struct canary_users *users, const struct stream *stream)
-{
-    uint32_t pattern = users->pattern;
-    /* The spared checks count on it, whatever the clocks say. */
-    bool arming = runs_before(users->arming, users->armed_after, stream);
-    for (size_t i = 0; stream && i < FENCE_SET_SIZE; i++)
-        arming |= users->launches.fences[i].stream == stream;
-    for (size_t i = 0; i < FENCE_SET_SIZE; i++) {
-        const struct fence *late = &users->launches.fences[i];
-        if (runs_before(*late, users->after[i], stream))
-            continue;
-        volatile struct canary_revocation *entry = revocation(pattern, late->stream->context);
-        bool spare = stream && stream->context == late->stream->context &&
-                     (entry->pattern != pattern + 1 || entry->spared == stream->index);
-        __atomic_store_n(&entry->arming, arming, __ATOMIC_RELAXED);
-        __atomic_store_n(&entry->spared, spare ? stream->index : UINT32_MAX, __ATOMIC_RELAXED);
-        __atomic_store_n(&entry->pattern, pattern + 1, __ATOMIC_RELEASE);
-    }
-}
-
-void canaries_reinstate(uint32_t pattern, const struct context *context)
-{
-    volatile struct canary_revocation *entry = revocation(pattern, context);
-    if (entry->pattern == pattern + 1)
-        __atomic_store_n(&entry->pattern, 0, __ATOMIC_RELAXED);
 }
 
 void canaries_note_overrun(struct allocation *allocation)
@@ -401,8 +337,8 @@ static void repaint(struct flush *flush, struct block *block)
 static uint64_t clean_for(const struct block *block, const struct stream *stream)
 {
     const struct cleaner *last = &block->cleaner;
-    return runs_before(last->fence, last->after, stream) ? block->clean
-                                                         : least(block->clean, last->from);
+    return fence_runs_before(last->fence, last->after, stream) ? block->clean
+                                                               : least(block->clean, last->from);
 }
 
 static void add_check(struct flush *flush, struct allocation *allocation)

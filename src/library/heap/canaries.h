@@ -66,27 +66,6 @@ struct canary_task canaries_task(const struct allocation *allocation, uint64_t s
  * fence. */
 bool canaries_claim(struct allocation *allocation, struct fence fence);
 
-/* The canary launches that use a declared buffer's red zone. */
-struct canary_users {
-    uint32_t pattern;
-    struct fence_set launches;
-    uint64_t after[FENCE_SET_SIZE];
-    struct fence arming;
-    uint64_t armed_after;
-};
-
-struct canary_users canaries_users(const struct allocation *allocation);
-
-/* The buffer is about to be released in `stream`. If that voids a check, another has to be made. */
-void canaries_doubt(struct allocation *allocation, const struct stream *stream);
-
-/* Their memory goes to other uses, at this point of `stream` (NULL: at once). Voids those that
- * could run later, and would write over its data. */
-void canaries_revoke(const struct canary_users *users, const struct stream *stream);
-
-/* Undoes that, since patterns come round again. */
-void canaries_reinstate(uint32_t pattern, const struct context *context);
-
 /* Whether anything can have changed the buffer's canaries since they were last checked. */
 bool canaries_may_be_damaged(const struct allocation *allocation);
 

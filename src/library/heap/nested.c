@@ -6,6 +6,7 @@
 #include "heap/bounds.h"
 #include "heap/canaries.h"
 #include "heap/private/supply.h"
+#include "heap/red_zone.h"
 
 #include <stdlib.h>
 #include <utlist.h>
@@ -21,7 +22,7 @@ static struct block *short_lived; /* whose canaries last for this round only */
  * a replay after those, and it may lay its own tensors there. */
 static struct loose_end {
     uint64_t address;
-    struct canary_users users;
+    struct red_zone_users users;
     struct loose_end *prev, *next;
 } * loose_ends;
 
@@ -44,7 +45,7 @@ static void give_up_canary(struct allocation *buffer)
         !fence_set_precedes(&block->checks, NULL)) {
         struct loose_end *end = calloc_or_die(1, sizeof *end);
         *end =
-            (struct loose_end){.address = buffer->facts.address, .users = canaries_users(buffer)};
+            (struct loose_end){.address = buffer->facts.address, .users = red_zone_users(buffer)};
         DL_APPEND(loose_ends, end);
     }
     if (block->prev)
@@ -58,8 +59,8 @@ static void give_up_canary(struct allocation *buffer)
 static void forget(struct slot *slot, const struct stream *stream, uint32_t stack)
 {
     struct allocation *buffer = slot->allocation;
-    struct canary_users users = canaries_users(buffer);
-    canaries_revoke(&users, stream);
+    struct red_zone_users users = red_zone_users(buffer);
+    red_zone_revoke(&users, stream);
     give_up_canary(buffer);
     captured_version += buffer->pooled.captured;
     buffer->pooled.is_freed = true;
@@ -122,7 +123,7 @@ static void add(const struct declaration *wanted, struct allocation *outer, bool
     ranges_insert(RANGES_DECLARED, slot);
     outer->has_declarations = true;
     struct block *block = block_new(BLOCK_DECLARED, outer->device);
-    canaries_reinstate(block->pattern, wanted->stream->context);
+    red_zone_reinstate(block->pattern, wanted->stream->context);
     block->inner = wanted->address;
     block->freed = captured ? (struct fence){0} : fence_next(wanted->stream);
     block_set_layout(block, layout);
@@ -170,7 +171,7 @@ bool declared_release(uint64_t address, struct stream *stream, uint32_t stack)
     stream_await_turn(stream);
     struct slot *slot = ranges_starting_at(RANGES_DECLARED, address);
     if (slot)
-        canaries_doubt(slot->allocation, stream);
+        red_zone_doubt(slot->allocation, stream);
     if (slot && canaries_may_be_damaged(slot->allocation)) {
         canaries_request(stream, slot->allocation);
         canaries_flush(stream, 0);
@@ -221,7 +222,7 @@ void pooled_end_round(const struct stream *stream)
     DL_FOREACH_SAFE (stream ? loose_ends : NULL, end, next) {
         const struct allocation *segment = drop_if_over(end) ? NULL : heap_find(end->address);
         if (segment && segment->pooled.serves_graphs)
-            canaries_revoke(&end->users, stream);
+            red_zone_revoke(&end->users, stream);
     }
 }
 

@@ -281,6 +281,15 @@ bool stream_has_open_fence(struct stream *stream)
     return !fence_passed((struct fence){stream, most(stream->issued, stream->wanted)});
 }
 
+/* The host's clock can run ahead where threads share a stream, so for its waits the marker decides.
+ */
+bool fence_runs_before(struct fence launch, uint64_t after, const struct stream *stream)
+{
+    struct order_point next = {launch.stream, after + 1};
+    return fence_precedes(launch, stream) ||
+           (stream && order_precedes(next, stream) && !order_precedes_all(next));
+}
+
 bool fence_set_add(struct fence_set *set, struct fence fence)
 {
     struct fence *place = NULL;

@@ -189,6 +189,10 @@ static inline bool fence_precedes(struct fence fence, const struct stream *strea
     return fence.stream == stream || fence_passed(fence);
 }
 
+/* The same for a launch of ours that was queued behind the operation with serial number `after`. It
+ * also comes first if the stream has waited for a later operation of its stream. */
+bool fence_runs_before(struct fence launch, uint64_t after, const struct stream *stream);
+
 /* False if the set is full of other streams' fences that have not passed. */
 bool fence_set_add(struct fence_set *set, struct fence fence);
 bool fence_set_precedes(const struct fence_set *set, const struct stream *stream);

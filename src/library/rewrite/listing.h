@@ -6,27 +6,6 @@
 
 enum { ALL_PREDICATES = 0x7f, SCOREBOARDS = 6 };
 
-enum operation_code {
-    CODE_SELECT = 0x007,
-    CODE_AWAIT_COUNT = 0x11a,
-    CODE_LOAD_WIDEST = 0x17e,
-    CODE_LOAD_GLOBAL = 0x181,
-    CODE_LOAD_CONSTANT = 0x182,
-    CODE_LOAD_LOCAL = 0x183,
-    CODE_STORE_LOCAL = 0x187,
-    CODE_SHUFFLE = 0x189,
-    CODE_CALL_ABSOLUTE = 0x143,
-    CODE_CALL = 0x144,
-    CODE_BRANCH = 0x147,
-    CODE_SYNC_WARP = 0x148,
-    CODE_BRANCH_INDIRECT = 0x149,
-    CODE_EXIT = 0x14d,
-    CODE_RETURN = 0x150,
-    CODE_LOAD_UNIFORM = 0x1ac,
-    CODE_DESCRIPTOR_FENCE = 0x1b9,
-    CODE_SET_REGISTERS = 0x1c8,
-};
-
 struct step {
     bits bits;
     uint16_t operation;

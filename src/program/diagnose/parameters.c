@@ -1,8 +1,8 @@
 /* The guilty launch's parameters by name and by value, as far as anything tells them. */
+#include "common/syntax.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/signature.h"
 #include "diagnose/stacks.h"
-#include "diagnose/syntax.h"
 
 #include <ctype.h>
 #include <math.h>
@@ -21,27 +21,27 @@ static void blank_comments(char *text)
 }
 
 /* Splits `const float *in = NULL` into a type and a name. */
-static json_t *read_declaration(struct span text)
+static json_t *read_declaration(struct slice text)
 {
-    struct span declaration = text;
+    struct slice declaration = text;
     syntax_next(&text, "=", &declaration);
     const char *name = declaration.end;
     while (name > declaration.start && syntax_is_letter(name[-1]))
         name--;
     if (name == declaration.start || name == declaration.end)
         return json_object();
-    struct span type = {declaration.start, name};
+    struct slice type = {declaration.start, name};
     while (isspace((unsigned char)type.end[-1]))
         type.end--;
     return json_pack("{ss% ss%}", "name", name, (size_t)(declaration.end - name), "type",
-                     type.start, (size_t)span_length(type))
+                     type.start, (size_t)slice_length(type))
                ?: json_object();
 }
 
 /* Appends the parameter list of each definition in a source file of a kernel with this name. */
-static void read_definitions(json_t *lists, const char *path, struct span name)
+static void read_definitions(json_t *lists, const char *path, struct slice name)
 {
-    char *text = span_length(name) ? text_read_source(path) : NULL;
+    char *text = slice_length(name) ? text_read_source(path) : NULL;
     if (!text)
         return;
     blank_comments(text);
@@ -50,13 +50,13 @@ static void read_definitions(json_t *lists, const char *path, struct span name)
     for (char *at = text; (at = strstr(at, "__global__")); at++) {
         const char *end = at + strcspn(at, "{;"), *word = at;
         while (*end == '{' &&
-               (word = memmem(word + 1, end - word - 1, name.start, span_length(name)))) {
-            const char *after = word + span_length(name);
+               (word = memmem(word + 1, end - word - 1, name.start, slice_length(name)))) {
+            const char *after = word + slice_length(name);
             after += strspn(after, " ");
             if (syntax_is_letter(word[-1]) || *after != '(')
                 continue;
             json_t *list = json_array();
-            for (struct span all = syntax_inside((struct span){after, end}), each;
+            for (struct slice all = syntax_inside((struct slice){after, end}), each;
                  syntax_next(&all, ",", &each);)
                 json_array_append_new(list, read_declaration(each));
             json_array_append_new(lists, list);
@@ -100,7 +100,7 @@ static json_t *from_source(const struct diagnosis *diagnosis)
            *lists = json_array();
     const char *path = field_text(json_array_get(site, json_array_size(site) - 1), "file");
     char *name = text_demangle(launch->name);
-    struct span word = syntax_last(name).word;
+    struct slice word = syntax_last(name).word;
     read_definitions(lists, path, word);
     for (size_t i = 0; !path && i < CALLERS_SEARCHED && !json_array_size(lists); i++)
         read_definitions(lists, field_text(json_array_get(caller, i), "file"), word);

@@ -1,7 +1,7 @@
 /* Reads pointer types out of a demangled parameter list. */
 #include "diagnose/signature.h"
 
-#include "diagnose/syntax.h"
+#include "common/syntax.h"
 #include "diagnose/text.h"
 
 #include <stdlib.h>
@@ -29,9 +29,9 @@ static bool strip_suffix(char *text, const char *suffix)
 char *signature_type(const char *mangled, uint32_t parameter)
 {
     char *name = text_demangle(mangled), *type = NULL;
-    struct span list = syntax_last(name).parameters, item;
+    struct slice list = syntax_last(name).parameters, item;
     for (uint32_t i = 0; !type && syntax_next(&list, ",", &item); i++)
-        type = i == parameter ? xstrndup(item.start, span_length(item)) : NULL;
+        type = i == parameter ? xstrndup(item.start, slice_length(item)) : NULL;
     free(name);
     return type;
 }

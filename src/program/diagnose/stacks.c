@@ -1,9 +1,9 @@
 /* Symbolizes a recorded host stack, leaves out the plumbing, and puts the user's line first. */
 #include "diagnose/stacks.h"
 
+#include "common/syntax.h"
 #include "diagnose/frames.h"
 #include "diagnose/symbols.h"
-#include "diagnose/syntax.h"
 #include "diagnose/text.h"
 
 #include <ctype.h>
@@ -48,7 +48,7 @@ static bool is_kernel_stub(const json_t *frame, const json_t *callee, const char
         return true;
     if (!text_holds_any(called, launch_stubs))
         return false;
-    int length = span_length(syntax_part(span_of(function)).word);
+    int length = slice_length(syntax_part(slice_of(function)).word);
     char *mangled = text_format("%d%.*s", length, length, function);
     char *wrapped = text_format("_stub_%.*s<", length, function);
     bool same = strstr(called, mangled) || strstr(called, wrapped);

@@ -1,7 +1,7 @@
 /* Says in one line what happened. */
+#include "common/syntax.h"
 #include "diagnose/diagnosis.h"
 #include "diagnose/stacks.h"
-#include "diagnose/syntax.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -347,9 +347,9 @@ static void say_frame(char **text, const json_t *frame)
     else
         text_append(text, "%s+%s", module ? lbasename(module) : "?", offset ? offset : "?");
     /* A template's whole name can fill a screen. */
-    struct span word = syntax_last(function ?: "").word;
-    if (span_length(word))
-        text_append(text, " in %.*s", span_length(word), word.start);
+    struct slice word = syntax_last(function ?: "").word;
+    if (slice_length(word))
+        text_append(text, " in %.*s", slice_length(word), word.start);
 }
 
 json_t *summary_failed_allocation(struct diagnoser *diagnoser, const struct incident *incident)

@@ -1,7 +1,7 @@
 /* Strings and small JSON values, as findings hold them. */
 #include "diagnose/text.h"
 #include "common/parcel.h"
-#include "diagnose/syntax.h"
+#include "common/syntax.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -125,7 +125,7 @@ char *text_demangle(const char *name)
 
 bool text_starts_with_any(const char *text, const char *const *prefixes)
 {
-    return text && span_starts_with_any(span_of(text), prefixes);
+    return text && slice_starts_with_any(slice_of(text), prefixes);
 }
 
 bool text_holds_any(const char *text, const char *const *parts)

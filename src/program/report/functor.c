@@ -7,11 +7,11 @@
 #include <strings.h>
 
 /* In either case. */
-static bool holds_any(struct span text, const char *const *words)
+static bool holds_any(struct slice text, const char *const *words)
 {
     for (; *words; words++) {
         int length = (int)strlen(*words);
-        for (int i = 0; i + length <= span_length(text); i++)
+        for (int i = 0; i + length <= slice_length(text); i++)
             if (strncasecmp(text.start + i, *words, length) == 0)
                 return true;
     }
@@ -19,25 +19,25 @@ static bool holds_any(struct span text, const char *const *words)
 }
 
 /* Their functors often wrap the one that matters. A user's functor is taken as it is. */
-static bool is_from_library(struct span type)
+static bool is_from_library(struct slice type)
 {
     static const char *const libraries[] = {
         "at::",  "at_cuda_detail::", "c10::",    "cub::",  "thrust::", "cuda::",
         "std::", "cutlass::",        "Kokkos::", "cute::", "__nv_",    NULL};
-    return span_starts_with_any(type, libraries);
+    return slice_starts_with_any(type, libraries);
 }
 
 /* A literal, or a type of the language or of CUDA, such as `unsigned long const*` or `float4`. */
-static bool is_built_in(struct span word)
+static bool is_built_in(struct slice word)
 {
     static const char *const names[] = {"true",   "false",    "void",  "bool",   "char",
                                         "short",  "int",      "long",  "float",  "double",
                                         "signed", "unsigned", "uchar", "ushort", "uint",
                                         "ulong",  "__half",   "dim",   NULL};
-    if (!span_length(word) || isdigit((unsigned char)*word.start) || strchr("-(!", *word.start))
+    if (!slice_length(word) || isdigit((unsigned char)*word.start) || strchr("-(!", *word.start))
         return true;
     for (const char *const *name = names; *name; name++) {
-        if (!span_starts_with(word, *name))
+        if (!slice_starts_with(word, *name))
             continue;
         const char *after = word.start + strlen(*name);
         if (after == word.end || (!isalpha((unsigned char)*after) && *after != '_'))
@@ -46,7 +46,7 @@ static bool is_built_in(struct span word)
     return false;
 }
 
-static bool may_be_functor(struct span type)
+static bool may_be_functor(struct slice type)
 {
     static const char *const functors[] = {"functor", NULL};
     static const char *const anybodys_data[] = {"traits",   "policy",     "params", "config",
@@ -55,9 +55,9 @@ static bool may_be_functor(struct span type)
         "array", "tuple",   "pair",    "vector",   "ptr",    "pointer",  "type",     "half",
         "float", "fp8",     "complex", "constant", "tag",    "identity", "metadata", "info",
         "state", "wrapper", "cast",    "shape",    "layout", NULL};
-    struct span parts = type, text, word = type;
+    struct slice parts = type, text, word = type;
     while (syntax_next(&parts, "::", &text)) {
-        if (span_starts_with(text, "{lambda"))
+        if (slice_starts_with(text, "{lambda"))
             return true;
         word = syntax_part(text).word;
     }
@@ -67,33 +67,33 @@ static bool may_be_functor(struct span type)
            !(is_from_library(type) && holds_any(word, library_data));
 }
 
-static struct span search(struct span type, int depth);
+static struct slice search(struct slice type, int depth);
 
-static struct span search_arguments(struct span name, int depth)
+static struct slice search_arguments(struct slice name, int depth)
 {
-    struct span text, argument, found = {0};
+    struct slice text, argument, found = {0};
     while (depth && !found.start && syntax_next(&name, "::", &text)) {
-        struct span arguments = syntax_part(text).arguments;
+        struct slice arguments = syntax_part(text).arguments;
         while (!found.start && syntax_next(&arguments, ",", &argument))
             found = search(argument, depth - 1);
     }
     return found;
 }
 
-static struct span search(struct span type, int depth)
+static struct slice search(struct slice type, int depth)
 {
-    struct span inner = {0};
+    struct slice inner = {0};
     if (is_from_library(type))
         inner = search_arguments(type, depth);
     return inner.start || !may_be_functor(type) ? inner : type;
 }
 
-struct span functor_in(struct span type)
+struct slice functor_in(struct slice type)
 {
     return search(type, FUNCTOR_DEPTH_LIMIT - 1);
 }
 
-struct span functor_among_arguments(struct span name)
+struct slice functor_among_arguments(struct slice name)
 {
     return search_arguments(name, FUNCTOR_DEPTH_LIMIT);
 }

@@ -27,14 +27,14 @@ struct form {
     bool lambdas; /* with "::lambda#2" after the function that holds one */
 };
 
-static void print_name(FILE *out, struct span name, struct form form);
+static void print_name(FILE *out, struct slice name, struct form form);
 
-static void print_span(FILE *out, struct span span)
+static void print_slice(FILE *out, struct slice slice)
 {
-    fwrite(span.start, 1, span_length(span), out);
+    fwrite(slice.start, 1, slice_length(slice), out);
 }
 
-static char *spell(struct span name, struct form form)
+static char *spell(struct slice name, struct form form)
 {
     char *text;
     size_t size;
@@ -49,9 +49,9 @@ static struct form argument_form(struct form outer)
 }
 
 /* To free. NULL for an argument that says too little for its length. */
-static char *spell_if_telling(struct span argument, struct form form)
+static char *spell_if_telling(struct slice argument, struct form form)
 {
-    struct span functor = functor_in(argument);
+    struct slice functor = functor_in(argument);
     char *text = spell(functor.start ? functor : argument, form);
     if (functor.start || (strlen(text) <= SHORT_TYPE && !strcasestr(text, "policy")))
         return text;
@@ -59,9 +59,9 @@ static char *spell_if_telling(struct span argument, struct form form)
     return NULL;
 }
 
-static void print_arguments(FILE *out, struct span arguments, struct form form)
+static void print_arguments(FILE *out, struct slice arguments, struct form form)
 {
-    struct span argument;
+    struct slice argument;
     bool after_gap = false;
     fputc('<', out);
     for (int i = 0; syntax_next(&arguments, ",", &argument); i++) {
@@ -79,22 +79,22 @@ static void print_arguments(FILE *out, struct span arguments, struct form form)
 }
 
 /* Namespaces that nobody writes, or that every name of a library has. */
-static bool is_noise(struct span scope)
+static bool is_noise(struct slice scope)
 {
     static const char *const prefixes[] = {
         "(anonymous namespace)", "_GLOBAL__N_", "CUB_", "THRUST_", "__cxx11", "__4", NULL};
-    return span_starts_with_any(scope, prefixes) ||
-           (span_length(scope) == sizeof "detail" - 1 && span_starts_with(scope, "detail"));
+    return slice_starts_with_any(scope, prefixes) ||
+           (slice_length(scope) == sizeof "detail" - 1 && slice_starts_with(scope, "detail"));
 }
 
 /* Where the name proper begins: at its first template or function, or at an operator's class. */
-static const char *skip_scopes(struct span name)
+static const char *skip_scopes(struct slice name)
 {
     const char *start = name.start;
-    struct span text;
+    struct slice text;
     while (syntax_next(&name, "::", &text)) {
         struct syntax_part part = syntax_part(text);
-        if (span_starts_with(text, "operator()") || span_starts_with(text, "{lambda"))
+        if (slice_starts_with(text, "operator()") || slice_starts_with(text, "{lambda"))
             break;
         start = text.start;
         if (part.arguments.start || part.parameters.start)
@@ -103,15 +103,15 @@ static const char *skip_scopes(struct span name)
     return start;
 }
 
-static void print_lambda(FILE *out, struct span word)
+static void print_lambda(FILE *out, struct slice word)
 {
-    const char *number = memrchr(word.start, '#', span_length(word));
+    const char *number = memrchr(word.start, '#', slice_length(word));
     fputs("lambda", out);
     if (number && word.end[-1] == '}')
-        print_span(out, (struct span){number, word.end - 1});
+        print_slice(out, (struct slice){number, word.end - 1});
 }
 
-static void print_functor(FILE *out, struct span functor, struct form form)
+static void print_functor(FILE *out, struct slice functor, struct form form)
 {
     if (!functor.start)
         return;
@@ -120,40 +120,40 @@ static void print_functor(FILE *out, struct span functor, struct form form)
     fputc('>', out);
 }
 
-static void print_part(FILE *out, struct span text, struct form form)
+static void print_part(FILE *out, struct slice text, struct form form)
 {
     struct syntax_part part = syntax_part(text);
     /* An enumerator is spelled as a cast, as in (cub::SortOrder)0. */
-    const char *cast = span_starts_with(part.word, "(")
-                           ? memrchr(part.word.start, ')', span_length(part.word))
+    const char *cast = slice_starts_with(part.word, "(")
+                           ? memrchr(part.word.start, ')', slice_length(part.word))
                            : NULL;
-    print_span(out, cast && cast + 1 < part.word.end ? (struct span){cast + 1, part.word.end}
-                                                     : part.word);
+    print_slice(out, cast && cast + 1 < part.word.end ? (struct slice){cast + 1, part.word.end}
+                                                      : part.word);
     if (form.choice == FUNCTOR_ONLY)
         print_functor(out, functor_among_arguments(text), form);
     else if (part.arguments.start && form.depth)
         print_arguments(out, part.arguments, form);
     if (!part.parameters.start)
-        print_span(out, part.rest);
+        print_slice(out, part.rest);
 }
 
 /* A lambda goes by the function that holds it, and of nested ones only the outermost counts. */
-static void print_name(FILE *out, struct span name, struct form form)
+static void print_name(FILE *out, struct slice name, struct form form)
 {
     const char *proper = skip_scopes(name), *separator = "";
-    struct span parts = name, text;
+    struct slice parts = name, text;
     while (syntax_next(&parts, "::", &text)) {
         struct syntax_part part = syntax_part(text);
         if (text.start < proper && (!form.scoped || is_noise(text)))
             continue;
-        if (span_starts_with(text, "{lambda")) {
+        if (slice_starts_with(text, "{lambda")) {
             if (form.lambdas || !*separator) {
                 fputs(separator, out);
                 print_lambda(out, part.word);
             }
             break;
         }
-        if (span_starts_with(text, "operator()") && span_starts_with(parts, "{lambda") &&
+        if (slice_starts_with(text, "operator()") && slice_starts_with(parts, "{lambda") &&
             (!part.arguments.start || !form.depth))
             continue;
         fputs(separator, out);
@@ -171,7 +171,7 @@ static char *if_fits(char *text, size_t width)
     return NULL;
 }
 
-static char *try_form(struct span name, struct form form, size_t width)
+static char *try_form(struct slice name, struct form form, size_t width)
 {
     form.scoped = true;
     char *text = if_fits(spell(name, form), width);
@@ -186,7 +186,7 @@ static char *without_parameters(const char *name)
 }
 
 /* The first form that fits, or else the briefest. */
-static char *abbreviate(struct span name, size_t width)
+static char *abbreviate(struct slice name, size_t width)
 {
     static const struct form with_functor[] = {
         {.choice = FUNCTOR_ONLY, .depth = FUNCTOR_DEPTH_LIMIT, .lambdas = true},
@@ -233,7 +233,7 @@ static void cut_middle(char *text, size_t width)
 char *names_shorten(const char *name, int width)
 {
     size_t room = width > NAMES_LEAST_WIDTH ? width : NAMES_LEAST_WIDTH, length = strlen(name);
-    struct span whole = {name, name + length};
+    struct slice whole = {name, name + length};
     char *text = length > room && syntax_is_balanced(whole) ? abbreviate(whole, room) : NULL;
     if (!text || !*text) {
         free(text);

@@ -2,8 +2,8 @@
 #include "report/suppressions.h"
 
 #include "common/options.h"
+#include "common/syntax.h"
 #include "diagnose/diagnose.h"
-#include "diagnose/syntax.h"
 #include "report/finding.h"
 #include "report/harmless.h"
 #include "report/words.h"

@@ -2,7 +2,7 @@
 #include "report/render.h"
 
 #include "common/record.h"
-#include "diagnose/syntax.h"
+#include "common/syntax.h"
 #include "report/arguments.h"
 #include "report/cause.h"
 #include "report/finding.h"
@@ -94,10 +94,10 @@ static void print_rerun(FILE *out, const json_t *finding, const json_t *rerun)
 static void say_launch(char **text, const json_t *launch, const json_t *finding)
 {
     char *list = arguments_list(finding);
-    struct span name = syntax_last(*list ? field_or(launch, "name", "") : "").word;
+    struct slice name = syntax_last(*list ? field_or(launch, "name", "") : "").word;
     text_append(text, "launched");
     if (field(launch, "grid")) {
-        text_append(text, " as %.*s", span_length(name), name.start);
+        text_append(text, " as %.*s", slice_length(name), name.start);
         say_triple(text, "<<<", field(launch, "grid"), true);
         say_triple(text, ", ", field(launch, "block"), true);
         if (field_number(launch, "shared_bytes"))

@@ -2,9 +2,11 @@
 #include "checks/values/types.h"
 
 #include "base/platform.h"
+#include "common/syntax.h"
 #include "heap/zones.h"
 #include "model/selection.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -31,30 +33,23 @@ enum scan_type types_named(const char *name)
 }
 
 /* `type` is as in "float const*". A pointer to void says nothing. */
-static uint8_t pointee_of(char *type)
+static uint8_t pointee_of(struct slice type)
 {
-    bool is_pointer = strchr(type, '*') && strchr(type, '*') == strrchr(type, '*');
-    type += strspn(type, " ");
-    type[strcspn(type, " *")] = '\0';
-    return is_pointer && strcmp(type, "void") != 0 ? types_named(type) : UNTOLD;
+    char text[64];
+    snprintf(text, sizeof text, "%.*s", slice_length(type), type.start);
+    const char *star = memchr(type.start, '*', slice_length(type));
+    bool is_pointer = star && star == memrchr(type.start, '*', slice_length(type));
+    text[strcspn(text, " *")] = '\0';
+    return is_pointer && strcmp(text, "void") != 0 ? types_named(text) : UNTOLD;
 }
 
-/* Takes the parameters from the last, since anything can come before their list. */
 static void read_signature(struct kernel *kernel)
 {
     char *signature = OUTSIDE(kernel_demangle(kernel->name));
-    uint32_t left = kernel->parameter_count;
+    struct slice list = syntax_last(signature ?: "").parameters, type;
     memset(kernel->pointees, UNTOLD, sizeof kernel->pointees);
-    int depth = 0;
-    for (size_t at = signature ? strlen(signature) : 0; left && at-- > 0;) {
-        char mark = signature[at];
-        depth += !!strchr(")>", mark) - !!strchr("(<", mark);
-        if (depth != (mark == '(' ? 0 : 1) || !strchr("(,", mark))
-            continue;
-        if (--left < sizeof kernel->pointees)
-            kernel->pointees[left] = pointee_of(signature + at + 1);
-        signature[at] = '\0';
-    }
+    for (size_t i = 0; i < sizeof kernel->pointees && syntax_next(&list, ",", &type); i++)
+        kernel->pointees[i] = pointee_of(type);
     kernel->has_pointees = true;
     free(signature);
 }

@@ -1,28 +1,28 @@
 /* Finds the scopes, template arguments and parameters in a demangled C++ name. */
-#include "diagnose/syntax.h"
+#include "common/syntax.h"
 
 #include <ctype.h>
 #include <string.h>
 
-struct span span_of(const char *text)
+struct slice slice_of(const char *text)
 {
-    return (struct span){text, text + strlen(text)};
+    return (struct slice){text, text + strlen(text)};
 }
 
-int span_length(struct span span)
+int slice_length(struct slice slice)
 {
-    return (int)(span.end - span.start);
+    return (int)(slice.end - slice.start);
 }
 
-bool span_starts_with(struct span span, const char *prefix)
+bool slice_starts_with(struct slice slice, const char *prefix)
 {
     size_t length = strlen(prefix);
-    return (size_t)span_length(span) >= length && memcmp(span.start, prefix, length) == 0;
+    return (size_t)slice_length(slice) >= length && memcmp(slice.start, prefix, length) == 0;
 }
 
-bool span_starts_with_any(struct span span, const char *const *prefixes)
+bool slice_starts_with_any(struct slice slice, const char *const *prefixes)
 {
-    while (*prefixes && !span_starts_with(span, *prefixes))
+    while (*prefixes && !slice_starts_with(slice, *prefixes))
         prefixes++;
     return *prefixes;
 }
@@ -39,13 +39,13 @@ static const char *skip_token(const char *at, const char *end)
                                           ">>",  "<=",  ">=",  "->",  "<",  ">",  ","};
     if (!syntax_is_letter(*at))
         return at + 1;
-    struct span word = {at, at};
+    struct slice word = {at, at};
     while (word.end < end && syntax_is_letter(*word.end))
         word.end++;
-    if (span_length(word) != sizeof "operator" - 1 || !span_starts_with(word, "operator"))
+    if (slice_length(word) != sizeof "operator" - 1 || !slice_starts_with(word, "operator"))
         return word.end;
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++)
-        if (span_starts_with((struct span){word.end, end}, symbols[i]))
+        if (slice_starts_with((struct slice){word.end, end}, symbols[i]))
             return word.end + strlen(symbols[i]);
     return word.end;
 }
@@ -73,7 +73,7 @@ static const char *skip(const char *at, const char *end)
     return next ? next : end;
 }
 
-bool syntax_is_balanced(struct span text)
+bool syntax_is_balanced(struct slice text)
 {
     const char *at = text.start;
     while (at && at < text.end)
@@ -81,14 +81,14 @@ bool syntax_is_balanced(struct span text)
     return at;
 }
 
-bool syntax_next(struct span *list, const char *separator, struct span *item)
+bool syntax_next(struct slice *list, const char *separator, struct slice *item)
 {
     if (list->start == list->end)
         return false;
     const char *at = list->start;
-    while (at < list->end && !span_starts_with((struct span){at, list->end}, separator))
+    while (at < list->end && !slice_starts_with((struct slice){at, list->end}, separator))
         at = skip(at, list->end);
-    *item = (struct span){list->start, at};
+    *item = (struct slice){list->start, at};
     list->start = at < list->end ? at + strlen(separator) : at;
     while (item->start < item->end && *item->start == ' ')
         item->start++;
@@ -97,10 +97,10 @@ bool syntax_next(struct span *list, const char *separator, struct span *item)
     return true;
 }
 
-struct span syntax_inside(struct span text)
+struct slice syntax_inside(struct slice text)
 {
     const char *after = try_skip(text.start, text.end);
-    return (struct span){text.start + 1, after ? after - 1 : text.end};
+    return (struct slice){text.start + 1, after ? after - 1 : text.end};
 }
 
 /* After a space, a parenthesis belongs to a type, as in `void (*)(int)`, or to prose. */
@@ -109,28 +109,28 @@ static bool ends_word(const char *at)
     return *at == '<' || *at == '[' || (*at == '(' && at[-1] != ' ');
 }
 
-struct syntax_part syntax_part(struct span text)
+struct syntax_part syntax_part(struct slice text)
 {
     const char *at = text.start;
     while (at < text.end && (at == text.start || !ends_word(at)))
         at = skip(at, text.end);
     struct syntax_part part = {.word = {text.start, at}};
-    while (span_starts_with((struct span){at, text.end}, "[abi:"))
+    while (slice_starts_with((struct slice){at, text.end}, "[abi:"))
         at = skip(at, text.end);
     const char *after = at < text.end && *at == '<' ? try_skip(at, text.end) : NULL;
     if (after) {
-        part.arguments = (struct span){at + 1, after - 1};
+        part.arguments = (struct slice){at + 1, after - 1};
         at = after;
     }
-    part.rest = (struct span){at, text.end};
-    if (span_starts_with(part.rest, "("))
+    part.rest = (struct slice){at, text.end};
+    if (slice_starts_with(part.rest, "("))
         part.parameters = syntax_inside(part.rest);
     return part;
 }
 
 struct syntax_part syntax_last(const char *name)
 {
-    struct span parts = span_of(name), last = parts;
+    struct slice parts = slice_of(name), last = parts;
     while (syntax_next(&parts, "::", &last))
         continue;
     return syntax_part(last);
