@@ -102,11 +102,12 @@ static uint64_t later_operand(struct tracer *tracer, const struct step *step, bo
     return in_register(tracer, step, SECOND_AT, form != 1 || step->result.uniform, word);
 }
 
-static uint64_t *stack_place(struct tracer *tracer, const struct step *step, unsigned word)
+/* 0 if it is not followed. */
+static unsigned stack_place(const struct step *step, unsigned word)
 {
     uint32_t place = STACK_PLACES + field(step->bits, 40, 24) / 4 + word;
     bool known = field(step->bits, FIRST_AT, 8) == STACK_POINTER && place < PLACES;
-    return known ? &tracer->now.of[place] : NULL;
+    return known ? place : 0;
 }
 
 static uint64_t loaded(const struct tracer *tracer, const struct step *step, uint64_t source)
@@ -133,7 +134,6 @@ static uint64_t indexed_constant(const struct tracer *tracer, const struct step 
 static uint64_t other_result(struct tracer *tracer, const struct step *step, unsigned word)
 {
     enum { TO_UNIFORM = 0x0ca, OLD_TO_UNIFORM = 0x1c2, UNIFORM = 0x080 };
-    const uint64_t *spilled;
     switch (step->operation) {
     case CODE_SELECT:
     case CODE_SELECT | UNIFORM:
@@ -145,8 +145,8 @@ static uint64_t other_result(struct tracer *tracer, const struct step *step, uns
     case INDEXED_UNIFORM:
         return indexed_constant(tracer, step);
     case CODE_LOAD_LOCAL:
-        if ((spilled = stack_place(tracer, step, word)))
-            return *spilled;
+        if (stack_place(step, word))
+            return tracer->now.of[stack_place(step, word)];
         return loaded(tracer, step, ORIGIN_ARRAY); /* most often a copy of the parameters */
     default:
         return family_memory_form(tracer->listing->family, step->operation)
@@ -193,9 +193,9 @@ static void run(struct tracer *tracer, const struct step *step)
     if (step->operation == CODE_STORE_LOCAL &&
         instruction_access(listing_instruction(tracer->listing, step), &access)) {
         for (unsigned word = 0; word < access.size / 4; word++) {
-            uint64_t *place = stack_place(tracer, step, word);
+            unsigned place = stack_place(step, word);
             if (place)
-                *place = in_register(tracer, step, SECOND_AT, false, word);
+                tracer->now.of[place] = in_register(tracer, step, SECOND_AT, false, word);
         }
     }
     uint64_t results[WIDEST];
