@@ -27,14 +27,6 @@ extern struct driver_functions driver_functions;
 /* Lets go of it for one call, as in DRIVER(cuInit(0)). The arguments are worked out after that. */
 #define DRIVER(...) OUTSIDE(driver.__VA_ARGS__)
 
-/* The driver only reads a variable of the thread for this, so the lock can stay. */
-static inline CUcontext driver_current_context(void)
-{
-    CUcontext context = NULL;
-    driver_functions.cuCtxGetCurrent(&context);
-    return context;
-}
-
 /* The handle of libcuda.so.1, with `driver` filled in; NULL if the process has not loaded it and
  * `load` is false, or it cannot be loaded. */
 void *driver_open(bool load);

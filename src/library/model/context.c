@@ -187,19 +187,26 @@ struct context *context_get(CUcontext handle)
     return context && context->canary_kernel ? context : NULL;
 }
 
+static CUcontext current_handle(void)
+{
+    CUcontext handle = NULL;
+    DRIVER(cuCtxGetCurrent(&handle));
+    return handle;
+}
+
 struct context *context_current(void)
 {
-    return context_get(driver_current_context());
+    return context_get(current_handle());
 }
 
 struct context *context_find_current(void)
 {
-    return context_find(driver_current_context());
+    return context_find(current_handle());
 }
 
 bool context_enter(const struct context *context)
 {
-    return context && driver_current_context() != context->handle &&
+    return context && current_handle() != context->handle &&
            !DRIVER(cuCtxPushCurrent_v2(context->handle));
 }
 

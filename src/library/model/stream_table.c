@@ -121,7 +121,7 @@ struct stream *stream_get(CUstream cu_stream, bool per_thread)
     if (key.cu_stream == CU_STREAM_PER_THREAD)
         key.thread = stream_thread_id();
     if (key.thread || key.cu_stream == CU_STREAM_LEGACY)
-        key.context = driver_current_context();
+        DRIVER(cuCtxGetCurrent(&key.context));
 
     static THREAD_LOCAL struct stream *last_used;
     if (!last_used || last_used->retired || memcmp(&last_used->key, &key, sizeof key) != 0)
