@@ -43,7 +43,10 @@ def may_be_known_bug(finding):
 
 
 def check_finding(finding, bug, stdout):
-    size, offset = re.search(r"planted size=(\d+) offset=(\S+)", stdout).groups()
+    if not (planted := re.search(r"planted size=(\d+) offset=(\S+)", stdout)):
+        yield f"nothing had been planted before {finding['kind']}: {finding['summary']}"
+        return
+    size, offset = planted.groups()
     if (finding["kind"], field(finding, "allocation.size")) != (bug.kind, int(size)):
         yield f"expected {bug.kind} in {size} bytes, got {finding['kind']}: {finding['summary']}"
     elif bug.kind == "out-of-bounds":

@@ -3,9 +3,13 @@
  *     heap_cases TEST [NAME=VALUE...] */
 #include "evidence/damage.h"
 #include "heap/canaries.h"
+#include "heap/nested.h"
 #include "heap/private/layout.h"
 #include "heap/red_zone.h"
 #include "heap_world.h"
+
+void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone, void *cu_stream);
+void gpuguard_v1_release(const void *buffer, void *cu_stream);
 
 /* From now on a stream-ordered free queues no marker. */
 static void use_up_prompt_unmaps(void)
@@ -329,6 +333,46 @@ TEST(a_check_that_overtakes_another_blames_its_launches_too)
     assert_int_equal(blamed_after_check(true), 3);
 }
 
+/* Any check in the declaring stream can take the red zone along, whatever the program has ordered.
+ */
+TEST(a_buffer_stays_mapped_while_a_check_may_read_a_red_zone_in_it)
+{
+    _Atomic bool is_open = false;
+    CUdeviceptr pool;
+    OK(cuMemAllocAsync(&pool, 1024, world.streams[0]));
+    gpuguard_v1_declare((void *)pool, 200, 256, world.streams[0]);
+    OK(cuCtxSynchronize());
+    OK(cuLaunchHostFunc(world.streams[0], await_opening, &is_open));
+    INSIDE(canaries_flush(stream_get(world.streams[0], false), UINT64_MAX));
+    OK(cuMemFreeAsync(pool, world.streams[1]));
+    OK(cuStreamSynchronize(world.streams[1]));
+    assert_true(world_is_mapped(pool));
+    is_open = true;
+    OK(cuCtxSynchronize());
+    assert_false(world_is_mapped(pool));
+    assert_int_equal(world_incident_count(), 0);
+}
+
+static void *declare_and_release(void *pool)
+{
+    gpuguard_v1_declare((char *)pool + 512, 200, 256, NULL);
+    gpuguard_v1_release(pool, NULL);
+    return NULL;
+}
+
+TEST(a_thread_with_no_context_yet_can_declare_and_release)
+{
+    CUdeviceptr pool;
+    pthread_t thread;
+    OK(cuMemAllocAsync(&pool, 1024, NULL));
+    gpuguard_v1_declare((void *)pool, 200, 256, NULL);
+    assert_int_equal(pthread_create(&thread, NULL, declare_and_release, (void *)pool), 0);
+    pthread_join(thread, NULL);
+    STATE_ENTER;
+    assert_null(declared_within(pool, 1));
+    assert_non_null(declared_within(pool + 512, 1));
+}
+
 /* What is left may all be suppressed, so a report that was written over is no pass. */
 TEST(lost_canary_reports_leave_the_check_incomplete)
 {
@@ -364,6 +408,8 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(each_framework_is_held_to_its_own_limit),
         cmocka_unit_test(small_buffers_share_pages_and_keep_their_own_addresses),
         cmocka_unit_test(a_size_that_is_new_takes_the_block_of_another),
+        cmocka_unit_test(a_buffer_stays_mapped_while_a_check_may_read_a_red_zone_in_it),
+        cmocka_unit_test(a_thread_with_no_context_yet_can_declare_and_release),
         cmocka_unit_test(a_spared_check_keeps_its_red_zone),
         cmocka_unit_test(a_check_that_overtakes_another_blames_its_launches_too),
         cmocka_unit_test(lost_canary_reports_leave_the_check_incomplete),

@@ -18,36 +18,10 @@ static uint64_t captured_version;
 static bool any_pooled;
 static struct block *short_lived; /* whose canaries last for this round only */
 
-/* Red zones that have been left with checks still queued, oldest first. The program need not order
- * a replay after those, and it may lay its own tensors there. */
-static struct loose_end {
-    uint64_t address;
-    struct red_zone_users users;
-    struct loose_end *prev, *next;
-} * loose_ends;
-
-static bool drop_if_over(struct loose_end *end)
-{
-    if (!fence_set_precedes(&end->users.launches, NULL))
-        return false;
-    DL_DELETE(loose_ends, end); /* NOLINT(clang-analyzer-core.NullDereference): it is on the list */
-    free(end);
-    return true;
-}
-
-/* The red zone is ours no longer, though checks of it may still be queued. */
 static void give_up_canary(struct allocation *buffer)
 {
     struct block *block = buffer->block;
-    while (loose_ends && drop_if_over(loose_ends))
-        continue;
-    if (buffer->facts.is_pooled && block->layout.back &&
-        !fence_set_precedes(&block->checks, NULL)) {
-        struct loose_end *end = calloc_or_die(1, sizeof *end);
-        *end =
-            (struct loose_end){.address = buffer->facts.address, .users = red_zone_users(buffer)};
-        DL_APPEND(loose_ends, end);
-    }
+    red_zone_leave(buffer);
     if (block->prev)
         DL_DELETE(short_lived, block); /* NOLINT(clang-analyzer-core.NullDereference): as above */
     block->prev = NULL;
@@ -218,12 +192,8 @@ void pooled_end_round(const struct stream *stream)
     current_round = current_round % UINT32_MAX + 1;
     while (short_lived)
         give_up_canary(short_lived->tenant);
-    struct loose_end *end, *next;
-    DL_FOREACH_SAFE (stream ? loose_ends : NULL, end, next) {
-        const struct allocation *segment = drop_if_over(end) ? NULL : heap_find(end->address);
-        if (segment && segment->pooled.serves_graphs)
-            red_zone_revoke(&end->users, stream);
-    }
+    if (stream)
+        red_zone_clear_for_graph(stream);
 }
 
 /* A program puts a segment away whole, or in equal pieces and a rest. Only a round length tells

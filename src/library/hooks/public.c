@@ -49,12 +49,23 @@ EXPORT void gpuguard_v1_mark(const void *start, size_t size, int freed, void *cu
                      problem);
 }
 
+/* The runtime gives a thread its context only at its first call, and ours may come before that. */
+static struct stream *stream_for(const void *buffer, CUstream cu_stream)
+{
+    const struct allocation *outer = context_current() ? NULL : heap_find((uintptr_t)buffer);
+    const struct context *context = outer ? outer->context ?: contexts : NULL;
+    while (context && (context->device != outer->device || !context_alive(context)))
+        context = context->next;
+    ENTER_CONTEXT(context);
+    return stream_get(cu_stream, false);
+}
+
 EXPORT void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone, void *cu_stream)
 {
     if (!state.active || size == 0)
         return;
     STATE_ENTER;
-    struct stream *stream = stream_get(cu_stream, false);
+    struct stream *stream = stream_for(buffer, cu_stream);
     const char *problem = "its stream has no usable context";
     if (stream)
         problem = declared_add(&(struct declaration){(uintptr_t)buffer, size, red_zone, stream,
@@ -70,7 +81,7 @@ EXPORT void gpuguard_v1_release(const void *buffer, void *cu_stream)
     if (!state.active || !buffer)
         return;
     STATE_ENTER;
-    struct stream *stream = stream_get(cu_stream, false);
+    struct stream *stream = stream_for(buffer, cu_stream);
     if (stream && !declared_release((uintptr_t)buffer, stream, stacks_capture(STACK_HEAP)))
         journal_note("A gpuguard_release call was ignored: no declared buffer starts there.");
 }

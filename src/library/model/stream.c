@@ -225,7 +225,10 @@ struct fence stream_end_if_idle(struct stream *stream)
 {
     if (!lock_take_within(&stream->lock, 0))
         return (struct fence){0};
-    bool idle = stream_usable(stream) && ask_driver(stream) == CUDA_SUCCESS;
+    /* A wait for an event, and a free behind it, can be queued without the lock. */
+    uint64_t latest = order_latest(stream)->point.serial;
+    bool idle = stream_usable(stream) && ask_driver(stream) == CUDA_SUCCESS &&
+                order_latest(stream)->point.serial == latest;
     lock_release(&stream->lock);
     return idle ? fence_without_marker(stream) : (struct fence){0};
 }
