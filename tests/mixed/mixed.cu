@@ -63,7 +63,8 @@ static cudaStream_t plant_overrun(worker &self, buffer &victim)
         return self.replay(planting ? beyond : 1);
     cudaStream_t stream = self.bring(victim);
     if (has("copy_beyond"))
-        TRY(cudaMemcpyAsync(self.pinned, victim.values + at, 4, cudaMemcpyDeviceToHost, stream));
+        TRY(cudaMemcpyAsync(self.pinned + 1, victim.values + at, 4, cudaMemcpyDeviceToHost,
+                            stream));
     else if (has("read_far") || has("read_beside"))
         self.peek(victim, at, stream);
     else

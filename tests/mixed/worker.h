@@ -89,7 +89,7 @@ struct worker {
     bool alone, with_known_bug;
     cudaStream_t streams[STREAMS];
     buffer buffers[BUFFERS], index;
-    int *pinned;
+    int *pinned; /* the second word is for a planted copy, which may not be waited for */
     cudaMemPool_t pool;
     cudaGraphExec_t graph; /* adds `graph_adds` to the first buffer */
     int graph_adds;
@@ -277,7 +277,7 @@ struct worker {
         properties.allocType = cudaMemAllocationTypePinned;
         properties.location.type = cudaMemLocationTypeDevice;
         TRY(cudaMemPoolCreate(&pool, &properties));
-        TRY(cudaMallocHost(&pinned, sizeof *pinned));
+        TRY(cudaMallocHost(&pinned, 2 * sizeof *pinned));
         graph = nullptr;
         for (int slot = 0; slot < STREAMS; slot++)
             open_stream(slot);

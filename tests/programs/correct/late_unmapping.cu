@@ -1,5 +1,5 @@
 // The summary says when freed buffers stayed mapped while kernels ran, and only then.
-// variant 2000: note="still mapped.*--unmap=prompt"
+// variant 2000: note="still mapped.*--unmap=prompt" copied.note="^(?!.*still mapped)"
 // variant 20: aging=no modes=sync note="^(?!.*still mapped)"
 #include "kernels.h"
 
