@@ -193,7 +193,7 @@ void pooled_end_round(const struct stream *stream)
     while (short_lived)
         give_up_canary(short_lived->tenant);
     if (stream)
-        red_zone_clear_for_graph(stream);
+        red_zone_clear_for_graph(stream, heap_find);
 }
 
 /* A program puts a segment away whole, or in equal pieces and a rest. Only a round length tells

@@ -2,7 +2,6 @@
 #include "heap/red_zone.h"
 
 #include "base/fatal.h"
-#include "heap/heap.h"
 #include "heap/private/block.h"
 
 #include <stdlib.h>
@@ -91,12 +90,13 @@ void red_zone_leave(const struct allocation *buffer)
     DL_APPEND(loose_ends, end);
 }
 
-void red_zone_clear_for_graph(const struct stream *stream)
+void red_zone_clear_for_graph(const struct stream *stream,
+                              struct allocation *(*segment_at)(uint64_t address))
 {
     struct loose_end *end, *next;
     DL_FOREACH_SAFE (loose_ends, end, next) {
         const struct allocation *segment =
-            drop_if_over(end) || !end->is_pooled ? NULL : heap_find(end->address);
+            drop_if_over(end) || !end->is_pooled ? NULL : segment_at(end->address);
         if (segment && segment->pooled.serves_graphs)
             red_zone_revoke(&end->users, stream);
     }
