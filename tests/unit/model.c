@@ -66,7 +66,9 @@ TEST(the_log_has_every_kind_of_operation_in_order)
     const struct allocation *allocation = heap_find(buffer);
     for (uint64_t i = LENGTH(kinds), serial = UINT64_MAX; i-- > 0; serial = log[i].serial)
         log[i] = *log_before(serial);
+    uint64_t freed_at = order_latest(log[4].fence.stream)->point.serial;
     state_hold(false);
+    assert_int_equal(freed_at, log[4].serial + 1); /* it has a place, and no entry */
     for (size_t i = 0; i < LENGTH(kinds); i++) {
         assert_int_equal(log[i].kind, kinds[i]);
         assert_int_equal(log[i].serial, allocation->serial + 1 + i);

@@ -9,12 +9,17 @@
 
 enum { MAJOR_TURING = 7, MAJOR_HOPPER = 9, NEWEST_KNOWN = 12 };
 
-static inline uint64_t bits_of(struct machine_code code, size_t index, unsigned first,
-                               unsigned count)
+static inline bits instruction_of(struct machine_code code, size_t index)
 {
     bits instruction;
     memcpy(&instruction, (const bits *)code.bytes + index, sizeof instruction);
-    return field(instruction, first, count);
+    return instruction;
+}
+
+static inline uint64_t bits_of(struct machine_code code, size_t index, unsigned first,
+                               unsigned count)
+{
+    return field(instruction_of(code, index), first, count);
 }
 
 static inline enum operation_code operation_of(struct machine_code code, size_t index)

@@ -18,15 +18,6 @@ static bool is_strong(struct machine_code code, size_t index)
     return code.major == MAJOR_TURING ? order >= 8 : STRONG_SINCE_AMPERE >> order & 1;
 }
 
-/* In instructions, from the one after the branch. */
-static int64_t branch_distance(struct machine_code code, size_t index)
-{
-    uint64_t words = bits_of(code, index, 34, 32);
-    if (code.major >= MAJOR_HOPPER)
-        words = words << 8 | bits_of(code, index, RESULT_AT, 8);
-    return (int32_t)(uint32_t)words / 4;
-}
-
 /* Whether each turn of the loop adds to a register of the load's address. */
 static bool moves_on(struct machine_code code, size_t first, size_t end, size_t load)
 {
@@ -69,7 +60,9 @@ static bool is_polled(struct machine_code code, size_t index)
          end <= code.size / ACCESS_INSTRUCTION_BYTES && operation_of(code, end - 1) != CODE_BARRIER;
          end++) {
         int64_t distance =
-            operation_of(code, end - 1) == CODE_BRANCH ? branch_distance(code, end - 1) : 0;
+            operation_of(code, end - 1) == CODE_BRANCH
+                ? branch_distance(instruction_of(code, end - 1), code.major >= MAJOR_HOPPER)
+                : 0;
         size_t first = end + distance;
         if (distance >= 0 || first >= end || first > index + PEELED_LENGTH ||
             count_of(code, first < index ? first : index, end, CODE_BARRIER))

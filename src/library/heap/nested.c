@@ -5,6 +5,7 @@
 #include "heap/annotated.h"
 #include "heap/bounds.h"
 #include "heap/canaries.h"
+#include "heap/private/loose_ends.h"
 #include "heap/private/supply.h"
 #include "heap/red_zone.h"
 
@@ -21,7 +22,7 @@ static struct block *short_lived; /* whose canaries last for this round only */
 static void give_up_canary(struct allocation *buffer)
 {
     struct block *block = buffer->block;
-    red_zone_leave(buffer);
+    loose_ends_add(buffer);
     if (block->prev)
         DL_DELETE(short_lived, block); /* NOLINT(clang-analyzer-core.NullDereference): as above */
     block->prev = NULL;
@@ -187,13 +188,23 @@ bool pooled_round_has_canaries(void)
     return short_lived != NULL;
 }
 
+/* The program need not order a replay after them, and it may lay its own tensors there. */
+static void void_checks_before_replay(const struct stream *stream)
+{
+    for (const struct loose_end *end = loose_ends_pending(); end; end = end->next) {
+        const struct allocation *segment = end->is_pooled ? heap_find(end->address) : NULL;
+        if (segment && segment->pooled.serves_graphs)
+            red_zone_revoke(&end->users, stream);
+    }
+}
+
 void pooled_end_round(const struct stream *stream)
 {
     current_round = current_round % UINT32_MAX + 1;
     while (short_lived)
         give_up_canary(short_lived->tenant);
     if (stream)
-        red_zone_clear_for_graph(stream, heap_find);
+        void_checks_before_replay(stream);
 }
 
 /* A program puts a segment away whole, or in equal pieces and a rest. Only a round length tells

@@ -23,13 +23,3 @@ void red_zone_revoke(const struct red_zone_users *users, const struct stream *st
 
 /* Undoes that, since patterns come round again. */
 void red_zone_reinstate(uint32_t pattern, const struct context *context);
-
-/* The red zone is ours no longer. The next two deal with the checks of it that are still queued. */
-void red_zone_leave(const struct allocation *buffer);
-
-/* The program need not order a replay after those, and it may lay its own tensors there. */
-void red_zone_clear_for_graph(const struct stream *stream,
-                              struct allocation *(*segment_at)(uint64_t address));
-
-/* Even a void check reads, and at the program's own address, so that has to stay mapped. */
-bool red_zone_may_be_read(uint64_t address, uint64_t size);

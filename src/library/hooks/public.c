@@ -15,6 +15,25 @@
 
 #include <limits.h>
 
+/* As CUDA takes it, in the current context. The runtime gives a thread that only at its first call,
+ * and ours may come earlier. */
+static struct stream *stream_for(const void *buffer, CUstream cu_stream)
+{
+    const struct allocation *outer = context_current() ? NULL : heap_find((uintptr_t)buffer);
+    const struct context *context = outer ? outer->context ?: contexts : NULL;
+    while (context && (context->device != outer->device || !context_alive(context)))
+        context = context->next;
+    ENTER_CONTEXT(context);
+    return stream_get(cu_stream, false);
+}
+
+/* In Python the default stream is that of the array's device, whichever is current. */
+static struct stream *array_stream(uint64_t address, CUstream cu_stream)
+{
+    const struct allocation *buffer = heap_find(address);
+    return buffer ? tensors_stream(buffer->device->ordinal, cu_stream) : NULL;
+}
+
 EXPORT int gpuguard_v1_name_array(uint64_t address, const char *name)
 {
     if (!state.active)
@@ -35,29 +54,18 @@ EXPORT const char *gpuguard_v1_mark_array(uint64_t address, uint64_t size, int f
     if (!state.active)
         return size ? "this process has not started CUDA" : NULL;
     STATE_ENTER;
-    const struct allocation *buffer = heap_find(address);
-    return marking_set(address, size, freed,
-                       buffer ? tensors_stream(buffer->device->ordinal, cu_stream) : NULL);
+    return marking_set(address, size, freed, array_stream(address, cu_stream));
 }
 
 EXPORT void gpuguard_v1_mark(const void *start, size_t size, int freed, void *cu_stream)
 {
-    const char *problem =
-        state.active ? gpuguard_v1_mark_array((uintptr_t)start, size, freed, cu_stream) : NULL;
+    if (!state.active)
+        return;
+    STATE_ENTER;
+    const char *problem = marking_set((uintptr_t)start, size, freed, stream_for(start, cu_stream));
     if (problem)
         journal_note("A gpuguard_mark_%s call was ignored: %s.", freed ? "freed" : "allocated",
                      problem);
-}
-
-/* The runtime gives a thread its context only at its first call, and ours may come before that. */
-static struct stream *stream_for(const void *buffer, CUstream cu_stream)
-{
-    const struct allocation *outer = context_current() ? NULL : heap_find((uintptr_t)buffer);
-    const struct context *context = outer ? outer->context ?: contexts : NULL;
-    while (context && (context->device != outer->device || !context_alive(context)))
-        context = context->next;
-    ENTER_CONTEXT(context);
-    return stream_get(cu_stream, false);
 }
 
 EXPORT void gpuguard_v1_declare(const void *buffer, size_t size, size_t red_zone, void *cu_stream)
@@ -94,8 +102,7 @@ EXPORT bool gpuguard_v1_show_array(uint64_t address, uint64_t size, const char *
     if (!state.active || !(settings.checks & CHECK_NAN))
         return false;
     STATE_ENTER;
-    const struct allocation *buffer = heap_find(address);
-    struct stream *stream = buffer ? tensors_stream(buffer->device->ordinal, cu_stream) : NULL;
+    struct stream *stream = array_stream(address, cu_stream);
     if (stream)
         checks_run(BEFORE, &(struct work){.kind = WORK_SHOWING,
                                           .api = "gpuguard.check",
@@ -111,8 +118,7 @@ EXPORT int gpuguard_v1_check_array(uint64_t address)
     if (!state.active)
         return (int)least(incidents_seen(), INT_MAX);
     STATE_ENTER;
-    const struct allocation *buffer = heap_find(address);
-    const struct stream *stream = buffer ? tensors_stream(buffer->device->ordinal, NULL) : NULL;
+    const struct stream *stream = array_stream(address, NULL);
     struct context *context = stream ? stream->context : context_current();
     if (context && state.captures)
         journal_note("A gpuguard_check call did not wait, as a stream was being captured. Call it "

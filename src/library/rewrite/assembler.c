@@ -66,10 +66,7 @@ void aim(struct assembly *out, uint32_t from, uint32_t to)
 
 int64_t branch_target(const struct family *family, bits instruction, uint32_t index)
 {
-    uint32_t words = field(instruction, 34, 32);
-    if (since_hopper(family))
-        words = words << 8 | field(instruction, 16, 8);
-    return (int64_t)index + 1 + (int32_t)words / (INSTRUCTION_BYTES / 4);
+    return (int64_t)index + 1 + branch_distance(instruction, since_hopper(family));
 }
 
 static bits plain(unsigned opcode)

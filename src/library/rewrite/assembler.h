@@ -81,6 +81,15 @@ bits guarded(unsigned predicate, bits instruction);
 /* Points the branch or call at `from` to `to`. */
 void aim(struct assembly *out, uint32_t from, uint32_t to);
 
+/* In instructions, from the one after a relative branch or call. */
+static inline int64_t branch_distance(bits instruction, bool since_hopper)
+{
+    uint32_t words = field(instruction, 34, 32);
+    if (since_hopper)
+        words = words << 8 | field(instruction, 16, 8);
+    return (int32_t)words / (INSTRUCTION_BYTES / 4);
+}
+
 /* The index that a relative branch or call at `index` leads to. */
 int64_t branch_target(const struct family *family, bits instruction, uint32_t index);
 

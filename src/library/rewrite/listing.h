@@ -47,6 +47,14 @@ void listing_release(struct listing *listing);
 
 struct instruction listing_instruction(const struct listing *listing, const struct step *step);
 
+/* NULL unless the step is a load, store or atomic that may reach global memory. */
+static inline const struct memory_form *listing_global_form(const struct listing *listing,
+                                                            const struct step *step)
+{
+    const struct memory_form *form = family_memory_form(listing->family, step->operation);
+    return form && may_be_global(form->space) ? form : NULL;
+}
+
 /* The register that gets a word of the step's result. There are `listing_result_count` of them. */
 static inline unsigned listing_result_count(const struct step *step)
 {

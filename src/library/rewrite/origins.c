@@ -144,10 +144,11 @@ static uint64_t other_result(struct tracer *tracer, const struct step *step, uns
         return in_register(tracer, step, FIRST_AT, false, 0);
     case INDEXED_UNIFORM:
         return indexed_constant(tracer, step);
-    case CODE_LOAD_LOCAL:
-        if (stack_place(step, word))
-            return tracer->now.of[stack_place(step, word)];
-        return loaded(tracer, step, ORIGIN_ARRAY); /* most often a copy of the parameters */
+    case CODE_LOAD_LOCAL: {
+        /* What is not followed is most often a copy of the parameters. */
+        unsigned place = stack_place(step, word);
+        return place ? tracer->now.of[place] : loaded(tracer, step, ORIGIN_ARRAY);
+    }
     default:
         return family_memory_form(tracer->listing->family, step->operation)
                    ? loaded(tracer, step, ORIGIN_MEMORY)
@@ -275,8 +276,7 @@ static bool make_room(struct tracer *tracer, const uint64_t *found)
     uint64_t used = 0;
     for (uint32_t i = 0; i < listing->count; i++) {
         const struct step *step = &listing->steps[i];
-        const struct memory_form *form = family_memory_form(listing->family, step->operation);
-        if ((form && may_be_global(form->space)) ||
+        if (listing_global_form(listing, step) ||
             instruction_bulk(listing_instruction(listing, step), &(struct sass_bulk){0}))
             used |= found[i];
     }

@@ -277,9 +277,8 @@ static void note_writes(struct writer *writer)
     const struct listing *listing = writer->listing;
     for (uint32_t i = 0; i < listing->count; i++) {
         const struct step *step = &listing->steps[i];
-        const struct memory_form *form = family_memory_form(listing->family, step->operation);
-        bool is_global = form && may_be_global(form->space);
-        uint32_t deeds = is_global ? sites_deeds(form) : 0;
+        const struct memory_form *form = listing_global_form(listing, step);
+        uint32_t deeds = form ? sites_deeds(form) : 0;
         struct sass_bulk bulk;
         bool stores_bulk = instruction_bulk(listing_instruction(listing, step), &bulk) &&
                            bulk.direction != ACCESS_READ;

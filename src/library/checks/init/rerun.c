@@ -99,8 +99,7 @@ static uint64_t run(const struct rerun *rerun, uint32_t fill)
 /* All that it writes has to be among its arguments, and it must not wait for anything. */
 static bool can_rerun(const struct copy *copy, const struct operation *launch)
 {
-    bool can = copy->function && copy->facts.fills_shared &&
-               ordering_is_by_barriers(copy->enrolled.code) &&
+    bool can = copy->facts.fills_shared && ordering_is_by_barriers(copy->enrolled.code) &&
                launch->argument_bytes == launch->kernel->parameter_bytes;
     for (uint32_t i = 0; i < launch->buffer_count; i++) {
         const struct allocation *buffer = launch->buffers[i];
@@ -112,10 +111,11 @@ static bool can_rerun(const struct copy *copy, const struct operation *launch)
 bool rerun_is_unaffected(const struct operation *launch, struct context *context, uint32_t round)
 {
     static const uint32_t others[] = {0, 0x7e7e7e7e}; /* the pattern is negative, and a NaN */
-    struct roles roles = roles_of(launch, roles_copy(launch, context, true));
-    struct rerun rerun = {launch, *launch, .stream = stream_own(context), .round = round};
+    const struct copy *copy = roles_copy(launch, context, true);
+    struct roles roles = roles_of(launch, copy);
+    struct rerun rerun = {launch, *launch, copy, stream_own(context), round};
     if (roles.writes_elsewhere || !rerun.stream || !context_alive(context) ||
-        !can_rerun(rerun.copy = copy_for_operation(launch, context, true), launch))
+        !can_rerun(copy, launch))
         return false;
     uint64_t arguments[launch->argument_bytes / 8 + 1];
     struct allocation *buffers[launch->buffer_count + 1];

@@ -3,7 +3,7 @@
 
 #include "base/fatal.h"
 #include "heap/private/arena.h"
-#include "heap/red_zone.h"
+#include "heap/private/loose_ends.h"
 #include "model/busy.h"
 
 #include <utlist.h>
@@ -144,7 +144,7 @@ void mapper_unmap_due(bool wait)
     struct slot *slot, *next;
     DL_FOREACH_SAFE (to_unmap, slot, next) {
         if (busy_free_passed(slot->freed, slot->free_serial) &&
-            !red_zone_may_be_read(slot->base, slot->bytes)) {
+            !loose_ends_lie_in(slot->base, slot->bytes)) {
             DL_DELETE(to_unmap, slot);
             DL_APPEND(unmapping, slot);
         }
