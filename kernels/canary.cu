@@ -3,6 +3,7 @@
 
 static __device__ unsigned finished_blocks[CANARY_STREAMS];
 static __device__ unsigned damage_count;
+static __device__ unsigned repair_locks[256];
 
 /* Arms or checks this thread's share of [begin, end): whole words, or bytes at a ragged edge. */
 static __device__ bool visit(uint64_t begin, uint64_t end, uint64_t canary, bool arm)
@@ -82,6 +83,20 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
     __threadfence_system();
 }
 
+/* Another stream's check may have found the same damage, so they take turns. No wait is endless. */
+static __device__ void report_both_sides(const canary_launch &launch, const canary_task &task)
+{
+    unsigned *lock = &repair_locks[task.pattern % (sizeof repair_locks / sizeof *lock)];
+    for (int tries = 1000000; atomicExch(lock, 1) && tries; tries--)
+        continue;
+    __threadfence();
+    uint64_t begin = address_of(task), end = begin + task.size;
+    report(launch, task, begin - task.front, begin);
+    report(launch, task, end, end + task.back);
+    __threadfence();
+    atomicExch(lock, 0);
+}
+
 /* A kernel whose last store faults still finishes, and we start. Its fault is on record by then.
  * This reads across the bus, so only a thread that is about to tell the host something asks. */
 static __device__ bool after_fault(const canary_launch &launch)
@@ -98,11 +113,8 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
         const canary_task task = launch.tasks[blockIdx.x];
         bool skip = task.address & CANARY_ARM && is_revoked(launch, task);
         if (__syncthreads_or(!skip && run(task)) && threadIdx.x == 0 && !after_fault(launch) &&
-            !is_revoked(launch, task)) {
-            uint64_t begin = address_of(task), end = begin + task.size;
-            report(launch, task, begin - task.front, begin);
-            report(launch, task, end, end + task.back);
-        }
+            !is_revoked(launch, task))
+            report_both_sides(launch, task);
         uint32_t next = blockIdx.x + 1;
         if (next < launch.count && launch.tasks[next].address & CANARY_CHAINED) {
             __syncthreads();

@@ -4,6 +4,7 @@
 #include "cli/selftest.h"
 #include "hold.h"
 
+#include <sched.h>
 #include <string.h>
 
 struct triple {
@@ -24,6 +25,13 @@ static unsigned *in_module(unsigned *variable)
 static unsigned atomicAdd(unsigned *variable, unsigned amount)
 {
     return __atomic_fetch_add(in_module(variable), amount, __ATOMIC_SEQ_CST);
+}
+
+// A lock's holder needs a processor, which on a GPU it has.
+static unsigned atomicExch(unsigned *variable, unsigned value)
+{
+    sched_yield();
+    return __atomic_exchange_n(in_module(variable), value, __ATOMIC_SEQ_CST);
 }
 
 static unsigned atomicInc(unsigned *variable, unsigned limit)

@@ -4,7 +4,7 @@
 #include "evidence/damage.h"
 #include "heap/canaries.h"
 #include "heap/nested.h"
-#include "heap/private/layout.h"
+#include "heap/private/block.h"
 #include "heap/red_zone.h"
 #include "heap_world.h"
 
@@ -385,6 +385,35 @@ TEST(lost_canary_reports_leave_the_check_incomplete)
     }
 }
 
+static void queue_check(CUstream cu_stream, CUdeviceptr buffer)
+{
+    STATE_ENTER;
+    struct stream *stream = stream_get(cu_stream, false);
+    canaries_request(stream, heap_find(buffer));
+    canaries_flush(stream, 0);
+}
+
+TEST(two_checks_at_once_report_one_overrun_once)
+{
+    CUdeviceptr buffer;
+    CUevent damaged;
+    OK(cuMemAlloc_v2(&buffer, 1024));
+    OK(cuEventCreate(&damaged, 0));
+    world_launch(KERNEL_STAMP, world.streams[0], buffer, 1024, 1);
+    OK(cuCtxSynchronize());
+    uint64_t width = INSIDE(heap_find(buffer)->block->layout.front);
+    for (int round = 0; round < 3000; round++) {
+        world_launch(KERNEL_LINGER, world.streams[0], 0, MILLISECONDS / 4, 0);
+        OK(driver.cuMemsetD32Async(buffer - width, 0, width / 4, world.streams[0]));
+        OK(driver.cuEventRecord(damaged, world.streams[0]));
+        OK(driver.cuStreamWaitEvent(world.streams[1], damaged, 0));
+        queue_check(world.streams[0], buffer);
+        queue_check(world.streams[1], buffer);
+        OK(cuCtxSynchronize());
+        assert_int_equal(world_take_incidents((struct record_incident[WORLD_INCIDENTS]){0}), 1);
+    }
+}
+
 TEST(no_note_is_dropped)
 {
     for (int i = 0; i < 2000; i++)
@@ -413,6 +442,7 @@ int main(__attribute__((unused)) int count, char **arguments)
         cmocka_unit_test(a_spared_check_keeps_its_red_zone),
         cmocka_unit_test(a_check_that_overtakes_another_blames_its_launches_too),
         cmocka_unit_test(lost_canary_reports_leave_the_check_incomplete),
+        cmocka_unit_test(two_checks_at_once_report_one_overrun_once),
         cmocka_unit_test(no_note_is_dropped),
     };
     cmocka_set_test_filter(arguments[1]);

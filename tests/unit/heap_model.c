@@ -215,6 +215,10 @@ static void check_incidents(void)
     struct record_incident incidents[WORLD_INCIDENTS];
     size_t count = world_take_incidents(incidents);
     uint32_t type = settings.thorough ? INCIDENT_ACCESS : INCIDENT_CANARY;
+    for (size_t i = 0; count != model.planted_count && i < count; i++)
+        print_message(
+            "incident of type %d: %" PRIu64 " bytes at %#" PRIx64 ", buffer %" PRIu64 "\n",
+            incidents[i].type, incidents[i].length, incidents[i].address, incidents[i].allocation);
     assert_int_equal(count, model.planted_count);
     for (const struct mark *mark = model.planted; mark < model.planted + count; mark++) {
         int matches = 0;
