@@ -55,6 +55,24 @@ def test_launches_that_nothing_waited_for_are_checked(build, target, variant, en
         assert verdict(outcome) == expected, outcome.stderr
 
 
+@pytest.mark.parametrize("ending", ["abort", "assert"])
+def test_an_abort_waits_for_the_report_of_a_fault(build, target, ending):
+    for side, kinds in ("bug", ["out-of-bounds"]), ("twin", []):
+        outcome = run(
+            build,
+            target,
+            "aborted_by_another_thread",
+            side,
+            "",
+            "preload",
+            ENDING=ending,
+            GPUGUARD_GPU_DUMP="off",
+            GPUGUARD_EXPLAIN="no",
+        )
+        assert verdict(outcome) == (-signal.SIGABRT, kinds), outcome.stderr
+        assert ("the bystander has error 0" in outcome.stderr) == (side == "twin")
+
+
 @pytest.mark.parametrize("start", ["run", "preload"])
 def test_a_launch_that_never_runs_leaves_the_check_incomplete(build, target, start):
     outcome = run(build, target, "running_at_reset", "bug", "stuck", start)

@@ -27,6 +27,7 @@
 /* Writing the dump takes over ten milliseconds, and only then does a wait end. */
 #define DUMP_LOOK_INTERVAL (4 * MILLISECONDS)
 #define FALSE_ALARM_AFTER (2 * SECONDS)
+#define ABORT_DELAY (10 * SECONDS)
 
 static struct lock fault_lock = {.rank = LOCK_FAULT};
 static _Atomic bool investigating; /* the evidence may be gone, and the verdict not yet in */
@@ -301,6 +302,12 @@ static CUresult handle(CUresult result, bool from_program)
 bool fault_is_suspected(void)
 {
     return investigating || queue_has_fault() || dump_exists();
+}
+
+void fault_await_report(void)
+{
+    for (uint64_t start = clock_now(); fault_is_suspected() && clock_now() - start < ABORT_DELAY;)
+        state_sleep(MILLISECONDS);
 }
 
 static CUresult look_for_fault(CUresult result)

@@ -14,6 +14,10 @@ CUresult fault_filter_wait(CUresult result, struct fence fence);
 /* Whether there are signs of one that has not been dealt with. Needs no lock. */
 bool fault_is_suspected(void);
 
+/* The process is about to abort, perhaps on an error that came through a call that we do not see.
+ * Gives another thread some seconds to report the fault. Needs no lock. */
+void fault_await_report(void);
+
 /* Whether the current context's fault has been reported. */
 bool fault_has_struck(void);
 

@@ -194,10 +194,23 @@ EXPORT void exit(int status)
 
 EXPORT void abort(void)
 {
-    if (is_owner())
+    if (is_owner()) {
+        fault_await_report();
         test_runner_rescue("abort");
+    }
     __typeof__(abort) *next = real_abort ?: driver_dlsym(RTLD_NEXT, "abort");
     next();
+    __builtin_unreachable();
+}
+
+/* The C library's own call of abort does not come to ours. */
+EXPORT void __assert_fail(const char *assertion, const char *file, unsigned line,
+                          const char *function)
+{
+    if (is_owner())
+        fault_await_report();
+    __typeof__(__assert_fail) *next = driver_dlsym(RTLD_NEXT, "__assert_fail");
+    next(assertion, file, line, function);
     __builtin_unreachable();
 }
 
