@@ -80,6 +80,29 @@ TEST(the_log_has_every_kind_of_operation_in_order)
     assert_true(log[2].event == event && log[3].event == event);
 }
 
+static __typeof__(cuStreamQuery) *real_query;
+
+/* As another thread may, while the answer is on its way. */
+static CUresult query_and_then_wait(CUstream stream)
+{
+    CUresult result = real_query(stream);
+    OK(cuStreamWaitEvent(stream, recorded_in(A), 0));
+    return result;
+}
+
+TEST(a_stream_is_not_idle_if_a_wait_was_queued_during_the_query)
+{
+    struct stream *stream = INSIDE(stream_get(B, false));
+    OK(cuCtxSynchronize());
+    struct fence idle = INSIDE(stream_end_if_idle(stream));
+    real_query = driver.cuStreamQuery;
+    driver.cuStreamQuery = query_and_then_wait;
+    struct fence waiting = INSIDE(stream_end_if_idle(stream));
+    driver.cuStreamQuery = real_query;
+    assert_ptr_equal(idle.stream, stream);
+    assert_null(waiting.stream);
+}
+
 TEST(a_launch_keeps_its_own_copy_of_its_attributes)
 {
     uint64_t zero = 0;
@@ -264,6 +287,7 @@ int main(__attribute__((unused)) int count, char **arguments)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_log_has_every_kind_of_operation_in_order),
+        cmocka_unit_test(a_stream_is_not_idle_if_a_wait_was_queued_during_the_query),
         cmocka_unit_test(a_launch_keeps_its_own_copy_of_its_attributes),
         cmocka_unit_test(other_operations_push_no_launch_out_of_the_log),
         cmocka_unit_test(the_log_is_complete_only_as_far_back_as_it_has_the_arguments),
