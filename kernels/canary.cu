@@ -3,7 +3,12 @@
 
 static __device__ unsigned finished_blocks[CANARY_STREAMS];
 static __device__ unsigned damage_count;
-static __device__ unsigned repair_locks[256];
+
+/* By the pattern's remainder. Two streams can come to the same canaries at once. */
+static __device__ struct {
+    unsigned lock;   /* on writing them */
+    unsigned arming; /* the `since` of the last */
+} writers[4096];
 
 /* Arms or checks this thread's share of [begin, end): whole words, or bytes at a ragged edge. */
 static __device__ bool visit(uint64_t begin, uint64_t end, uint64_t canary, bool arm)
@@ -83,18 +88,50 @@ static __device__ void report(const canary_launch &launch, const canary_task &ta
     __threadfence_system();
 }
 
-/* Another stream's check may have found the same damage, so they take turns. No wait is endless. */
-static __device__ void report_both_sides(const canary_launch &launch, const canary_task &task)
+static __device__ auto &writer_of(const canary_task &task)
 {
-    unsigned *lock = &repair_locks[task.pattern % (sizeof repair_locks / sizeof *lock)];
-    for (int tries = 1000000; atomicExch(lock, 1) && tries; tries--)
+    return writers[task.pattern % (sizeof writers / sizeof *writers)];
+}
+
+/* No wait is endless. */
+static __device__ void lock(const canary_task &task)
+{
+    for (int tries = 1000000; atomicExch(&writer_of(task).lock, 1) && tries; tries--)
         continue;
     __threadfence();
+}
+
+static __device__ void unlock(const canary_task &task)
+{
+    __threadfence();
+    atomicExch(&writer_of(task).lock, 0);
+}
+
+/* The whole block calls it. */
+static __device__ void arm_once(const canary_launch &launch, const canary_task &task)
+{
+    unsigned *last = &writer_of(task).arming;
+    bool leads = threadIdx.x == 0 && task.since;
+    if (leads)
+        lock(task);
+    bool skips = __syncthreads_or((leads && atomicAdd(last, 0) == task.since) ||
+                                  (threadIdx.x == 0 && is_revoked(launch, task)));
+    if (!skips)
+        run(task);
+    __syncthreads();
+    if (leads && !skips)
+        atomicExch(last, task.since);
+    if (leads)
+        unlock(task);
+}
+
+static __device__ void report_both_sides(const canary_launch &launch, const canary_task &task)
+{
+    lock(task);
     uint64_t begin = address_of(task), end = begin + task.size;
     report(launch, task, begin - task.front, begin);
     report(launch, task, end, end + task.back);
-    __threadfence();
-    atomicExch(lock, 0);
+    unlock(task);
 }
 
 /* A kernel whose last store faults still finishes, and we start. Its fault is on record by then.
@@ -111,16 +148,14 @@ extern "C" __global__ void gpuguard_canary(const canary_launch launch)
         *(volatile uint32_t *)launch.counter = *(volatile uint32_t *)launch.counter + 1;
     if (blockIdx.x < launch.count && !(launch.tasks[blockIdx.x].address & CANARY_CHAINED)) {
         const canary_task task = launch.tasks[blockIdx.x];
-        bool skip = task.address & CANARY_ARM && is_revoked(launch, task);
-        if (__syncthreads_or(!skip && run(task)) && threadIdx.x == 0 && !after_fault(launch) &&
-            !is_revoked(launch, task))
+        if (task.address & CANARY_ARM)
+            arm_once(launch, task);
+        else if (__syncthreads_or(run(task)) && threadIdx.x == 0 && !after_fault(launch) &&
+                 !is_revoked(launch, task))
             report_both_sides(launch, task);
         uint32_t next = blockIdx.x + 1;
-        if (next < launch.count && launch.tasks[next].address & CANARY_CHAINED) {
-            __syncthreads();
-            run(launch.tasks[next]);
-            __syncthreads();
-        }
+        if (next < launch.count && launch.tasks[next].address & CANARY_CHAINED)
+            arm_once(launch, launch.tasks[next]);
     }
     if (threadIdx.x != 0 || launch.stream == CANARY_NO_STREAM)
         return;

@@ -17,7 +17,8 @@ enum {
     CANARY_NO_STREAM = 0xffff /* a launch that writes no marker */
 };
 
-/* Set in canary_task.address: write the canaries, do not check them. */
+/* Set in canary_task.address: write the canaries, do not check them. Of such tasks with the same
+ * `since`, unless that is 0, only the first to run does: another would wipe out damage. */
 #define CANARY_ARM (UINT64_C(1) << 63)
 
 /* Set with it: do that after the task before this one, which checks the same memory. */

@@ -30,8 +30,10 @@ static unsigned atomicAdd(unsigned *variable, unsigned amount)
 // A lock's holder needs a processor, which on a GPU it has.
 static unsigned atomicExch(unsigned *variable, unsigned value)
 {
-    sched_yield();
-    return __atomic_exchange_n(in_module(variable), value, __ATOMIC_SEQ_CST);
+    unsigned old = __atomic_exchange_n(in_module(variable), value, __ATOMIC_SEQ_CST);
+    if (value == 1 && old == 1)
+        sched_yield();
+    return old;
 }
 
 static unsigned atomicInc(unsigned *variable, unsigned limit)

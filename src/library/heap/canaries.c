@@ -278,7 +278,7 @@ static void gather_unarmed(struct stream *stream, struct canary_launch *launch)
         fence_set_add(&block->arming, fence);
         block->armed_after = log_newest_serial();
         block_cancel_arming(block);
-        launch->tasks[launch->count] = canaries_task(block->tenant, 0);
+        launch->tasks[launch->count] = canaries_task(block->tenant, block->arming_number);
         launch->tasks[launch->count++].address |= CANARY_ARM;
     }
 }
@@ -325,11 +325,13 @@ static void repaint(struct flush *flush, struct block *block)
         return;
     struct stream *stream = flush->stream;
     block_cancel_arming(block);
+    block_renumber_arming(block);
     block->painted = next;
     block->armed = false;
     block->arming = (struct fence_set){{{stream, stream->issued + 1}}};
     struct canary_task *task = &flush->launch.tasks[flush->launch.count++];
     *task = task_for(block, &next);
+    task->since = block->arming_number;
     task->address |= CANARY_ARM | CANARY_CHAINED;
 }
 

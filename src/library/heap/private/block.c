@@ -48,8 +48,15 @@ void block_request_arming(struct block *block)
         DL_PREPEND2(unarmed[block->device->ordinal], block, unarmed_prev, unarmed_next);
 }
 
+void block_renumber_arming(struct block *block)
+{
+    static uint32_t number;
+    block->arming_number = number = number % UINT32_MAX + 1;
+}
+
 void block_rearm(struct block *block)
 {
+    block_renumber_arming(block);
     block->armed = false;
     block->arming = (struct fence_set){0};
     block_request_arming(block);
@@ -73,9 +80,11 @@ void block_set_layout(struct block *block, struct layout layout)
         block->varies -= block->varies > 0;
     else if (block->layout.size)
         block->varies = SETTLED_AFTER;
-    bool covered =
-        layout_same_place(&block->painted, &layout) || layout_covers(&block->painted, &layout);
+    bool same = layout_same_place(&block->painted, &layout);
+    bool covered = same || layout_covers(&block->painted, &layout);
     block->layout = block->painted = layout;
+    if (!same && !block->armed)
+        block_renumber_arming(block);
     if (covered)
         return;
     block->clean = state.clock;

@@ -56,6 +56,7 @@ struct block {
     uint64_t flush;          /* the last flush that checked it */
     struct block *overdue_prev, *overdue_next;
     struct fence_set arming; /* until `armed`, the canaries are in place for these streams */
+    uint32_t arming_number;  /* that their tasks share; see CANARY_ARM */
     struct layout wanted;    /* by an allocation that is waiting for its last check; else size 0 */
     uint64_t checks_after[FENCE_SET_SIZE]; /* the log's newest serial when each was queued */
     uint64_t armed_after;                  /* and its arming */
@@ -103,6 +104,9 @@ void block_unpoison(const struct block *block, const struct slot *slot);
 struct block *block_first_unarmed(const struct device *device);
 void block_request_arming(struct block *block);
 void block_cancel_arming(struct block *block);
+
+/* Its next arming is not the same as those that have been queued. */
+void block_renumber_arming(struct block *block);
 
 /* Forgets that its canaries have been written, and asks for them again. */
 void block_rearm(struct block *block);
