@@ -71,8 +71,7 @@ static CUresult submit_graph(const void *parameters)
     return executable_launch(call->executable, call->stream);
 }
 
-/* As if the calling thread had lost its processor once the work was queued. */
-static CUresult lag(CUresult result)
+CUresult lag(CUresult result)
 {
     if (settings.launch_lag) {
         sim_unlock();

@@ -205,6 +205,11 @@ CUresult point_wait(struct point point);
 CUresult streams_drain(CUcontext context);
 void streams_destroy(CUcontext context);
 
+/* launch.c */
+
+/* As if the calling thread had lost its processor once the work was queued. */
+CUresult lag(CUresult result);
+
 /* event.c */
 
 CUresult event_record(CUevent event, CUstream stream);

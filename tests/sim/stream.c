@@ -195,7 +195,7 @@ static CUresult find_to_wait(CUstream *stream)
 static CUresult submit_host(CUstream stream, struct host_work host)
 {
     return stream_find(&stream)
-               ?: stream_submit(stream, &(struct work){CU_GRAPH_NODE_TYPE_HOST, .host = host});
+               ?: lag(stream_submit(stream, &(struct work){CU_GRAPH_NODE_TYPE_HOST, .host = host}));
 }
 
 static CUresult submit_value(CUstream stream, struct value_work value)

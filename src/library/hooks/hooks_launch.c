@@ -82,11 +82,13 @@ HOOK(cuLaunchCooperativeKernelMultiDevice,
     return fault_filter(result);
 }
 
-/* The host can learn from what comes next in the stream how far that has come. */
+/* The host can learn from what comes next in the stream how far that has come. Another thread can
+ * do so, and act on it, before the call is back. */
 static struct stream *signal_to_host(CUstream cu_stream, bool per_thread)
 {
     struct stream *stream = stream_get(cu_stream, per_thread);
     checks_run(BEFORE, &(struct work){.kind = WORK_SIGNAL, .stream = stream, .tells_host = true});
+    checks_tell(WORK_HIDDEN_ORDER, stream);
     return stream;
 }
 
@@ -96,7 +98,6 @@ static struct stream *signal_to_host(CUstream cu_stream, bool per_thread)
         struct stream *queue = signal_to_host(stream, call.per_thread);                            \
         state.host_waits_coming++;                                                                 \
         CUresult result = real arguments;                                                          \
-        checks_tell(WORK_HIDDEN_ORDER, queue);                                                     \
         if (result == CUDA_SUCCESS && queue)                                                       \
             stream_add_host_wait(queue);                                                           \
         state.host_waits_coming--;                                                                 \
@@ -106,8 +107,7 @@ static struct stream *signal_to_host(CUstream cu_stream, bool per_thread)
 #define SIGNALS(name, parameters, arguments)                                                       \
     HOOK_PAIR(name, _ptsz, parameters, arguments)                                                  \
     {                                                                                              \
-        struct stream *queue = signal_to_host(stream, call.per_thread);                            \
-        checks_tell(WORK_HIDDEN_ORDER, queue);                                                     \
+        signal_to_host(stream, call.per_thread);                                                   \
         checks_tell(WORK_EXPOSURE, NULL);                                                          \
         return real arguments;                                                                     \
     }

@@ -126,6 +126,22 @@ static bool is_seen_from_outside(const struct operation *launch)
     return seen;
 }
 
+static bool hides_order(const struct replay *replay)
+{
+    bool hides = replay->may_block || replay->has_events;
+    for (uint32_t i = 0; !hides && i < replay->node_count; i++)
+        hides = replay->nodes[i].launch.kernel && is_seen_from_outside(&replay->nodes[i].launch);
+    return hides;
+}
+
+/* Both before and after the driver's call, since another thread can act on the launch meanwhile. */
+static void excuse_launch(struct work *work)
+{
+    if (work->replay ? work->blocked || hides_order(work->replay)
+                     : is_seen_from_outside(log_launch(work->operation->id) ?: work->operation))
+        excuse_all(work);
+}
+
 static struct allocation *buffer_at(uint64_t begin)
 {
     struct allocation *buffer = heap_find(begin);
@@ -301,16 +317,11 @@ static void compare_copy(struct work *work, const struct operation *launch)
 
 static void compare_launch(struct work *work)
 {
-    if (work->replay && work->made &&
-        (work->blocked || work->replay->may_block || work->replay->has_events))
-        excuse_all(work);
+    excuse_launch(work);
     if (!work->made || (work->kernel && !work->kernel->selected))
         return;
-    const struct operation *launch = log_launch(work->operation->id) ?: work->operation;
-    if (is_seen_from_outside(launch))
-        excused_until = most(excused_until, launch->serial);
     if (!settings.thorough)
-        compare_copy(work, launch);
+        compare_copy(work, log_launch(work->operation->id) ?: work->operation);
     else if (work->results)
         compare_results(work);
     else if (table_turn_kernels(work->context, &(struct turn_launch){0}))
@@ -391,6 +402,7 @@ const struct check streams_check = {
     .runs_alone = true,
     .steps = {{ON(LAUNCH), DESCRIBED, make_room},
               {ON(LAUNCH), ARMING, recording_begin},
+              {ON(LAUNCH) | ON(GRAPH), LOGGED, excuse_launch},
               {ON(LAUNCH), QUEUED, recording_end},
               {ON(LAUNCH) | ON(GRAPH), DONE, compare_launch},
               {ON(TRANSFER), LOGGED, compare_transfer},
