@@ -5,6 +5,7 @@
 // variant host_function:
 // variant next_kernel:
 // variant same_kernel:
+// variant registered:
 // variant host_node:
 // variant kernel_node:
 #include "graphs/graph.h"
@@ -61,7 +62,11 @@ static void run(bool)
     producer = new_stream(), consumer = new_stream();
     CHECK(cudaMalloc(&values, COUNT * sizeof *values));
     CHECK(cudaMalloc(&copied, COUNT * sizeof *values));
-    CHECK(cudaMallocHost(&flag, sizeof *flag));
+    alignas(65536) static int page[16384];
+    if (variant("registered"))
+        CHECK(cudaHostRegister(flag = page, sizeof page, cudaHostRegisterMapped));
+    else
+        CHECK(cudaMallocHost(&flag, sizeof *flag));
     *flag = 0;
     cudaGraphExec_t graph = strstr(program_variant, "node") ? capture_telling() : nullptr;
     CHECK(pthread_create(&thread, nullptr, copy_when_told, nullptr));

@@ -10,10 +10,8 @@
 #include "checks/staging/sources.h"
 #include "checks/staging/watch.h"
 #include "evidence/await.h"
-#include "model/registered.h"
+#include "evidence/visible.h"
 #include "stacks/python_frames.h"
-
-#include <string.h>
 
 enum { WRITE_LIMIT = 4, FLAG_BYTES = 8 };
 
@@ -69,33 +67,6 @@ static bool may_be_written(struct span span)
     return written;
 }
 
-/* The host or another process can poll such memory. */
-static bool is_visible(const struct allocation *buffer)
-{
-    enum allocation_kind kind = buffer->facts.kind;
-    return kind == ALLOCATION_PINNED || kind == ALLOCATION_MANAGED || kind == ALLOCATION_IMPORTED ||
-           buffer->exported;
-}
-
-static bool is_visible_target(struct span target)
-{
-    const struct allocation *buffer = target.length ? heap_find(target.address) : NULL;
-    return buffer ? is_visible(buffer) : target.length && registered_find(target.address);
-}
-
-static bool is_given_visible_memory(const struct operation *launch)
-{
-    bool given = false;
-    for (uint32_t i = 0; i < launch->buffer_count; i++)
-        given |= is_visible(launch->buffers[i]);
-    for (uint32_t at = 0; registered_any() && !given && at + 8 <= launch->argument_bytes; at += 8) {
-        uint64_t word;
-        memcpy(&word, launch->arguments + at, sizeof word);
-        given = registered_find(word);
-    }
-    return given;
-}
-
 static bool is_upload(const struct replay_node *node)
 {
     struct span source = node->spans[0];
@@ -113,9 +84,9 @@ static void study_graph(struct replay *replay)
         replay->uploads |= is_upload(node);
         replay->meets_host |=
             node->launch.kernel
-                ? (node->checkable && !node->checked) || is_given_visible_memory(&node->launch)
+                ? (node->checkable && !node->checked) || visible_arguments(&node->launch)
                 : node->type == CU_GRAPH_NODE_TYPE_CONDITIONAL ||
-                      is_visible_target(node->spans[node->type == CU_GRAPH_NODE_TYPE_MEMCPY]);
+                      visible_target(node->spans[node->type == CU_GRAPH_NODE_TYPE_MEMCPY]);
     }
 }
 
@@ -137,7 +108,7 @@ static void before_launch(struct work *work)
         study_graph(replay);
     meets_host = replay ? replay->meets_host || replay->may_block
                         : work->kernel->may_block || (copy && copy->facts.follows_memory) ||
-                              is_given_visible_memory(work->operation);
+                              visible_arguments(work->operation);
     if (meets_host)
         judge_all();
 }
@@ -163,7 +134,7 @@ static void before_transfer(struct work *work)
     /* The driver makes some copies with the processor. */
     watch_end_within(work->sides[0]);
     watch_end_within(work->sides[1]);
-    if (is_visible_target(work->sides[1]))
+    if (visible_target(work->sides[1]))
         sources_judge_all();
 }
 
@@ -181,7 +152,7 @@ static void follow_target(const struct work *work)
 
 static void note_transfer(struct work *work)
 {
-    if (is_visible_target(work->sides[1])) {
+    if (visible_target(work->sides[1])) {
         add_write(work->stream, work->sides[1], work->operation->serial);
         if (work->writes_later && settings.checks & CHECK_STREAMS)
             follow_target(work);

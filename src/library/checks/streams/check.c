@@ -8,6 +8,7 @@
 #include "checks/streams/race.h"
 #include "checks/streams/recording.h"
 #include "checks/streams/stream_reuse.h"
+#include "evidence/visible.h"
 #include "record/journal.h"
 #include "stacks/stacks.h"
 
@@ -114,23 +115,11 @@ static void compare(struct past_operation operation, const struct touch *touches
                      "is no finding.");
 }
 
-/* The host or another process can poll such memory, and so learn how far a stream has come. */
-static bool is_seen_from_outside(const struct operation *launch)
-{
-    bool seen = false;
-    for (uint32_t i = 0; i < launch->buffer_count; i++) {
-        enum allocation_kind kind = launch->buffers[i]->facts.kind;
-        seen |=
-            kind == ALLOCATION_PINNED || kind == ALLOCATION_MANAGED || kind == ALLOCATION_IMPORTED;
-    }
-    return seen;
-}
-
 static bool hides_order(const struct replay *replay)
 {
     bool hides = replay->may_block || replay->has_events;
     for (uint32_t i = 0; !hides && i < replay->node_count; i++)
-        hides = replay->nodes[i].launch.kernel && is_seen_from_outside(&replay->nodes[i].launch);
+        hides = replay->nodes[i].launch.kernel && visible_arguments(&replay->nodes[i].launch);
     return hides;
 }
 
@@ -138,7 +127,7 @@ static bool hides_order(const struct replay *replay)
 static void excuse_launch(struct work *work)
 {
     if (work->replay ? work->blocked || hides_order(work->replay)
-                     : is_seen_from_outside(log_launch(work->operation->id) ?: work->operation))
+                     : visible_arguments(log_launch(work->operation->id) ?: work->operation))
         excuse_all(work);
 }
 
