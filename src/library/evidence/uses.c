@@ -5,6 +5,7 @@
 #include "evidence/uses.h"
 
 #include "base/platform.h"
+#include "evidence/visible.h"
 #include "model/order.h"
 
 #include <string.h>
@@ -181,9 +182,7 @@ static void visit_log(struct search *search, uint64_t *steps)
 /* The host writes pinned and managed memory unseen, as another process does shared buffers. */
 static bool can_be_traced(const struct allocation *buffer, const struct operation *launch)
 {
-    enum allocation_kind kind = buffer->facts.kind;
-    return buffer->facts.born < launch->id && kind != ALLOCATION_PINNED &&
-           kind != ALLOCATION_MANAGED && kind != ALLOCATION_IMPORTED && !buffer->exported;
+    return buffer->facts.born < launch->id && !visible_buffer(buffer);
 }
 
 void uses_find(struct uses_launch which, uint64_t *steps, uses_receiver *receive, void *data)

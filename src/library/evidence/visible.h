@@ -4,6 +4,8 @@
 #include "evidence/span.h"
 #include "model/log.h"
 
+bool visible_buffer(const struct allocation *buffer);
+
 /* Whether a copy or a memset writes such memory. */
 bool visible_target(struct span target);
 

@@ -9,23 +9,13 @@
 // variant host_function: note="no order that gpuguard can see"
 // variant device_flag: note="no order that gpuguard can see"
 // variant waiting_kernel: note="no order that gpuguard can see"
-#include "kernels.h"
+#include "flags.h"
 
 enum { COUNT = 30000 };
 
 __global__ void set_bytes(char *bytes, int first, int step)
 {
     bytes[first + thread_index() * step] = 1;
-}
-
-__global__ void publish(int *values, volatile int *flag)
-{
-    for (int i = 0; i < 100; i++)
-        values[i] = i;
-#ifdef __CUDACC__
-    __threadfence_system();
-#endif
-    *flag = 1;
 }
 
 __global__ void consume(int *result, const int *values, const volatile int *flag)
@@ -47,17 +37,6 @@ __global__ void count([[maybe_unused]] int *total)
 #ifdef __CUDACC__
     atomicAdd(total, 1);
 #endif
-}
-
-__attribute__((no_sanitize("thread"))) static void raise_flag(void *flag)
-{
-    *(volatile int *)flag = 1;
-}
-
-__attribute__((no_sanitize("thread"))) static void wait_for(volatile int *flag)
-{
-    while (!*flag)
-        usleep(100);
 }
 
 static void share(int side, cudaStream_t stream, int *values, int *results)
@@ -86,14 +65,14 @@ static void run(bool)
     CHECK(cudaMemset(flag, *host_flag = 0, sizeof *flag));
     CHECK(cudaDeviceSynchronize());
     if (variant("device_flag")) {
-        LAUNCH(publish, 1, 1, streams[0], values, flag);
+        LAUNCH(publish, 1, 1, streams[0], values, 100, flag);
         LAUNCH(consume, 1, 1, streams[1], results, values, flag);
     } else if (variant("waiting_kernel")) {
-        LAUNCH(publish, 1, 1, streams[0], values, flag);
+        LAUNCH(publish, 1, 1, streams[0], values, 100, flag);
         LAUNCH(await_flag, 1, 1, streams[1], flag);
         LAUNCH(peek, 1, 1, streams[1], results, values, 10);
     } else if (variant("host_polls") || variant("host_function")) {
-        LAUNCH(publish, 1, 1, streams[0], values, variant("host_polls") ? host_flag : flag);
+        LAUNCH(publish, 1, 1, streams[0], values, 100, variant("host_polls") ? host_flag : flag);
         if (variant("host_function"))
             CHECK(cudaLaunchHostFunc(streams[0], raise_flag, host_flag));
         wait_for(host_flag);

@@ -8,8 +8,8 @@
 // variant registered:
 // variant host_node:
 // variant kernel_node:
+#include "flags.h"
 #include "graphs/graph.h"
-#include "kernels.h"
 
 #include <pthread.h>
 
@@ -18,25 +18,9 @@ enum { COUNT = 100 };
 static int *values, *copied, *flag;
 static cudaStream_t producer, consumer;
 
-__global__ void publish(int *data, int count, volatile int *ready)
+static void *copy_when_told(void *)
 {
-    for (int i = 0; i < count; i++)
-        data[i] = i;
-#ifdef __CUDACC__
-    __threadfence_system();
-#endif
-    *ready = 1;
-}
-
-static void raise_flag(void *)
-{
-    __atomic_store_n(flag, 1, __ATOMIC_RELEASE);
-}
-
-__attribute__((no_sanitize("thread"))) static void *copy_when_told(void *)
-{
-    while (!*(volatile int *)flag)
-        usleep(100);
+    wait_for(flag);
     CHECK(cudaMemcpyAsync(copied, values, COUNT * sizeof *values, cudaMemcpyDefault, consumer));
     return nullptr;
 }
@@ -44,7 +28,7 @@ __attribute__((no_sanitize("thread"))) static void *copy_when_told(void *)
 static void tell()
 {
     if (variant("host_function") || variant("host_node"))
-        CHECK(cudaLaunchHostFunc(producer, raise_flag, nullptr));
+        CHECK(cudaLaunchHostFunc(producer, raise_flag, flag));
     else
         LAUNCH(publish, 1, 1, producer, values, variant("same_kernel") ? COUNT : 0, flag);
 }
